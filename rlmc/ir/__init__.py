@@ -1,0 +1,1 @@
+"""What a program means: immutable nodes, expressions, tasks and schemas."""

@@ -1,0 +1,10 @@
+"""Rows and schemas."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Row = dict[str, Any]
+"""One value per column. No code changes a row that it was given."""
+
+Schema = Mapping[str, Any]
+"""The columns in order, each with a Python annotation. Any column may hold None."""

@@ -1,0 +1,1 @@
+"""Providers, the embedded model, the wire format and prices."""

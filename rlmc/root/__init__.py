@@ -1,0 +1,1 @@
+"""A root model answers a question by writing programs in a sandbox."""

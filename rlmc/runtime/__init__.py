@@ -1,0 +1,1 @@
+"""Runs a plan: the executor, its operators, the gateway, the ledger and the cache."""

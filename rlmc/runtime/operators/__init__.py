@@ -1,0 +1,1 @@
+"""One asynchronous generator for each kind of node."""

@@ -1,0 +1,1 @@
+"""Inputs: files, folders, Python values and stores, seen as streams of rows."""

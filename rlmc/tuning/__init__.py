@@ -1,0 +1,1 @@
+"""DSPy's optimizers in, tuned programs out."""
