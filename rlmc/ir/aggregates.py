@@ -1,0 +1,66 @@
+"""The functions of `agg`, each a fold over a group's values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from rlmc.ir.functions import ANY, NUMBER, Kinds
+from rlmc.ir.types import bare, list_of
+from rlmc.ir.values import identity
+
+ORDERED: Kinds = ("number", "bool", "text", "date", "duration")
+
+
+@dataclass(frozen=True)
+class Fold:
+    takes: Kinds
+    returns: Callable[[Any], Any]
+    """The result's type, from the argument's."""
+    step: Callable[[Any, Any], Any]
+    start: Callable[[], Any] = lambda: None
+    finish: Callable[[Any], Any] = lambda state: state
+    skips_none: bool = True
+
+
+def _append(state: list[Any], value: Any) -> list[Any]:
+    state.append(value)
+    return state
+
+
+def _collect(state: dict[str, Any], value: Any) -> dict[str, Any]:
+    state.setdefault(identity([value]), value)
+    return state
+
+
+def _same(annotation: Any) -> Any:
+    return annotation
+
+
+FOLDS: dict[str, Fold] = {
+    "count": Fold(ANY, lambda _: int, lambda n, _: n + 1, int),
+    "sum": Fold(
+        NUMBER,
+        lambda annotation: int if bare(annotation) in (int, bool) else float,
+        lambda total, value: (total or 0) + value,
+    ),
+    "mean": Fold(
+        NUMBER,
+        lambda _: float,
+        lambda state, value: (state[0] + value, state[1] + 1),
+        lambda: (0, 0),
+        lambda state: state[0] / state[1] if state[1] else None,
+    ),
+    "min": Fold(ORDERED, _same, lambda least, value: value if least is None else min(least, value)),
+    "max": Fold(ORDERED, _same, lambda most, value: value if most is None else max(most, value)),
+    "any": Fold(("bool",), lambda _: bool, lambda seen, value: bool(seen or value)),
+    "all": Fold(("bool",), lambda _: bool, lambda seen, value: seen is not False and bool(value)),
+    "first": Fold(
+        ANY,
+        _same,
+        lambda state, value: state or [value],
+        finish=lambda state: state and state[0],
+        skips_none=False,
+    ),
+    "list": Fold(ANY, list_of, _append, list, skips_none=False),
+    "unique": Fold(ANY, list_of, _collect, dict, lambda state: list(state.values())),
+}

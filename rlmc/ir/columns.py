@@ -1,0 +1,66 @@
+"""Find what a dotted name refers to. Column names may hold dots too, as `left.name` does."""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from operator import itemgetter
+from typing import Any
+
+from rlmc.errors import Refused, unknown
+from rlmc.ir.functions import ATTRIBUTES, field
+from rlmc.ir.rows import Row, Schema
+from rlmc.ir.types import fields_of, kind_of, type_name
+
+ANY_COLUMN = "\0*"
+"""Marks the schema of an empty input whose columns are unknown. Every name is accepted there."""
+
+
+def column_of(path: str, schema: Iterable[str]) -> str | None:
+    """The longest column that `path` starts with."""
+    while path not in schema:
+        path, dot, _ = path.rpartition(".")
+        if not dot:
+            return None
+    return path
+
+
+def resolve(path: str, schema: Schema) -> tuple[Any, Callable[[Row], Any]]:
+    """The type of `path`, and how to read it from a row."""
+    column = column_of(path, schema)
+    if column is None:
+        if any(name.endswith(ANY_COLUMN) for name in schema):
+            return Any, lambda row: None
+        raise Refused(unknown("column", path, schema))
+    annotation, read = schema[column], itemgetter(column)
+    if column == path:
+        return annotation, read
+    names = path[len(column) + 1 :].split(".")
+    for name in names:
+        annotation = attribute_type(annotation, name, column)
+    return annotation, lambda row: reduce(field, names, read(row))
+
+
+def attribute_type(annotation: Any, name: str, owner: str) -> Any:
+    kind = kind_of(annotation)
+    known = fields_of(annotation) or ATTRIBUTES.get(kind)
+    if known is None and kind in ("record", "any"):
+        return Any
+    if known is None:
+        raise Refused(f"{owner} is {type_name(annotation)}, which has no field {name!r}.")
+    if name not in known:
+        raise Refused(f"In {owner}: {unknown('field', name, known)}")
+    return known[name]
+
+
+def prefixed(side: str, columns: Schema) -> dict[str, Any]:
+    """A row or a schema as one side of a join."""
+    return {f"{side}.{name}": value for name, value in columns.items()}
+
+
+def side_of(paths: Iterable[str]) -> str | None:
+    """`left` or `right`, if all the paths are on that side of a join."""
+    sides = {path.partition(".")[0] for path in paths}
+    return sides.pop() if sides in ({"left"}, {"right"}) else None
+
+
+def unprefixed(path: str) -> str:
+    return path.partition(".")[2]

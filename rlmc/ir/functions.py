@@ -1,0 +1,180 @@
+"""The functions of the expression language: what each takes, returns and does."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import regex
+
+from rlmc.ir.types import Kind
+
+# A root model writes expressions too, and they run in this process.
+PATTERN_SECONDS = 2.0
+_MOST_BITS = 100_000
+_MOST_CHARACTERS = 100_000_000
+
+Kinds = tuple[Kind, ...]
+TEXT: Kinds = ("text",)
+NUMBER: Kinds = ("number", "bool")
+SEQUENCE: Kinds = ("text", "list")
+DATE: Kinds = ("date",)
+ANY: Kinds = ()
+
+
+@dataclass(frozen=True)
+class Function:
+    """Returns None if any argument is None."""
+
+    apply: Callable[..., Any]
+    takes: tuple[Kinds, ...]
+    returns: Any
+    optional: int = 0
+    """How many of the last arguments may be left out."""
+    total: bool = True
+    """It cannot raise on arguments of the right kinds, so the planner may move it."""
+
+
+def field(value: Any, name: str) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, Mapping):
+        return value.get(name)
+    if name.startswith("_"):  # an expression reads data, never Python's own machinery
+        raise AttributeError(f"{name} is private")
+    return getattr(value, name)
+
+
+def index(value: Any, key: Any) -> Any:
+    """Past the end there is None, as in SQL."""
+    if isinstance(key, str):
+        return field(value, key)
+    return value[key] if -len(value) <= key < len(value) else None
+
+
+def to_datetime(value: Any, form: str | None = None) -> datetime:
+    if isinstance(value, str):
+        return datetime.strptime(value, form) if form else datetime.fromisoformat(value.strip())
+    return value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+
+
+def _date(value: Any, *rest: Any) -> date:
+    return date(value, *rest) if isinstance(value, int) else to_datetime(value, *rest).date()
+
+
+def _multiply(a: Any, b: Any) -> Any:
+    if isinstance(a, str | list | tuple) or isinstance(b, str | list | tuple):
+        raise TypeError("* takes numbers")
+    return a * b
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    if isinstance(a, str):
+        raise TypeError("% takes numbers")
+    return a % b
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0:
+        if base.bit_length() * exponent > _MOST_BITS:
+            raise OverflowError("the power is too large")
+        return base**exponent
+    return math.pow(base, exponent)
+
+
+def _round(value: Any, digits: int | None = None) -> Any:
+    return round(value) if digits is None else round(value, max(-400, min(400, digits)))
+
+
+def _replace(text: str, old: str, new: str) -> str:
+    if text.count(old) * len(new) > _MOST_CHARACTERS:
+        raise OverflowError("the text would be too long")
+    return text.replace(old, new)
+
+
+def _extract(text: str, pattern: str, group: int | str | None = None) -> str | None:
+    match = regex.search(pattern, text, timeout=PATTERN_SECONDS)
+    return match.group(min(1, match.re.groups) if group is None else group) if match else None
+
+
+def _affix(test: Callable[..., bool]) -> Function:
+    def apply(text: str, ends: Any) -> bool:
+        return test(text, ends if isinstance(ends, str) else tuple(ends))
+
+    return Function(apply, (TEXT, SEQUENCE), bool)
+
+
+_TO_TEXT = ("lower", "upper", "title", "capitalize", "casefold")
+_TESTS = ("isdigit", "isalpha", "isalnum", "isupper", "islower", "isspace")
+_TRIMS = ("strip", "lstrip", "rstrip")
+
+FUNCTIONS: dict[str, Function] = {
+    **{name: Function(getattr(str, name), (TEXT,), str) for name in _TO_TEXT},
+    **{name: Function(getattr(str, name), (TEXT,), bool) for name in _TESTS},
+    **{name: Function(getattr(str, name), (TEXT, TEXT), str, optional=1) for name in _TRIMS},
+    "startswith": _affix(str.startswith),
+    "endswith": _affix(str.endswith),
+    "removeprefix": Function(str.removeprefix, (TEXT, TEXT), str),
+    "removesuffix": Function(str.removesuffix, (TEXT, TEXT), str),
+    "replace": Function(_replace, (TEXT, TEXT, TEXT), str),
+    "find": Function(str.find, (TEXT, TEXT), int),
+    "count": Function(lambda whole, part: whole.count(part), (SEQUENCE, ANY), int, total=False),
+    "split": Function(str.split, (TEXT, TEXT, NUMBER), list[str], optional=2, total=False),
+    "rsplit": Function(str.rsplit, (TEXT, TEXT, NUMBER), list[str], optional=2, total=False),
+    "splitlines": Function(str.splitlines, (TEXT,), list[str]),
+    "join": Function(str.join, (TEXT, ("list",)), str, total=False),
+    "matches": Function(
+        lambda text, pattern: bool(regex.search(pattern, text, timeout=PATTERN_SECONDS)),
+        (TEXT, TEXT),
+        bool,
+    ),
+    "extract": Function(_extract, (TEXT, TEXT, ANY), str, optional=1, total=False),
+    "sub": Function(
+        lambda text, pattern, new: regex.sub(pattern, new, text, timeout=PATTERN_SECONDS),
+        (TEXT, TEXT, TEXT),
+        str,
+        total=False,
+    ),
+    "len": Function(len, ((*SEQUENCE, "record"),), int),
+    "abs": Function(abs, (NUMBER,), float),
+    "round": Function(_round, (NUMBER, NUMBER), float, optional=1, total=False),
+    "floor": Function(math.floor, (NUMBER,), int, total=False),
+    "ceil": Function(math.ceil, (NUMBER,), int, total=False),
+    "int": Function(int, ((*NUMBER, "text"),), int, total=False),
+    "float": Function(float, ((*NUMBER, "text"),), float, total=False),
+    "str": Function(str, (ANY,), str),
+    "bool": Function(bool, (ANY,), bool),
+    "date": Function(_date, (ANY, ANY, NUMBER), date, optional=2, total=False),
+    "datetime": Function(to_datetime, ((*DATE, "text"), TEXT), datetime, optional=1, total=False),
+    "days": Function(timedelta, (NUMBER,), timedelta, total=False),
+    "weekday": Function(date.weekday, (DATE,), int),
+    "isoformat": Function(lambda day: day.isoformat(), (DATE,), str),
+    "strftime": Function(lambda day, form: day.strftime(form), (DATE, TEXT), str, total=False),
+    "total_seconds": Function(timedelta.total_seconds, (("duration",),), float),
+}
+
+OPERATORS: dict[str, Function] = {
+    "not": Function(operator.not_, (("bool",),), bool),
+    "negate": Function(operator.neg, (NUMBER,), float),
+    "*": Function(_multiply, (NUMBER, NUMBER), float),
+    "/": Function(operator.truediv, (NUMBER, NUMBER), float, total=False),
+    "//": Function(operator.floordiv, (NUMBER, NUMBER), float, total=False),
+    "%": Function(_remainder, (NUMBER, NUMBER), float, total=False),
+    "**": Function(_power, (NUMBER, NUMBER), float, total=False),
+}
+
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+ATTRIBUTES: dict[Kind, dict[str, Any]] = {
+    "date": dict.fromkeys(("year", "month", "day", "hour", "minute", "second"), int),
+    "duration": {"days": int},
+}

@@ -1,0 +1,283 @@
+"""Type-check an expression against a schema and turn it into a function of the row."""
+
+import enum
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import regex
+
+from rlmc.errors import Refused, unknown
+from rlmc.ir import functions
+from rlmc.ir.columns import attribute_type, resolve
+from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
+from rlmc.ir.functions import COMPARISONS, FUNCTIONS, OPERATORS, SEQUENCE, Function, Kinds
+from rlmc.ir.rows import Row, Schema
+from rlmc.ir.types import Kind, bare, item_of, kind_of, list_of, members, type_name
+
+
+@dataclass(frozen=True)
+class Term:
+    expr: Expr
+    type: Any
+    evaluate: Callable[[Row], Any]
+    total: bool = True
+    """It fails on no row, so the planner may run it on more rows than the program does."""
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.type)
+
+    def expect(self, kinds: Kinds, where: str) -> "Term":
+        if kinds and self.kind not in (*kinds, "any"):
+            wanted = "a condition" if kinds == ("bool",) else " or ".join(kinds)
+            raise Refused(f"{where} needs {wanted}, but {self.expr} is {type_name(self.type)}.")
+        return self
+
+
+def term(expr: Expr, schema: Schema) -> Term:
+    match expr:
+        case Ref(path):
+            return Term(expr, *resolve(path, schema))
+        case Const(value, parameter):
+            if parameter in schema:
+                raise Refused(f"{parameter!r} is both a parameter and a column. Rename one.")
+            return Term(expr, Any if value is None else type(value), lambda _: value)
+        case Host(function):
+            return Term(expr, Any, lambda row: function(dict(row)), total=False)
+        case Call(name, arguments):
+            parts = [operand(argument, schema) for argument in arguments]
+            result = _RULES.get(name, _function)(expr, parts)
+            return replace(result, total=result.total and all(part.total for part in parts))
+
+
+def operand(expr: Expr, schema: Schema) -> Term:
+    """A term to compute with: an enum member stands for its value."""
+    found = term(expr, schema)
+    if not isinstance(bare(found.type), enum.EnumMeta):
+        return found
+    return replace(found, evaluate=_strict(lambda member: member.value, [found]))
+
+
+def condition(expr: Expr, schema: Schema, where: str) -> Term:
+    return operand(expr, schema).expect(("bool",), where)
+
+
+def _strict(apply: Callable[..., Any], parts: Sequence[Term]) -> Callable[[Row], Any]:
+    getters = [part.evaluate for part in parts]
+
+    def evaluate(row: Row) -> Any:
+        values = [get(row) for get in getters]
+        return None if None in values else apply(*values)
+
+    return evaluate
+
+
+def _typed(parts: Sequence[Term]) -> bool:
+    return all(part.kind != "any" for part in parts)
+
+
+def _function(call: Call, parts: list[Term]) -> Term:
+    name = call.function
+    function: Function | None = OPERATORS.get(name) or FUNCTIONS.get(name)
+    if function is None:
+        raise Refused(unknown("function", name, sorted([*FUNCTIONS, "coalesce", "max", "min"])))
+    most = len(function.takes)
+    if not most - function.optional <= len(parts) <= most:
+        count = f"{most - function.optional} to {most}" if function.optional else most
+        raise Refused(f"{name} takes {count} arguments, the value before its dot included: {call}")
+    for part, kinds in zip(parts, function.takes, strict=False):
+        part.expect(kinds, name)
+    total = function.total and _typed(parts)
+    if name in ("matches", "extract", "sub"):
+        total = _is_valid_pattern(parts[1].expr) and total
+    evaluate = _strict(function.apply, parts)
+    return Term(call, _number(name, parts) or function.returns, evaluate, total)
+
+
+def _number(name: str, parts: list[Term]) -> Any:
+    """Whole numbers stay whole."""
+    whole = all(bare(part.type) in (int, bool) for part in parts)
+    keeps = name in ("+", "-", "*", "//", "%", "negate", "abs", "round")
+    return int if (keeps and whole) or (name == "round" and len(parts) == 1) else None
+
+
+def _is_valid_pattern(expr: Expr) -> bool:
+    if not (isinstance(expr, Const) and isinstance(expr.value, str)):
+        return False
+    try:
+        regex.compile(expr.value)
+    except (regex.error, RecursionError, OverflowError, ValueError) as error:
+        raise Refused(f"{expr} is not a regular expression: {error}.") from None
+    return True
+
+
+_SUMS: dict[tuple[Kind, str, Kind], Any] = {
+    ("text", "+", "text"): str,
+    ("list", "+", "list"): list,
+    ("date", "-", "date"): timedelta,
+    **{("date", sign, "duration"): date for sign in "+-"},
+    **{("duration", sign, "duration"): timedelta for sign in "+-"},
+}
+
+
+def _add(call: Call, parts: list[Term]) -> Term:
+    a, b = parts
+    evaluate = _strict(operator.add if call.function == "+" else operator.sub, parts)
+    if not _typed(parts):
+        return Term(call, Any, evaluate, total=False)
+    if {a.kind, b.kind} <= set(functions.NUMBER):
+        return Term(call, _number(call.function, parts) or float, evaluate)
+    if (result := _SUMS.get((a.kind, call.function, b.kind))) is None:
+        raise Refused(f"{call} mixes {type_name(a.type)} and {type_name(b.type)}. Cast one.")
+    return Term(call, a.type if result is date else result, evaluate, total=result is str)
+
+
+def comparable(a: Term, b: Term) -> tuple[Term, Term]:
+    """Refuse to compare what can never be equal, and read ISO text beside a date as a date."""
+    kinds = {a.kind, b.kind}
+    literal = any(isinstance(part.expr, Const) and part.kind == "text" for part in (a, b))
+    if kinds == {"date"} or (kinds == {"date", "text"} and literal):
+        return (a, b) if bare(a.type) is bare(b.type) is date else (_moment(a), _moment(b))
+    if len(kinds) > 1 and "any" not in kinds and kinds != {"number", "bool"}:
+        raise Refused(
+            f"{a.expr} is {type_name(a.type)} and {b.expr} is {type_name(b.type)}, so they "
+            "cannot be compared. Cast one with int(), float(), str() or date()."
+        )
+    return a, b
+
+
+def _moment(part: Term) -> Term:
+    if isinstance(part.expr, Const):
+        try:
+            functions.to_datetime(part.expr.value)
+        except ValueError:
+            raise Refused(f"{part.expr} is not a date such as '2024-12-31'.") from None
+    return Term(part.expr, datetime, _strict(functions.to_datetime, [part]))
+
+
+def _check_label(labelled: Term, other: Expr) -> None:
+    labels = members(labelled.type)
+    if labels and isinstance(other, Const) and other.value not in (*labels, None):
+        message = unknown("label", str(other.value), map(str, labels))
+        raise Refused(f"{labelled.expr} is never {other}. {message}")
+
+
+def _compare(call: Call, parts: list[Term]) -> Term:
+    a, b = comparable(*parts)
+    total = call.function in ("==", "!=")
+    if total:
+        _check_label(a, b.expr)
+        _check_label(b, a.expr)
+    else:
+        total = {a.kind, b.kind} <= {"text", "number", "bool", "date", "duration"}
+    return Term(call, bool, _strict(COMPARISONS[call.function], [a, b]), total)
+
+
+def _contains(call: Call, parts: list[Term]) -> Term:
+    item, whole = parts
+    whole.expect((*SEQUENCE, "record"), "in")
+    if whole.kind == "text":
+        item.expect(("text",), "in")
+    elif (options := _written_list(whole.expr)) is not None:
+        pairs = [comparable(item, term(option, {})) for option in options]
+        for option in options:
+            _check_label(item, option)
+        if pairs:
+            values = [option.evaluate({}) for _, option in pairs]
+            return Term(call, bool, _strict(values.__contains__, [pairs[0][0]]))
+    elif whole.kind == "list":
+        comparable(item, replace(whole, type=item_of(whole.type)))
+    return Term(call, bool, _strict(operator.contains, [whole, item]), _typed(parts))
+
+
+def _written_list(expr: Expr) -> list[Const] | None:
+    if isinstance(expr, Const) and isinstance(expr.value, list | tuple | set | frozenset):
+        return [Const(value) for value in expr.value if value is not None]
+    return None
+
+
+def _logic(call: Call, parts: list[Term]) -> Term:
+    """Three-valued: `None and False` is False, and `None or True` is True."""
+    first, second = (part.expect(("bool",), call.function).evaluate for part in parts)
+    decisive = call.function == "or"
+
+    def evaluate(row: Row) -> bool | None:
+        a = first(row)
+        if a is not None and bool(a) is decisive:
+            return decisive
+        b = second(row)
+        if b is not None and bool(b) is decisive:
+            return decisive
+        return None if a is None or b is None else not decisive
+
+    return Term(call, bool, evaluate)
+
+
+def _common(parts: Sequence[Term]) -> Any:
+    found = [bare(part.type) for part in parts if part.expr != Const(None)]
+    if found and all(other == found[0] for other in found):
+        return found[0] if not isinstance(found[0], enum.EnumMeta) else Any
+    kinds = {kind_of(other) for other in found}
+    return str if kinds == {"text"} else float if kinds == {"number"} else Any
+
+
+def _choose(call: Call, parts: list[Term]) -> Term:
+    test, yes, no = parts[0].expect(("bool",), "if").evaluate, parts[1].evaluate, parts[2].evaluate
+    return Term(call, _common(parts[1:]), lambda row: yes(row) if test(row) else no(row))
+
+
+def _coalesce(call: Call, parts: list[Term]) -> Term:
+    def evaluate(row: Row) -> Any:
+        return next((value for part in parts if (value := part.evaluate(row)) is not None), None)
+
+    return Term(call, _common(parts), evaluate)
+
+
+def _extreme(call: Call, parts: list[Term]) -> Term:
+    if not parts or (len(parts) == 1 and parts[0].kind not in ("list", "any")):
+        raise Refused(f"{call} takes several values or a list. Over rows, use it in agg().")
+    result = _common(parts) if len(parts) > 1 else item_of(parts[0].type)
+    return Term(call, result, _strict(min if call.function == "min" else max, parts), total=False)
+
+
+def _index(call: Call, parts: list[Term]) -> Term:
+    whole, key = parts
+    if isinstance(key.expr, Const) and isinstance(key.expr.value, str):
+        result = attribute_type(whole.type, key.expr.value, str(whole.expr))
+    else:
+        key.expect(("number",), "An index")
+        result = str if whole.expect(SEQUENCE, "An index").kind == "text" else item_of(whole.type)
+    return Term(call, result, _strict(functions.index, parts), total=False)
+
+
+def _slice(call: Call, parts: list[Term]) -> Term:
+    whole = parts[0].expect(SEQUENCE, "A slice")
+    start, stop = (part.expect(("number",), "A slice").evaluate for part in parts[1:])
+
+    def evaluate(row: Row) -> Any:
+        value = whole.evaluate(row)
+        return None if value is None else value[start(row) : stop(row)]
+
+    return Term(call, str if whole.kind == "text" else whole.type, evaluate, total=False)
+
+
+def _list(call: Call, parts: list[Term]) -> Term:
+    return Term(call, list_of(_common(parts)), lambda row: [part.evaluate(row) for part in parts])
+
+
+_RULES: dict[str, Callable[[Call, list[Term]], Term]] = {
+    **dict.fromkeys(COMPARISONS, _compare),
+    **dict.fromkeys(("+", "-"), _add),
+    **dict.fromkeys(("and", "or"), _logic),
+    **dict.fromkeys(("min", "max"), _extreme),
+    "in": _contains,
+    "if": _choose,
+    "coalesce": _coalesce,
+    "index": _index,
+    "slice": _slice,
+    "[]": _list,
+    "is None": lambda call, parts: Term(call, bool, lambda row: parts[0].evaluate(row) is None),
+}

@@ -1,0 +1,48 @@
+"""Values as JSON: for the wire, for the terminal, and for telling equal values apart."""
+
+import enum
+import json
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+
+def jsonable(value: Any) -> Any:
+    """Dates, enums and models as plain JSON values. NaN, which JSON lacks, becomes None."""
+    from pydantic_core import to_json
+
+    return json.loads(to_json(value, inf_nan_mode="null", serialize_unknown=True))
+
+
+_LINE_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=jsonable).encode
+
+
+def encode(value: Any) -> str:
+    """Compact JSON on one line, by any definition of a line."""
+    text = _encode(value)
+    return text if text.isascii() else text.translate(_LINE_BREAKS)
+
+
+def identity(values: Iterable[Any]) -> str:
+    """A text that is the same exactly when the values are equal. Grouping and joins key on it."""
+    return repr([_canonical(value) for value in values])
+
+
+def _canonical(value: Any) -> Any:
+    if value is None or type(value) in (str, int):
+        return value
+    if isinstance(value, enum.Enum):
+        return _canonical(value.value)
+    if isinstance(value, bool | float | Decimal):
+        exact = Decimal(value)
+        if not exact.is_finite():
+            return float(value)
+        return int(exact) if exact == int(exact) else exact.as_integer_ratio()
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _canonical(value[key]) for key in sorted(value, key=repr)}
+    if getattr(value, "tzinfo", None) and hasattr(value, "timestamp"):
+        return ("instant", value.timestamp())
+    return (jsonable(value),)

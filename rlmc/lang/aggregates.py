@@ -1,0 +1,44 @@
+"""Split the expressions of `agg` into folds over rows and arithmetic over their results."""
+
+from rlmc.errors import Refused
+from rlmc.ir.aggregates import FOLDS
+from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
+from rlmc.ir.functions import COMPARISONS
+from rlmc.ir.nodes import Aggregate, Columns, Node, Select
+
+
+def aggregate(child: Node, by: tuple[str, ...], columns: Columns) -> Node:
+    """`share="sum(x) / count()"` becomes two folds and a select."""
+    if clash := set(by) & {name for name, _ in columns}:
+        raise Refused(f"{clash.pop()!r} is a group's key. Give the aggregate another name.")
+    if not by and not columns:
+        raise Refused('agg needs an aggregate, such as n="count()".')
+    folds: list[tuple[str, str, Expr]] = []
+
+    def lift(expr: Expr, name: str | None = None) -> Expr:
+        if isinstance(expr, Call) and expr.function in FOLDS and len(expr.arguments) <= 1:
+            folds.append((name or f"_{len(folds) + 1}", expr.function, _argument(expr)))
+            return Ref(folds[-1][0])
+        if isinstance(expr, Call):
+            return Call(expr.function, tuple(map(lift, expr.arguments)))
+        if isinstance(expr, Host) or (isinstance(expr, Ref) and expr.path not in by):
+            raise Refused(f"{expr} differs from row to row. Wrap it in one of: {', '.join(FOLDS)}.")
+        return expr
+
+    results = tuple((name, lift(expr, name)) for name, expr in columns)
+    node = Aggregate(child, by, tuple(folds))
+    if [name for name, _, _ in folds] == [name for name, _ in columns]:
+        return node
+    return Select(node, tuple((name, Ref(name)) for name in by) + results)
+
+
+def _argument(fold: Call) -> Expr:
+    if not fold.arguments:
+        if fold.function != "count":
+            raise Refused(f"{fold} needs a column or an expression.")
+        return Const(1)
+    [argument] = fold.arguments
+    tests = (*COMPARISONS, "in", "and", "or", "not", "is None")
+    if fold.function == "count" and isinstance(argument, Call) and argument.function in tests:
+        raise Refused(f"{fold} would count false rows too. Write sum({argument}).")
+    return argument

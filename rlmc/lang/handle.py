@@ -1,0 +1,71 @@
+"""`P`, the handle through which a program names its input."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.ir.nodes import Scan
+from rlmc.lang.query import Query, count_of, located, no_operator
+
+
+@dataclass(frozen=True)
+class Input:
+    """Each method is a way to see the input as rows. Text rows have `file`, `line` and `offset`."""
+
+    _parameters: Mapping[str, Any] = field(default_factory=dict)
+    _name: str = ""
+
+    def __getitem__(self, name: str) -> "Input":
+        """One of several named inputs."""
+        if not isinstance(name, str):
+            raise TypeError(f"P[...] takes the name of an input, not {name!r}")
+        return Input(self._parameters, name)
+
+    @located
+    def lines(self) -> Query:
+        """One row for each line that is not blank."""
+        return self._scan("lines")
+
+    @located
+    def chunks(self, tokens: int = 300, overlap: int = 0, at: str | None = None) -> Query:
+        """Pieces cut at paragraph or sentence ends. None crosses a heading that matches `at`."""
+        if count_of("overlap", overlap, least=0) >= count_of("tokens", tokens):
+            raise Refused(f"overlap ({overlap}) must be less than tokens ({tokens}).")
+        return self._scan("chunks", tokens, overlap, at and _pattern(at))
+
+    @located
+    def documents(self) -> Query:
+        """One row for each file or list item."""
+        return self._scan("documents")
+
+    @located
+    def rows(self) -> Query:
+        """The rows of a table, with exactly its own columns."""
+        return self._scan("rows")
+
+    @located
+    def grep(self, pattern: str, *, around: int = 0, ignore_case: bool = False) -> Query:
+        """One row for each matching line, with `around` lines on either side."""
+        lines = count_of("around", around, least=0)
+        return self._scan("grep", _pattern(pattern), lines, ignore_case)
+
+    @located
+    def search(self, query: str, k: int = 10) -> Query:
+        """The `k` passages that best match the query, best first."""
+        return self._scan("search", query, count_of("k", k))
+
+    def __getattr__(self, name: str) -> Any:
+        raise no_operator(self, name)
+
+    def _scan(self, view: str, *arguments: Any) -> Query:
+        return Query(Scan(self._name, view, arguments), self._parameters)
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, TypeError, OverflowError, RecursionError) as error:
+        raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
+    return pattern

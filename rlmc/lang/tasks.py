@@ -1,0 +1,127 @@
+"""Build a task from an instruction and typed outputs, or from a DSPy signature."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from rlmc.errors import Refused
+from rlmc.ir.patterns import Slot, split_template
+from rlmc.ir.tasks import Output, Task, TaskKind
+from rlmc.ir.values import encode, jsonable
+
+
+def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
+    """An output type that is one of `labels`. A mapping also says what each label means."""
+    names = [] if isinstance(labels, str) else list(dict.fromkeys(labels))
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise Refused(f"Labels takes a list of non-empty strings, or a dict, not {labels!r:.100}.")
+    choice = Literal[tuple(names)]  # type: ignore[valid-type]
+    if not isinstance(labels, Mapping):
+        return choice
+    meanings = "; ".join(f"{name}: {meaning}" for name, meaning in labels.items())
+    return Annotated[choice, pydantic.Field(description=meanings)]
+
+
+def make_task(
+    kind: TaskKind, instruction: Any, outputs: Mapping[str, Any], parameters: Mapping[str, Any]
+) -> Task:
+    if isinstance(instruction, str):
+        text, names = _read_instruction(instruction, parameters)
+    elif hasattr(instruction, "output_fields") and kind in ("map", "reduce"):
+        text, names = _read_signature(instruction, parameters)
+        outputs = {**_signature_outputs(instruction), **outputs}
+    else:
+        raise Refused(f"{kind}_llm takes an instruction as text, not {instruction!r:.100}.")
+    inputs = tuple(name for name in names if name not in parameters)
+    if not inputs:
+        example = "{left.text} and {right.text}" if kind == "join" else "{text}"
+        raise Refused(
+            f"The instruction {text!r:.200} names no column, so no data would be sent. "
+            f"Name one in braces, as in {example}."
+        )
+    used = {name: parameters[name] for name in names if name in parameters}
+    typed = tuple(_output(name, annotation) for name, annotation in outputs.items())
+    return Task(kind, text, inputs, typed, parameters=used)
+
+
+def state_parameters(instruction: str, parameters: Mapping[str, Any]) -> str:
+    """Give the parameters' values after an instruction that has no slots for them."""
+    return "\n".join([instruction, *(f"{k}: {encode(v)}" for k, v in parameters.items())])
+
+
+def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...]:
+    """Examples as JSON values. Each needs every input and every output of the task."""
+    needed = [*task.inputs, *(output.name for output in task.outputs)]
+    demos = []
+    for example in examples:
+        given = dict(example) if hasattr(example, "keys") else {}
+        if missing := [name for name in needed if name not in given]:
+            raise Refused(f"The example {example!r:.200} lacks {', '.join(map(repr, missing))}.")
+        demo = jsonable({name: given[name] for name in needed})
+        for output in task.outputs:
+            try:
+                output.validate(demo[output.name])
+            except ValueError:
+                raise Refused(f"The example {demo!r:.200} has an invalid {output.name}.") from None
+        demos.append(demo)
+    return tuple(demos)
+
+
+def _read_instruction(template: str, parameters: Mapping[str, Any]) -> tuple[str, list[str]]:
+    names, parts, prose = [], [], 0
+    for piece in split_template(template):
+        if isinstance(piece, Slot):
+            names.append(name := piece.text.strip())
+            if name not in parameters:
+                parts.append(f"{{{name}}}")
+                continue
+            value = parameters[name]
+            piece = value if isinstance(value, str) else encode(value).strip('"')
+        parts.append(piece)
+        prose = len(parts) if piece.strip() else prose
+    # In "Is this spam? {text}" the slot only says what to send, and need not be paid for.
+    sentence, rest = "".join(parts[:prose]), "".join(parts[prose:])
+    text = sentence if re.search(r"[.?!:\n。？！：][ \t]*$", sentence) else sentence + rest
+    return text.strip(), list(dict.fromkeys(names))
+
+
+def _read_signature(signature: Any, parameters: Mapping[str, Any]) -> tuple[str, list[str]]:
+    names = list(signature.input_fields)
+    notes = [
+        f"{name}: {meaning}"
+        for name, field in signature.input_fields.items()
+        if (meaning := _description(field))
+    ]
+    used = {name: parameters[name] for name in names if name in parameters}
+    return state_parameters("\n".join([signature.instructions, *notes]), used), names
+
+
+def _signature_outputs(signature: Any) -> dict[str, Any]:
+    return {
+        name: Annotated[
+            field.annotation, *field.metadata, pydantic.Field(description=_description(field))
+        ]
+        if _description(field) or field.metadata
+        else field.annotation
+        for name, field in signature.output_fields.items()
+    }
+
+
+def _description(field: Any) -> str | None:
+    text = (field.json_schema_extra or {}).get("desc") or field.description
+    return None if not text or text.startswith("${") else str(text)
+
+
+def _output(name: str, annotation: Any) -> Output:
+    output = Output(name, annotation)
+    try:
+        if not isinstance(annotation, str | list | tuple | dict) and output.schema is not None:
+            return output
+    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError):
+        pass
+    raise Refused(
+        f"The output {name}={annotation!r:.100} is not a type. Use str, bool, int, Literal[...], "
+        "rlmc.Labels([...]) or a pydantic model. Options such as model and pack go in .using()."
+    )
