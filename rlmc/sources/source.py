@@ -25,6 +25,19 @@ class Source(ABC):
     def size(self) -> int:
         """Roughly how many characters there are, found without reading them."""
 
+    @property
+    def kind(self) -> str:
+        """`table` if `rows` is the natural view, else `text` or `store`."""
+        return "text"
+
+    def describe(self) -> str:
+        """The shape in a few words, with none of the data."""
+        return f"about {self.size:,} characters"
+
+    def text(self) -> str:
+        """Everything as one string, with a line break between documents."""
+        return "\n".join(row["text"] for row in self.documents().read())
+
     @abstractmethod
     def lines(self) -> Table: ...
 
@@ -42,3 +55,7 @@ class Source(ABC):
 
     @abstractmethod
     def search(self, query: str, k: int) -> Table: ...
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,50 @@
+"""The INPUT arguments, and the flags that say how to read them."""
+
+import argparse
+import os
+import re
+from dataclasses import fields
+
+from rlmc.errors import Refused
+from rlmc.sources.inputs import load
+from rlmc.sources.options import FORMATS, Options
+from rlmc.sources.paths import STDIN
+from rlmc.sources.source import Source
+
+_NAMED = re.compile(r"(\w[\w-]*)=(.*)", re.DOTALL)
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="a file, folder, glob or store, - for standard input, or NAME=PATH",
+    )
+    add = parser.add_argument_group("reading files (needed only when a message asks)").add_argument
+    add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
+    add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis")
+    add("--delimiter", metavar="CHAR", help="the character between cells, or tab, space or none")
+    add("--quote", metavar="CHAR", help="the character around cells, or none")
+    add("--header", type=int, metavar="LINE", help="the line that names the columns, or 0 for none")
+    add("--decimal", metavar="MARK", help="the decimal mark, . or ,")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, or the number of a page's table")
+    add("--key", metavar="NAME", help="the key of a JSON object that holds the rows")
+
+
+def read(args: argparse.Namespace) -> dict[str, Source]:
+    """Paths with the same name form one input, and so do those with none."""
+    paths: dict[str, list[str]] = {}
+    for word in args.inputs:
+        named = None if os.path.lexists(word) else _NAMED.fullmatch(word)
+        name, path = named.groups() if named else ("", word)
+        paths.setdefault(name, []).append(path)
+    if "" in paths and len(paths) > 1:
+        raise Refused(
+            f"{paths[''][0]} has no name, but other inputs do. Write each as NAME=PATH, "
+            "and put quotes around a glob."
+        )
+    if sum(STDIN in words for words in paths.values()) > 1:
+        raise Refused("Standard input can be given only once.")
+    options = {field.name: getattr(args, field.name) for field in fields(Options)}
+    return {name: load(words, **options) for name, words in paths.items()}

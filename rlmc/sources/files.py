@@ -1,0 +1,126 @@
+"""Files as one input."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+from rlmc.errors import Error, Refused
+from rlmc.ir.rows import Row
+from rlmc.sources.document import Document
+from rlmc.sources.file import File
+from rlmc.sources.formats import read_table, read_text
+from rlmc.sources.options import notice
+from rlmc.sources.paths import skipped
+from rlmc.sources.records import common_type, with_columns
+from rlmc.sources.source import Table, counted
+from rlmc.sources.views import TextSource
+
+
+class Files(TextSource):
+    def __init__(self, files: list[File]) -> None:
+        self.files = files
+        self._table: tuple[object, Table] | None = None
+
+    def __repr__(self) -> str:
+        return f"<input: {self._summary()}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Files, (self.files,)
+
+    @property
+    def size(self) -> int:
+        return sum(file.stamp[0] for file in self.files)
+
+    @property
+    def kind(self) -> str:
+        tables = sum(file.is_table for file in self.files)
+        return "table" if tables > len(self.files) / 2 else "text"
+
+    def describe(self) -> str:
+        shape = f"{self._summary()}, {counted(self.size, 'byte')}"
+        if self.kind != "table":
+            return shape
+        try:
+            table = self.rows()
+        except Refused as refusal:  # the text views still work
+            return f"{shape}, not readable as rows: {refusal}"
+        rows = counted(table.count or 0, "row")
+        return f"{shape}, {rows} with the columns {', '.join(table.schema)}"
+
+    def rows(self) -> Table:
+        stamps = self._stamps()
+        if self._table is None or self._table[0] != stamps:
+            self._table = stamps, _union(self._tabular())
+        table = self._table[1]
+
+        def read() -> Iterator[Row]:
+            self._check(stamps)
+            try:
+                yield from table.read()
+            except ValueError:  # a cell no longer has its column's type
+                self._check(stamps)
+                raise
+
+        return Table(table.schema, read, table.count)
+
+    def _documents(self) -> Iterator[Document]:
+        for file in self.files:
+            blocks, start = read_text(file), []
+            for block in blocks:
+                start.append(block)
+                if block.strip():
+                    yield Document(file.name, chain(start, blocks))
+                    break
+
+    def _tabular(self) -> list[File]:
+        """A folder of tables may hold a README too."""
+        tables = [file for file in self.files if file.is_table]
+        if not tables:
+            return self.files
+        others = [file.name for file in self.files if not file.is_table]
+        skipped("the input", "file", others, ", as rows() reads only tables")
+        return tables
+
+    def _summary(self) -> str:
+        return self.files[0].name if len(self.files) == 1 else counted(len(self.files), "file")
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        return [file.stamp for file in self.files]
+
+    def _check(self, stamps: list[tuple[int, int]]) -> None:
+        for file, stamp in zip(self.files, stamps, strict=True):
+            if file.stamp != stamp:
+                raise Error(f"{file.name} changed while it was being read. Run again.")
+
+
+def _union(files: list[File]) -> Table:
+    tables = [read_table(file) for file in files]
+    if len(tables) == 1:
+        return tables[0]
+    # If 08123 keeps one file's column as text, then 10115 in the next file is text too.
+    text = {name for table in tables for name, kind in table.schema.items() if kind is str}
+    tables = [
+        read_table(file, frozenset(text))
+        if any(table.schema.get(name) in (int, float) for name in text)
+        else table
+        for file, table in zip(files, tables, strict=True)
+    ]
+    columns = dict.fromkeys(chain.from_iterable(table.schema for table in tables))
+    for file, table in zip(files, tables, strict=True):
+        if table.count and (missing := [name for name in columns if name not in table.schema]):
+            notice(
+                f"The files' columns differ: {file.name} lacks {', '.join(missing)}. "
+                "Where a file lacks a column, its rows hold None."
+            )
+            break
+    schema = {name: _column_type(name, tables) for name in columns}
+    read = with_columns(lambda: chain.from_iterable(table.read() for table in tables), columns)
+    return Table(schema, read, sum(table.count or 0 for table in tables))
+
+
+def _column_type(name: str, tables: list[Table]) -> Any:
+    kinds = (table.schema[name] for table in tables if table.count and name in table.schema)
+    found = reduce(common_type, kinds, NoneType)
+    return Any if found is NoneType else found

@@ -1,0 +1,183 @@
+"""Make a table of rows of text cells, from a CSV file, a sheet or a page."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.ir.rows import Row
+from rlmc.sources.formats.header import Record, column_names, find_header, used_width
+from rlmc.sources.formats.numbers import Column
+from rlmc.sources.options import Options, notice, option
+from rlmc.sources.records import batched
+from rlmc.sources.source import Table, counted
+
+SAMPLE = 200
+EMPTY = Table({}, lambda: iter(()), 0)
+
+
+@dataclass
+class Grid:
+    name: str
+    options: Options
+    records: Callable[[], Iterator[Record]]
+    """Every row that is not blank."""
+    delimiter: str | None = None
+    notices: list[str] = field(default_factory=list)
+
+    def table(self, as_text: frozenset[str]) -> Table:
+        """Read every row once. `as_text` is given on a second reading, which says nothing again."""
+        sample = list(islice(self.records(), SAMPLE))
+        if not sample:
+            return EMPTY
+        self._find_header(sample)
+        columns, count = self._survey()
+        names = column_names(self.header, len(columns))
+        named = [bool(cell.strip()) for cell in self.header] + [False] * len(columns)
+        marks = self._marks(columns)
+        plan = [
+            (place, name, *self._parser(name, column, set() if name in as_text else marks))
+            for place, (name, column) in enumerate(zip(names, columns, strict=True))
+            if column.filled or named[place]
+        ]
+        for message in [] if as_text else self.notices:
+            notice(message)
+        schema = {name: kind for _, name, kind, _ in plan}
+        parsers = [(place, parse) for place, _, _, parse in plan]
+        return Table(schema, lambda: self._rows(list(schema), parsers, len(columns)), count)
+
+    def _find_header(self, sample: list[Record]) -> None:
+        given = self.options.header
+        self.line, self.header = 0, list[str]()
+        if given is None:
+            place = find_header(self.name, sample)
+            self.line, self.header = sample[place]
+            if place:
+                self.notices.append(
+                    f"{self.name}: line {self.line} is the header, and the text above it is "
+                    f"left out. To choose another line, pass {option('header', sample[0][0])}."
+                )
+        elif given:
+            self.line, self.header = next((r for r in self.records() if r[0] >= given), (0, []))
+            if self.line != given:
+                raise Refused(f"{self.name}: no row starts on line {given}, the given header.")
+
+    def _body(self) -> Iterator[list[Record]]:
+        return batched(record for record in self.records() if record[0] > self.line)
+
+    def _survey(self) -> tuple[list[Column], int]:
+        columns = [Column() for _ in self.header]
+        count, short, repeats = 0, _Tally(), _Tally()
+        named = used_width(self.header)
+        for records in self._body():
+            rows = []
+            for line, cells in records:
+                if len(cells) > len(columns):
+                    self._widen(columns, line, cells)
+                elif len(cells) < named:
+                    short.add(line)
+                if self._repeats_header(cells):
+                    repeats.add(line)
+                else:
+                    rows.append(cells)
+            count += len(rows)
+            for column, values in zip(columns, _columns(rows, len(columns)), strict=False):
+                column.see(values)
+        self.notices += short.told(self.name, "too few cells, so the last columns hold None")
+        self.notices += repeats.told(self.name, "the header over again, which is left out")
+        return columns, count
+
+    def _widen(self, columns: list[Column], line: int, cells: list[str]) -> None:
+        width = used_width(cells)
+        if width > len(columns) and self.header and self.delimiter:
+            raise Refused(
+                f"{self.name}, line {line} has {width} cells, but the header on line {self.line} "
+                f"has {len(self.header)}. Put quotes around cells that hold {self.delimiter!r}. "
+                f"If the header is on another line, pass its number, as in "
+                f"{option('header', line)}. If the delimiter is another, name it, as in "
+                f"{option('delimiter', ';' if self.delimiter == ',' else ',')}."
+            )
+        columns += [Column() for _ in range(width - len(columns))]
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        """As happens when files are put end to end."""
+        return cells == self.header and len(cells) > 1 and self.options.header is None
+
+    def _marks(self, columns: list[Column]) -> set[str]:
+        """The decimal marks that this file may use."""
+        if self.options.decimal:
+            return {self.options.decimal}
+        if self.delimiter == ",":  # a quoted "1,2" may as well be a list
+            return {"."}
+        shown = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
+        return shown or {".", ","}
+
+    def _parser(
+        self, name: str, column: Column, marks: set[str]
+    ) -> tuple[Any, Callable[[str], Any] | None]:
+        if not column.filled:
+            return Any, None
+        if not column.marks or not marks:
+            return str, None
+        possible = column.marks & marks
+        if self.delimiter != ";" and len(possible) == 2 and "," not in column.example:
+            possible = {"."}  # where 1.234 is a thousand, the delimiter is a semicolon
+        mark = min(possible or column.marks, key=".,".index)
+        given = self.options.decimal
+        if not possible:
+            doubt = "may have a decimal comma" if mark == "," else "may have a decimal point"
+        elif column.example and len(possible) == 2:
+            doubt = "may have a decimal mark or a thousands mark"
+            mark = "," if self.delimiter == ";" else "."
+        elif column.zeros_matter(mark) and not given:
+            doubt = "and its neighbours would lose trailing zeros that may matter"
+        elif self.delimiter == "," and column.example.count(",") == 1 and len(column.marks) == 2:
+            doubt = "" if given else "may have a decimal mark or a thousands mark"
+        else:
+            doubt = ""
+        if not doubt:
+            return column.parser(mark)
+        self.notices.append(
+            f"{self.name}: the column {name!r} stays text, because {column.example!r} {doubt}. "
+            f"To read it as numbers, name the decimal mark, as in {option('decimal', mark)}."
+        )
+        return str, None
+
+    def _rows(
+        self, names: list[str], parsers: list[tuple[int, Callable[[str], Any] | None]], width: int
+    ) -> Iterator[Row]:
+        for records in self._body():
+            rows = [cells for _, cells in records if not self._repeats_header(cells)]
+            if cells := _columns(rows, width):
+                columns = [_parsed(cells[place], parse) for place, parse in parsers]
+                yield from [
+                    dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)
+                ]
+
+
+@dataclass
+class _Tally:
+    count: int = 0
+    first: int = 0
+
+    def add(self, line: int) -> None:
+        self.count, self.first = self.count + 1, self.first or line
+
+    def told(self, name: str, what: str) -> list[str]:
+        where = f"{counted(self.count, 'row')}, from line {self.first},"
+        return [f"{name}: {where} {'has' if self.count == 1 else 'have'} {what}."] * bool(
+            self.count
+        )
+
+
+def _columns(rows: list[list[str]], width: int) -> list[tuple[str, ...]]:
+    if min(map(len, rows), default=width) < width:
+        rows = [row + [""] * (width - len(row)) for row in rows]
+    return list(zip(*rows, strict=False))
+
+
+def _parsed(cells: tuple[str, ...], parse: Callable[[str], Any] | None) -> list[Any]:
+    if parse is None:
+        return [cell or None for cell in cells]
+    return [parse(cell) if cell.strip() else None for cell in cells]

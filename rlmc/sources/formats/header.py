@@ -1,0 +1,130 @@
+"""Find the row that names the columns, below any titles."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from rlmc.errors import Refused
+from rlmc.sources.formats.numbers import is_number
+from rlmc.sources.options import option
+
+Record = tuple[int, list[str]]
+"""The line that a row starts on, and its cells."""
+
+_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})\b")
+_YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+_MOST_TITLES = 30
+
+
+def used_width(cells: Sequence[str]) -> int:
+    width = len(cells)
+    while width and not cells[width - 1].strip():
+        width -= 1
+    return width
+
+
+def find_header(name: str, sample: list[Record]) -> int:
+    """The header's place in a sample of non-blank rows. Refuses if that is a matter of opinion."""
+    place = _below_titles(name, sample)
+    line, cells = sample[place]
+    if value := _data_in(cells, [row for _, row in sample[place + 1 :]]):
+        raise Refused(
+            f"{name}, line {line}: it is unclear whether this line names the columns, because "
+            f"{value[:40]!r} looks like the data below it. If it does, pass "
+            f"{option('header', line)}. If there is no header, pass {option('header', 0)}."
+        )
+    return place
+
+
+def column_names(cells: Sequence[str], width: int) -> list[str]:
+    """Trim the names, number the unnamed columns, and tell repeated ones apart."""
+    given = [" ".join(cell.replace("\ufeff", "").split()) for cell in cells]
+    given += [""] * (width - len(given))
+    taken, names = set(given), dict[str, None]()
+    for number, wanted in enumerate(given[:width], 1):
+        name = stem = wanted or f"column_{number}"
+        copy = 1
+        while name in names or (name != wanted and name in taken):
+            copy += 1
+            name = f"{stem}_{copy}"
+        names[name] = None
+    return list(names)
+
+
+def _below_titles(name: str, sample: list[Record]) -> int:
+    widths = Counter(used_width(cells) for _, cells in sample)
+    usual = max(widths, key=lambda width: (widths[width], width))
+    if usual == 1 and (len(widths) == 1 or _filled(sample[0][1]) > 1):
+        # One column. Only a blank line sets a title apart, unless blank lines are everywhere.
+        gaps = [b[0] - a[0] > 1 for a, b in pairwise(sample)]
+        title = len(widths) == 1 and len(gaps) > 1 and gaps[0] and not any(gaps[1:])
+        return int(title and " " in sample[0][1][0].strip() and " " not in sample[1][1][0].strip())
+    wide = (
+        place
+        for place, (_, cells) in enumerate(sample[:_MOST_TITLES])
+        if used_width(cells) >= usual and not _is_title(cells, usual)
+    )
+    place = next(wide, 0)
+    if place == 0 or all(_is_title(cells, usual, sure=True) for _, cells in sample[:place]):
+        return place
+    (line, cells), below = sample[place], [row for _, row in sample[place + 1 :]]
+    if any(map(_is_value, cells)):  # this is data, so the header is above, and has unnamed columns
+        return next((at for at in range(place) if not _is_title(sample[at][1], usual, True)), 0)
+    set_apart = line - sample[place - 1][0] > 1
+    if set_apart or any(_holds_values(below, column) for column in range(used_width(cells))):
+        return place
+    raise Refused(
+        f"{name}: it is unclear whether line {sample[0][0]} or line {line} names the columns. "
+        f"Pass {option('header', sample[0][0])} or {option('header', line)}."
+    )
+
+
+def _is_title(cells: list[str], usual: int, sure: bool = False) -> bool:
+    """A comment, or one phrase. In a narrow table one word may be a header with a name missing."""
+    first = cells[0].strip()
+    if first.startswith("#") and (used_width(cells) < usual or first.startswith("# ")):
+        return used_width(cells) < usual or (not first[2:].startswith("of ") and " " in first[2:])
+    if _filled(cells) > 1 or (not first and usual <= 2):
+        return False
+    return not sure or usual > 2 or " " in first
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or cell.strip().isdigit() or bool(_DATE.match(cell))
+
+
+def _column(rows: list[list[str]], column: int) -> list[str]:
+    return [row[column] for row in rows if column < len(row) and row[column].strip()]
+
+
+def _holds_values(rows: list[list[str]], column: int) -> bool:
+    cells = _column(rows, column)
+    return bool(cells) and sum(map(_is_value, cells)) >= 0.8 * len(cells)
+
+
+def _data_in(cells: list[str], below: list[list[str]]) -> str | None:
+    """A cell of the supposed header that is more like data than like a name."""
+    below = [row for row in below if row != cells]
+    if any(
+        cell.strip() and not _is_value(cell) and _holds_values(below, column)
+        for column, cell in enumerate(cells)
+    ):
+        return None  # a word above numbers is a name
+    years = [cell for cell in cells if _YEAR.fullmatch(cell)]
+    for column, cell in enumerate(cells):
+        if (
+            len(years) > 1
+            and cell in years
+            and not any(map(_YEAR.fullmatch, _column(below, column)))
+        ):
+            continue
+        if _is_value(cell) and (not below or _holds_values(below, column)):
+            return cell
+        if _column(below, column).count(cell) > 1:
+            return cell
+    return None

@@ -1,0 +1,110 @@
+"""Web pages as text, and the tables in web pages and Markdown as rows."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.sources.document import blocks_of
+from rlmc.sources.encoding import valid
+from rlmc.sources.file import File
+from rlmc.sources.formats.grid import Grid
+from rlmc.sources.formats.header import Record
+from rlmc.sources.options import option
+from rlmc.sources.source import Table, counted
+
+_UNSEEN = ["script", "style", "template", "svg"]
+_INLINE = ["a", "b", "strong", "i", "em", "img", "video"]
+_BLOCKS = ["title", "header", "footer", "nav", "main", "aside", "address", "summary", "option"]
+_WIDEST_SPAN = 1000  # as in the HTML standard
+
+
+def html_text(file: File) -> Iterator[str]:
+    """What a reader sees, with headings, lists and tables marked as in Markdown."""
+    from markdownify import MarkdownConverter
+
+    page = _parse("".join(file.blocks()), file)
+    for tag in page.find_all(_BLOCKS):
+        tag.name = "p"  # or else the converter runs their words together
+    converter = MarkdownConverter(
+        heading_style="ATX",
+        strip=_INLINE,
+        escape_asterisks=False,
+        escape_underscores=False,
+        bullets="-",
+        table_infer_header=True,
+        wrap=True,
+        wrap_width=None,
+    )
+    try:
+        text = converter.convert_soup(page)
+    except RecursionError:  # unclosed tags can nest deeper than the converter goes
+        text = page.get_text("\n")
+    yield from blocks_of(re.sub(r"\n{3,}", "\n\n", valid(text)).strip() + "\n")
+
+
+def table(file: File, as_text: frozenset[str]) -> Table:
+    source = "".join(file.blocks())
+    if file.format == "markdown":
+        from markdown_it import MarkdownIt
+
+        source = MarkdownIt("js-default").render(source)
+    tables = [tag for tag in _parse(source, file).find_all("table") if not tag.find("table")]
+    chosen = _choose(file, tables)
+    records, options = list(_records(chosen)), file.options
+    if options.header is None and file.format == "markdown" and records and records[0][0] == 1:
+        options = replace(options, header=1)
+    return Grid(file.name, options, records.__iter__).table(as_text)
+
+
+def _parse(source: str, file: File) -> Any:
+    from bs4 import BeautifulSoup, ParserRejectedMarkup, UnusualUsageWarning
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=UnusualUsageWarning):
+            page = BeautifulSoup(source, "lxml")
+    except ParserRejectedMarkup:
+        raise Refused(
+            f"Cannot read {file.name} as HTML. To read its source, pass {option('format', 'text')}."
+        ) from None
+    for tag in page.find_all(_UNSEEN):
+        tag.extract()
+    return page
+
+
+def _choose(file: File, tables: list[Any]) -> Any:
+    wanted = str(file.options.sheet or 1)
+    if not tables:
+        raise Refused(f"{file.name} holds no table. Use P.chunks(), P.lines() or P.documents().")
+    unclear = len(tables) > 1 and file.options.sheet is None
+    if unclear or not wanted.isdecimal() or not 1 <= int(wanted) <= len(tables):
+        raise Refused(
+            f"{file.name} holds {counted(len(tables), 'table')}. "
+            f"Choose one by number, as in {option('sheet', 1)}."
+        )
+    return tables[int(wanted) - 1]
+
+
+def _records(table: Any) -> Iterator[Record]:
+    """A cell that spans rows is repeated in each. One that spans columns fills the first."""
+    above: dict[int, tuple[str, int]] = {}
+    for number, row in enumerate(table.find_all("tr"), 1):
+        cells = {place: text for place, (text, last) in above.items() if last >= number}
+        place = 0
+        for tag in row.find_all(["td", "th"]):
+            for parting in tag.find_all(["br", "p", "div", "li"]):
+                parting.insert_before(" ")
+            while place in cells:
+                place += 1
+            cells[place] = valid(" ".join(tag.get_text().split()))
+            above[place] = cells[place], number + _span(tag, "rowspan") - 1
+            place += _span(tag, "colspan")
+        if any(cells.values()):
+            yield number, [cells.get(place, "") for place in range(max(cells) + 1)]
+
+
+def _span(tag: Any, name: str) -> int:
+    digits = re.match(r"\s*([1-9][0-9]{0,4})", tag.get(name, ""))
+    return min(int(digits[1]), _WIDEST_SPAN) if digits else 1

@@ -1,0 +1,115 @@
+"""Find the files that a path, a folder, a glob or `-` stands for."""
+
+import glob
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlmc.errors import Refused
+from rlmc.sources.encoding import valid
+from rlmc.sources.file import BINARY, File
+from rlmc.sources.options import Options, notice, option
+from rlmc.sources.source import counted
+from rlmc.sources.spool import Spool
+
+STDIN = "-"
+STORE_FILE = "rlmc-store.sqlite"
+
+
+def find(word: str, options: Options) -> list[File]:
+    if word == STDIN:
+        if sys.stdin is None:
+            raise Refused("Standard input is closed. Pipe something in, or name a file.")
+        return [_named(Spool.of_bytes(sys.stdin.buffer, "standard input"), "<stdin>", options)]
+    if not word:
+        raise Refused("The input's path is empty.")
+    if not os.path.lexists(word):
+        word = os.path.expanduser(word)
+    if os.path.isdir(word):
+        return _gather(word, [Path(word)], options)
+    if os.path.isfile(word):
+        return [_named(Path(word), word, options)]
+    if os.path.exists(word):  # a pipe, such as a shell's <(...)
+        return [_named(_spool(word), word, options)]
+    if matches := glob.glob(word, recursive=True) if "\0" not in word else []:
+        return _gather(word, [Path(match) for match in matches], options)
+    raise Refused(_missing(word))
+
+
+def skipped(where: str, what: str, names: list[str], why: str = "") -> None:
+    if names:
+        listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        notice(f"Skipped {counted(len(names), what)} in {where}{why}: {listed}")
+
+
+def _named(path: Path | Spool, name: str, options: Options) -> File:
+    file = File(path, valid(name), options)
+    if file.format == BINARY:
+        raise Refused(
+            f"{file.name} is a binary file in no format that rlmc reads. Save it as text, "
+            f"or, if it is text, pass {option('format', 'text')}."
+        )
+    return file
+
+
+def _spool(word: str) -> Spool:
+    try:
+        with open(word, "rb") as stream:
+            return Spool.of_bytes(stream, word)
+    except OSError as error:
+        raise Refused(f"Cannot read {word}: {error.strerror}.") from None
+
+
+def _gather(word: str, roots: list[Path], options: Options) -> list[File]:
+    hidden: list[str] = []
+    walked: set[Path] = set()
+    paths = sorted({path for root in sorted(roots) for path in _walk(root, hidden, walked)})
+    # An option must not make text of a picture, so each file is judged without them.
+    unread = {
+        path: valid(str(path))
+        for path in paths
+        if not path.is_file() or File(path, str(path), Options()).format == BINARY
+    }
+    skipped(word, "hidden item", hidden)
+    skipped(word, "binary file", [name for path, name in unread.items() if path.is_file()])
+    skipped(word, "dead link or device", [n for path, n in unread.items() if not path.is_file()])
+    return [File(path, valid(str(path)), options) for path in paths if path not in unread]
+
+
+def _walk(path: Path, hidden: list[str], walked: set[Path]) -> Iterator[Path]:
+    if not path.is_dir():
+        yield path
+        return
+    if path.resolve() in walked:  # a link that leads back, or a folder that a glob found twice
+        return
+    walked.add(path.resolve())
+    try:
+        children = sorted(path.iterdir())
+    except OSError as error:
+        raise Refused(f"Cannot read the folder {path}: {error.strerror}.") from None
+    for child in children:
+        if child.name.startswith((".", "~$")):  # ~$ marks the lock of an open workbook
+            hidden.append(valid(str(child)))
+        elif os.path.exists(child / STORE_FILE):
+            notice(f"Skipped {valid(str(child))}, which is a store.")
+        else:
+            yield from _walk(child, hidden, walked)
+
+
+def _missing(word: str) -> str:
+    if "://" in word:
+        return f"{word} is an address, and rlmc reads files. Download it first."
+    if "\n" in word or len(word) > 1000:
+        return f"There is no file {word[:40]!r}... To run on a text, pass the string itself."
+    if any(mark in word for mark in "*?["):
+        return f"No file matches {word}."
+    import difflib
+
+    folder, name = os.path.split(word)
+    try:
+        nearest = difflib.get_close_matches(name, os.listdir(folder or "."), n=1, cutoff=0.75)
+    except (OSError, ValueError):
+        nearest = []
+    hint = f" Did you mean {os.path.join(folder, nearest[0])}?" if nearest else ""
+    return f"There is no file or folder {word}.{hint}"

@@ -1,0 +1,103 @@
+"""The text views, for any source that can list its documents."""
+
+import re
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from itertools import chain, islice
+
+from rlmc.errors import Refused
+from rlmc.ir.rows import Row, Schema
+from rlmc.sources.chunks import MIN_TOKENS, chunk_rows
+from rlmc.sources.document import Document, line_batches, whole
+from rlmc.sources.source import Source, Table
+
+TEXT: Schema = {"text": str, "file": str, "line": int, "offset": int}
+
+
+class TextSource(Source):
+    """Building a view reads the text once, so a bad file is refused before anything is spent."""
+
+    @abstractmethod
+    def _documents(self) -> Iterator[Document]: ...
+
+    def text(self) -> str:
+        return "\n".join("".join(document.blocks) for document in self._documents())
+
+    def lines(self) -> Table:
+        return self._view(TEXT, _line_rows, self._count_lines())
+
+    def documents(self) -> Table:
+        count = sum(1 for _ in map(whole, self._documents()))
+        return self._view(TEXT, _document_rows, count)
+
+    def chunks(self, tokens: int, overlap: int, at: str | None) -> Table:
+        if tokens < MIN_TOKENS or not 0 <= overlap < tokens:
+            raise Refused(f"A chunk needs at least {MIN_TOKENS} tokens, and more than its overlap.")
+        if at is not None:
+            _compile(at, re.MULTILINE)
+        for document in self._documents():
+            deque(document.blocks, maxlen=0)
+        schema = TEXT if at is None else {**TEXT, "heading": str}
+        return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
+
+    def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
+        compiled = _compile(pattern, re.IGNORECASE if ignore_case else 0)
+        self._count_lines()
+        return self._view({**TEXT, "match": str}, lambda text: _hits(text, compiled, around))
+
+    def search(self, query: str, k: int) -> Table:
+        hits: Table = import_module("rlmc.sources.store.adhoc").search(self, query, k)
+        return hits
+
+    def _count_lines(self) -> int:
+        batches = chain.from_iterable(map(line_batches, self._documents()))
+        return sum(len(lines) - sum(map(str.isspace, lines)) for lines in batches)
+
+    def _view(
+        self, schema: Schema, rows: Callable[[Document], Iterator[Row]], count: int | None = None
+    ) -> Table:
+        return Table(schema, lambda: chain.from_iterable(map(rows, self._documents())), count)
+
+
+def _compile(pattern: str, flags: int) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, flags)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
+
+
+def _line_rows(document: Document) -> Iterator[Row]:
+    file, offset = document.file, document.offset
+    for number, line in enumerate(chain.from_iterable(line_batches(document)), document.line):
+        if not line.isspace():
+            yield {"text": line.rstrip("\r\n"), "file": file, "line": number, "offset": offset}
+        offset += len(line)
+
+
+def _document_rows(document: Document) -> Iterator[Row]:
+    file, _, line, offset = document
+    yield {"text": whole(document), "file": file, "line": line, "offset": offset}
+
+
+def _hits(document: Document, pattern: re.Pattern[str], around: int) -> Iterator[Row]:
+    """`line` is the matching line. `offset` is where `text` starts, surroundings included."""
+    lines = chain.from_iterable(line_batches(document))
+    before: deque[str] = deque(maxlen=around)
+    ahead = deque(islice(lines, around))
+    offset = document.offset
+    for number, newest in enumerate(chain(lines, [""] * len(ahead)), document.line):
+        ahead.append(newest)
+        line = ahead.popleft()
+        if match := pattern.search(line.rstrip("\r\n")):
+            lead = "".join(before)
+            yield {
+                "text": "".join([lead, line, *ahead]).removesuffix("\n").removesuffix("\r"),
+                "file": document.file,
+                "line": number,
+                "offset": offset - len(lead),
+                "match": match[0],
+            }
+        before.append(line)
+        offset += len(line)
