@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlmc.errors import Error as Error
     from rlmc.errors import Refused as Refused
+    from rlmc.root.memory import Memory as Memory
+    from rlmc.sources.store import Store as Store
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `import rlmc` does not wait for DSPy.
 _HOMES = {
     "Error": "errors",
+    "Memory": "root.memory",
     "Refused": "errors",
+    "Store": "sources.store",
 }
 __all__ = list(_HOMES)
 

@@ -21,6 +21,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar="INPUT",
         help="a file, folder, glob or store, - for standard input, or NAME=PATH",
     )
+    declare_options(parser)
+
+
+def declare_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading files (needed only when a message asks)").add_argument
     add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
     add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis")

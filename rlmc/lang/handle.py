@@ -56,6 +56,12 @@ class Input:
         """The `k` passages that best match the query, best first."""
         return self._scan("search", query, count_of("k", k))
 
+    @located
+    def read(self, id: str | int, start: int = 0, end: int | None = None) -> Query:
+        """One row: a store's document, or its characters from `start` up to `end`."""
+        last = None if end is None else count_of("end", end, least=0)
+        return self._scan("read", id, count_of("start", start, least=0), last)
+
     def __getattr__(self, name: str) -> Any:
         raise no_operator(self, name)
 

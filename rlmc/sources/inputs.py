@@ -12,6 +12,7 @@ from rlmc.sources.files import Files
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Source
+from rlmc.sources.store.store import Searchable, source_at
 from rlmc.sources.values import Items, Text
 
 PathLike = str | os.PathLike[str]
@@ -48,12 +49,19 @@ def load(
     words = [_word(one) for one in path] if several else [_word(path)]  # type: ignore[union-attr]
     if words.count(STDIN) > 1:
         raise Refused("Standard input can be given only once.")
+    for word in words:
+        if (store := source_at(word)) is not None:
+            if len(words) > 1:
+                raise Refused(f"{word} is a store, so it must be an input of its own.")
+            return store
     return Files([file for word in words for file in find(word, options)])
 
 
 def as_source(value: Any) -> Source:
     if isinstance(value, Source):
         return value
+    if isinstance(value, Searchable):
+        return value._source()
     if isinstance(value, str):
         return Text(value)
     if isinstance(value, os.PathLike):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 
 
@@ -37,6 +38,9 @@ class Source(ABC):
     def text(self) -> str:
         """Everything as one string, with a line break between documents."""
         return "\n".join(row["text"] for row in self.documents().read())
+
+    def read(self, id: str | int, start: int, end: int | None) -> Table:
+        raise Refused("P.read(id) needs a store. Make one with `rlmc index`, or use P.documents().")
 
     @abstractmethod
     def lines(self) -> Table: ...

@@ -26,7 +26,7 @@ class TextSource(Source):
         return "\n".join("".join(document.blocks) for document in self._documents())
 
     def lines(self) -> Table:
-        return self._view(TEXT, _line_rows, self._count_lines())
+        return self._view(TEXT, line_rows, self._count_lines())
 
     def documents(self) -> Table:
         count = sum(1 for _ in map(whole, self._documents()))
@@ -36,16 +36,16 @@ class TextSource(Source):
         if tokens < MIN_TOKENS or not 0 <= overlap < tokens:
             raise Refused(f"A chunk needs at least {MIN_TOKENS} tokens, and more than its overlap.")
         if at is not None:
-            _compile(at, re.MULTILINE)
+            compiled(at, re.MULTILINE)
         for document in self._documents():
             deque(document.blocks, maxlen=0)
         schema = TEXT if at is None else {**TEXT, "heading": str}
         return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
-        compiled = _compile(pattern, re.IGNORECASE if ignore_case else 0)
+        regex = compiled(pattern, re.IGNORECASE if ignore_case else 0)
         self._count_lines()
-        return self._view({**TEXT, "match": str}, lambda text: _hits(text, compiled, around))
+        return self._view({**TEXT, "match": str}, lambda text: grep_rows(text, regex, around))
 
     def search(self, query: str, k: int) -> Table:
         hits: Table = import_module("rlmc.sources.store.adhoc").search(self, query, k)
@@ -61,14 +61,14 @@ class TextSource(Source):
         return Table(schema, lambda: chain.from_iterable(map(rows, self._documents())), count)
 
 
-def _compile(pattern: str, flags: int) -> re.Pattern[str]:
+def compiled(pattern: str, flags: int) -> re.Pattern[str]:
     try:
         return re.compile(pattern, flags)
     except (re.error, OverflowError, RecursionError) as error:
         raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
 
 
-def _line_rows(document: Document) -> Iterator[Row]:
+def line_rows(document: Document) -> Iterator[Row]:
     file, offset = document.file, document.offset
     for number, line in enumerate(chain.from_iterable(line_batches(document)), document.line):
         if not line.isspace():
@@ -81,7 +81,7 @@ def _document_rows(document: Document) -> Iterator[Row]:
     yield {"text": whole(document), "file": file, "line": line, "offset": offset}
 
 
-def _hits(document: Document, pattern: re.Pattern[str], around: int) -> Iterator[Row]:
+def grep_rows(document: Document, pattern: re.Pattern[str], around: int) -> Iterator[Row]:
     """`line` is the matching line. `offset` is where `text` starts, surroundings included."""
     lines = chain.from_iterable(line_batches(document))
     before: deque[str] = deque(maxlen=around)

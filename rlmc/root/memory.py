@@ -1,0 +1,71 @@
+"""`rlmc.Memory`: a conversation that is kept whole, and searched instead of sent."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from rlmc.errors import Refused
+from rlmc.ir.rows import Row
+from rlmc.root.messages import read_turns, turn, write_turns
+from rlmc.sources.store.entries import Entry, Id
+from rlmc.sources.store.local import Local
+from rlmc.sources.store.store import Searchable, folder_of
+from rlmc.sources.store.writer import LocalWriter
+
+
+class Memory(Searchable):
+    """One conversation, in a folder. Turns are only ever added, and are kept verbatim.
+
+    Args:
+        path: the folder, which is made if it is new.
+        embeddings: as for `Store`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, embeddings: bool | None = None) -> None:
+        self._local = Local(folder_of(path), embeddings, conversation=True)
+        super().__init__(self._local)
+        if not self._local.is_conversation:
+            raise Refused(f"{path} is a store of documents, not a conversation.")
+
+    def __iter__(self) -> Iterator[Row]:
+        """Every turn in order, with its `id`, `speaker`, `time` and `text`."""
+        return map(row_of_turn, self._local.entries())
+
+    def append(self, speaker: str, text: str, id: Id | None = None) -> Id:
+        """Store a turn and return its id. It is on disk when this returns."""
+        return self._keep([turn(speaker, text, id, "A turn")])[0]
+
+    def import_messages(self, path: str | os.PathLike[str]) -> int:
+        """Append a JSONL file's messages, all or none, and return how many were new."""
+        before = len(self)
+        self._keep(read_turns(Path(path)))
+        self._local.refresh()
+        return len(self) - before
+
+    def export_messages(self, path: str | os.PathLike[str]) -> None:
+        """Write every turn as a line of JSON."""
+        write_turns(self, Path(path))
+
+    def delete(self) -> None:
+        """Remove the conversation from the disk, for good."""
+        self._local.destroy()
+
+    def _keep(self, turns: Iterable[Entry]) -> list[Id]:
+        with self._local.writing() as writer:
+            return [self._put(writer, entry) for entry in turns]
+
+    def _put(self, writer: LocalWriter, entry: Entry) -> Id:
+        if entry.id is None or writer.holder(entry.id) is None:
+            return writer.put(entry)
+        kept = self._local.entry(entry.id)
+        if kept and (kept.label, "".join(kept.blocks)) == (entry.label, "".join(entry.blocks)):
+            return entry.id  # the same turn again, as when an import is repeated
+        if re.fullmatch(r"#\d+", str(entry.id)):  # another conversation's numbering
+            return writer.put(replace(entry, id=None))
+        raise Refused(f"Another turn has the id {entry.id!r}, and no turn is ever replaced.")
+
+
+def row_of_turn(entry: Entry) -> Row:
+    return {"id": entry.id, **entry.fields, "text": "".join(entry.blocks)}
