@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from rlmc.errors import Refused
 from rlmc.sources.document import BLOCK
-from rlmc.sources.encoding import Encoding, detect, is_binary
+from rlmc.sources.encoding import Encoding, detect, is_binary, valid
 from rlmc.sources.options import Options
 from rlmc.sources.spool import Spool
 
@@ -49,10 +49,14 @@ _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)=["']?([\w-]+
 
 
 class File:
-    def __init__(self, path: Path | Spool, name: str, options: Options) -> None:
+    def __init__(
+        self, path: Path | Spool, name: str, options: Options, found: bool = False
+    ) -> None:
         self._keep = path  # a spool lasts as long as it is referred to
         self.path = path.path if isinstance(path, Spool) else path.absolute()
         self.name, self.options = name, options
+        self.found = found
+        """Whether a folder or a glob gave this file, and not the user by name."""
         self.suffix = PurePath(_COMPRESSED.sub("", name)).suffix.lower()
         self._encoding: tuple[object, Encoding] | None = None
 
@@ -99,13 +103,14 @@ class File:
 
     def blocks(self, newline: str | None = None) -> Iterator[str]:
         """The text, with no byte order mark. `newline` is as for `open`."""
+        clean = valid if self.options.encoding else str  # a few codecs let lone surrogates through
         with self._text(newline) as stream:
             block = stream.read(BLOCK).lstrip("\ufeff")
             while following := stream.read(BLOCK):
                 split = block.endswith("\r") and following.startswith("\n")
-                yield block + following[:split]
+                yield clean(block + following[:split])
                 block = following[split:]
-            yield block
+            yield clean(block)
 
     def _bytes(self) -> Iterator[bytes]:
         with self.open() as stream:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from rlmc.sources.patterns import bounded_matches
+
 _REACH = 4096  # how far a pattern may look to either side
 _LONGEST = 200  # a longer line is text that starts with a heading, not a heading
 _LINE = re.compile(r"[^\r\n]*")
@@ -19,12 +21,12 @@ class Section(NamedTuple):
 
 def sections(blocks: Iterable[str], at: str) -> Iterator[tuple[Section, str]]:
     """Pass all the text on, each piece with the section that it is in."""
-    pattern, section = re.compile(at, re.MULTILINE), Section(0, None)
+    matches, section = bounded_matches(re.compile(at, re.MULTILINE)), Section(0, None)
     text, sent, searched = "", 0, 0
     for block in chain(blocks, [None]):
         text += block or ""
         settled = len(text) if block is None else len(text) - _REACH
-        for match in pattern.finditer(text, searched):
+        for match in matches(text, searched):
             if match.start() >= settled:
                 break
             start, heading = _heading(text, match)

@@ -74,7 +74,9 @@ def _gather(word: str, roots: list[Path], options: Options) -> list[File]:
     skipped(word, "hidden item", hidden)
     skipped(word, "binary file", [name for path, name in unread.items() if path.is_file()])
     skipped(word, "dead link or device", [n for path, n in unread.items() if not path.is_file()])
-    return [File(path, valid(str(path)), options) for path in paths if path not in unread]
+    return [
+        File(path, valid(str(path)), options, found=True) for path in paths if path not in unread
+    ]
 
 
 def _walk(path: Path, hidden: list[str], walked: set[Path]) -> Iterator[Path]:

@@ -90,7 +90,7 @@ def _settled(found: Any) -> Any:
 def as_row(value: Any) -> Row:
     if isinstance(value, dict):
         return value
-    return {"text" if value is None or isinstance(value, str) else "value": value}
+    return {} if value is None else {"text" if isinstance(value, str) else "value": value}
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -39,6 +39,8 @@ class Spool:
                 spool.append(batch)
             except OSError as error:
                 raise _no_room("the input", error) from None
+            except (pickle.PicklingError, TypeError, AttributeError) as error:
+                raise Refused(f"Cannot keep a copy of the input: {error}. Pass a list.") from None
         return spool
 
     def append(self, batch: list[Any]) -> None:

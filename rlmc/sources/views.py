@@ -11,6 +11,7 @@ from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.sources.chunks import MIN_TOKENS, chunk_rows
 from rlmc.sources.document import Document, line_batches, whole
+from rlmc.sources.patterns import bounded_search
 from rlmc.sources.source import Source, Table
 
 TEXT: Schema = {"text": str, "file": str, "line": int, "offset": int}
@@ -86,11 +87,11 @@ def grep_rows(document: Document, pattern: re.Pattern[str], around: int) -> Iter
     lines = chain.from_iterable(line_batches(document))
     before: deque[str] = deque(maxlen=around)
     ahead = deque(islice(lines, around))
-    offset = document.offset
+    offset, search = document.offset, bounded_search(pattern)
     for number, newest in enumerate(chain(lines, [""] * len(ahead)), document.line):
         ahead.append(newest)
         line = ahead.popleft()
-        if match := pattern.search(line.rstrip("\r\n")):
+        if match := search(line.rstrip("\r\n")):
             lead = "".join(before)
             yield {
                 "text": "".join([lead, line, *ahead]).removesuffix("\n").removesuffix("\r"),

@@ -19,6 +19,7 @@ from rlmc.sources.source import Table
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\ud800"  # valid text never holds it
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's own first line
+_FENCE = re.compile(r"```\w*\s*")
 _PROSE_COMMA = re.compile(r", |(?<=\d),(?=\d)")
 
 
@@ -87,6 +88,8 @@ def table(file: File, as_text: frozenset[str]) -> Table:
 def _lines(file: File) -> Iterator[str]:
     lines = chain.from_iterable(line_batches(Document(file.name, file.blocks(newline=""))))
     first = next(lines, "")
+    if _FENCE.fullmatch(first):  # as a chat model hands a table over
+        return chain(["\n"], ("\n" if line.strip() == "```" else line for line in lines))
     return chain(["\n" if _DECLARED.fullmatch(first) else first], lines)
 
 

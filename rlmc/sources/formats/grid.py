@@ -1,19 +1,22 @@
 """Make a table of rows of text cells, from a CSV file, a sheet or a page."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.sources.formats.columns import Column, Parser
 from rlmc.sources.formats.header import Record, column_names, find_header, used_width
-from rlmc.sources.formats.numbers import Column
 from rlmc.sources.options import Options, notice, option
 from rlmc.sources.records import batched
 from rlmc.sources.source import Table, counted
 
 SAMPLE = 200
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|合计)\W*", re.IGNORECASE)
 EMPTY = Table({}, lambda: iter(()), 0)
 
 
@@ -35,17 +38,16 @@ class Grid:
         columns, count = self._survey()
         names = column_names(self.header, len(columns))
         named = [bool(cell.strip()) for cell in self.header] + [False] * len(columns)
-        marks = self._marks(columns)
-        plan = [
-            (place, name, *self._parser(name, column, set() if name in as_text else marks))
-            for place, (name, column) in enumerate(zip(names, columns, strict=True))
+        parsers = self._parsers(names, columns, as_text)
+        kept = {
+            place: parsers[place]
+            for place, column in enumerate(columns)
             if column.filled or named[place]
-        ]
+        }
         for message in [] if as_text else self.notices:
             notice(message)
-        schema = {name: kind for _, name, kind, _ in plan}
-        parsers = [(place, parse) for place, _, _, parse in plan]
-        return Table(schema, lambda: self._rows(list(schema), parsers, len(columns)), count)
+        schema = {names[place]: parser.kind for place, parser in kept.items()}
+        return Table(schema, lambda: self._rows(list(schema), kept, len(columns)), count)
 
     def _find_header(self, sample: list[Record]) -> None:
         given = self.options.header
@@ -69,9 +71,9 @@ class Grid:
     def _survey(self) -> tuple[list[Column], int]:
         columns = [Column() for _ in self.header]
         count, short, repeats = 0, _Tally(), _Tally()
-        named = used_width(self.header)
+        named, last = used_width(self.header), (0, [""])
         for records in self._body():
-            rows = []
+            rows, last = [], records[-1]
             for line, cells in records:
                 if len(cells) > len(columns):
                     self._widen(columns, line, cells)
@@ -86,6 +88,11 @@ class Grid:
                 column.see(values)
         self.notices += short.told(self.name, "too few cells, so the last columns hold None")
         self.notices += repeats.told(self.name, "the header over again, which is left out")
+        if count > 1 and _TOTAL.fullmatch(next(filter(None, map(str.strip, last[1])))):
+            self.notices.append(
+                f"{self.name}, line {last[0]} looks like a total, and is read as a row like any "
+                "other. To leave it out, use where(...)."
+            )
         return columns, count
 
     def _widen(self, columns: list[Column], line: int, cells: list[str]) -> None:
@@ -104,56 +111,33 @@ class Grid:
         """As happens when files are put end to end."""
         return cells == self.header and len(cells) > 1 and self.options.header is None
 
-    def _marks(self, columns: list[Column]) -> set[str]:
-        """The decimal marks that this file may use."""
-        if self.options.decimal:
-            return {self.options.decimal}
-        if self.delimiter == ",":  # a quoted "1,2" may as well be a list
-            return {"."}
+    def _parsers(
+        self, names: list[str], columns: list[Column], as_text: frozenset[str]
+    ) -> list[Parser]:
+        told = self.options.decimal
+        # One column with 1,5 in it shows what 1,234 means in another.
         shown = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
-        return shown or {".", ","}
+        if self.delimiter in (",", None):  # here 1.234 is a fraction, whatever text cells hold
+            shown = {"."} if shown == {"."} else set()
+        marks = {told} if told else shown or {".", ","}
+        parsers = []
+        for name, column in zip(names, columns, strict=True):
+            parser = column.parser(marks, self.delimiter, bool(told))
+            if parser.doubt:
+                self.notices.append(
+                    f"{self.name}: the column {name!r} stays text, because {parser.doubt}"
+                )
+            parsers.append(Parser(str) if name in as_text else parser)
+        return parsers
 
-    def _parser(
-        self, name: str, column: Column, marks: set[str]
-    ) -> tuple[Any, Callable[[str], Any] | None]:
-        if not column.filled:
-            return Any, None
-        if not column.marks or not marks:
-            return str, None
-        possible = column.marks & marks
-        if self.delimiter != ";" and len(possible) == 2 and "," not in column.example:
-            possible = {"."}  # where 1.234 is a thousand, the delimiter is a semicolon
-        mark = min(possible or column.marks, key=".,".index)
-        given = self.options.decimal
-        if not possible:
-            doubt = "may have a decimal comma" if mark == "," else "may have a decimal point"
-        elif column.example and len(possible) == 2:
-            doubt = "may have a decimal mark or a thousands mark"
-            mark = "," if self.delimiter == ";" else "."
-        elif column.zeros_matter(mark) and not given:
-            doubt = "and its neighbours would lose trailing zeros that may matter"
-        elif self.delimiter == "," and column.example.count(",") == 1 and len(column.marks) == 2:
-            doubt = "" if given else "may have a decimal mark or a thousands mark"
-        else:
-            doubt = ""
-        if not doubt:
-            return column.parser(mark)
-        self.notices.append(
-            f"{self.name}: the column {name!r} stays text, because {column.example!r} {doubt}. "
-            f"To read it as numbers, name the decimal mark, as in {option('decimal', mark)}."
-        )
-        return str, None
-
-    def _rows(
-        self, names: list[str], parsers: list[tuple[int, Callable[[str], Any] | None]], width: int
-    ) -> Iterator[Row]:
+    def _rows(self, names: list[str], parsers: dict[int, Parser], width: int) -> Iterator[Row]:
         for records in self._body():
-            rows = [cells for _, cells in records if not self._repeats_header(cells)]
+            rows = [cells for _, cells in records]
+            if self.header in rows:
+                rows = [cells for cells in rows if not self._repeats_header(cells)]
             if cells := _columns(rows, width):
-                columns = [_parsed(cells[place], parse) for place, parse in parsers]
-                yield from [
-                    dict(zip(names, row, strict=False)) for row in zip(*columns, strict=True)
-                ]
+                columns = [_parsed(cells[place], parser.parse) for place, parser in parsers.items()]
+                yield from map(dict, map(partial(zip, names), zip(*columns, strict=True)))
 
 
 @dataclass
@@ -179,5 +163,5 @@ def _columns(rows: list[list[str]], width: int) -> list[tuple[str, ...]]:
 
 def _parsed(cells: tuple[str, ...], parse: Callable[[str], Any] | None) -> list[Any]:
     if parse is None:
-        return [cell or None for cell in cells]
+        return [str(cell) or None for cell in cells]
     return [parse(cell) if cell.strip() else None for cell in cells]

@@ -1,12 +1,12 @@
 """Find the row that names the columns, below any titles."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import multimode
 
 from rlmc.errors import Refused
-from rlmc.sources.formats.numbers import is_number
+from rlmc.sources.formats.columns import is_numeric
 from rlmc.sources.options import option
 
 Record = tuple[int, list[str]]
@@ -27,6 +27,7 @@ def used_width(cells: Sequence[str]) -> int:
 def find_header(name: str, sample: list[Record]) -> int:
     """The header's place in a sample of non-blank rows. Refuses if that is a matter of opinion."""
     place = _below_titles(name, sample)
+    _check_rival(name, sample[place:])
     line, cells = sample[place]
     if value := _data_in(cells, [row for _, row in sample[place + 1 :]]):
         raise Refused(
@@ -53,12 +54,14 @@ def column_names(cells: Sequence[str], width: int) -> list[str]:
 
 
 def _below_titles(name: str, sample: list[Record]) -> int:
-    widths = Counter(used_width(cells) for _, cells in sample)
-    usual = max(widths, key=lambda width: (widths[width], width))
-    if usual == 1 and (len(widths) == 1 or _filled(sample[0][1]) > 1):
+    widths = [used_width(cells) for _, cells in sample]
+    usual, written = _commonest(widths), _commonest([len(cells) for _, cells in sample])
+    if len(sample[0][1]) < written:  # the table's last columns count even if they are mostly empty
+        usual = max(used_width(cells) for _, cells in sample if len(cells) == written)
+    if usual == 1 and (max(widths) == 1 or _filled(sample[0][1]) > 1):
         # One column. Only a blank line sets a title apart, unless blank lines are everywhere.
         gaps = [b[0] - a[0] > 1 for a, b in pairwise(sample)]
-        title = len(widths) == 1 and len(gaps) > 1 and gaps[0] and not any(gaps[1:])
+        title = max(widths) == 1 and len(gaps) > 1 and gaps[0] and not any(gaps[1:])
         return int(title and " " in sample[0][1][0].strip() and " " not in sample[1][1][0].strip())
     wide = (
         place
@@ -71,20 +74,43 @@ def _below_titles(name: str, sample: list[Record]) -> int:
     (line, cells), below = sample[place], [row for _, row in sample[place + 1 :]]
     if any(map(_is_value, cells)):  # this is data, so the header is above, and has unnamed columns
         return next((at for at in range(place) if not _is_title(sample[at][1], usual, True)), 0)
-    set_apart = line - sample[place - 1][0] > 1
-    if set_apart or any(_holds_values(below, column) for column in range(used_width(cells))):
+    if line - sample[place - 1][0] > 1 or _names_values(cells, below):
         return place
-    raise Refused(
-        f"{name}: it is unclear whether line {sample[0][0]} or line {line} names the columns. "
-        f"Pass {option('header', sample[0][0])} or {option('header', line)}."
+    raise _unclear(name, sample[0][0], line)
+
+
+def _commonest(widths: list[int]) -> int:
+    return max(multimode(widths))
+
+
+def _check_rival(name: str, sample: list[Record]) -> None:
+    """A title can have several cells. A blank line, or a wider row of names, gives it away."""
+    first, header = sample[0]
+    for place, ((above, _), (line, cells)) in enumerate(pairwise(sample[:6]), 1):
+        set_apart = line - above > 1 or used_width(cells) > used_width(header)
+        if set_apart and cells != header and not any(map(_is_value, cells)):
+            below = [row for _, row in sample[place + 1 :]]
+            prose = place == 1 and _is_prose(header) and not _is_prose(cells)
+            if _filled(cells) >= used_width(header) and (prose or _names_values(cells, below)):
+                raise _unclear(name, first, line)
+
+
+def _unclear(name: str, one: int, other: int) -> Refused:
+    return Refused(
+        f"{name}: it is unclear whether line {one} or line {other} names the columns. "
+        f"Pass {option('header', one)} or {option('header', other)}."
     )
+
+
+def _is_prose(cells: list[str]) -> bool:
+    return len(cells) > 1 and " " in cells[0].strip() and cells[1].startswith(" ")
 
 
 def _is_title(cells: list[str], usual: int, sure: bool = False) -> bool:
     """A comment, or one phrase. In a narrow table one word may be a header with a name missing."""
     first = cells[0].strip()
-    if first.startswith("#") and (used_width(cells) < usual or first.startswith("# ")):
-        return used_width(cells) < usual or (not first[2:].startswith("of ") and " " in first[2:])
+    if first.startswith("#") and (used_width(cells) < usual or _is_prose(cells)):
+        return True
     if _filled(cells) > 1 or (not first and usual <= 2):
         return False
     return not sure or usual > 2 or " " in first
@@ -95,7 +121,7 @@ def _filled(cells: list[str]) -> int:
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or cell.strip().isdigit() or bool(_DATE.match(cell))
+    return is_numeric(cell) or bool(_DATE.match(cell))
 
 
 def _column(rows: list[list[str]], column: int) -> list[str]:
@@ -107,24 +133,26 @@ def _holds_values(rows: list[list[str]], column: int) -> bool:
     return bool(cells) and sum(map(_is_value, cells)) >= 0.8 * len(cells)
 
 
+def _names_values(cells: list[str], below: list[list[str]]) -> bool:
+    """A word above numbers or dates is a column's name."""
+    return any(
+        cell.strip() and not _is_value(cell) and _holds_values(below, column)
+        for column, cell in enumerate(cells)
+    )
+
+
 def _data_in(cells: list[str], below: list[list[str]]) -> str | None:
     """A cell of the supposed header that is more like data than like a name."""
     below = [row for row in below if row != cells]
-    if any(
-        cell.strip() and not _is_value(cell) and _holds_values(below, column)
-        for column, cell in enumerate(cells)
-    ):
-        return None  # a word above numbers is a name
+    if _names_values(cells, below):
+        return None
     years = [cell for cell in cells if _YEAR.fullmatch(cell)]
     for column, cell in enumerate(cells):
-        if (
-            len(years) > 1
-            and cell in years
-            and not any(map(_YEAR.fullmatch, _column(below, column)))
-        ):
-            continue
+        values = _column(below, column)
+        if len(years) > 1 and cell in years and not (values and all(map(_YEAR.fullmatch, values))):
+            continue  # a column for each year
         if _is_value(cell) and (not below or _holds_values(below, column)):
             return cell
-        if _column(below, column).count(cell) > 1:
+        if values.count(cell) > 1:
             return cell
     return None

@@ -126,10 +126,13 @@ class _Scanner:
 
     def keys(self) -> Iterator[str]:
         """The keys of the object ahead. The caller takes each one's value."""
+        seen = set()
         for _ in self._members("}"):
             if self.peek() != '"':
                 raise self._fault("Expecting a name in double quotes")
-            key = self.value()
+            if (key := self.value()) in seen:
+                raise self._repeated(key)
+            seen.add(key)
             if self.peek() != ":":
                 raise self._fault("Expecting ':'")
             self._at += 1
@@ -175,9 +178,11 @@ class _Scanner:
     def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found = dict(pairs)
         if len(found) < len(pairs):
-            key = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise Refused(f"{self._where()}: an object has the key {key!r} twice. Rename one.")
+            raise self._repeated(Counter(key for key, _ in pairs).most_common(1)[0][0])
         return found
+
+    def _repeated(self, key: str) -> Refused:
+        return Refused(f"{self._where()}: an object has the key {key!r} twice. Rename one.")
 
     def _where(self, ahead: int = 0) -> str:
         line = self._line + self._text.count("\n", 0, self._at + ahead)

@@ -38,7 +38,7 @@ def text(file: File) -> Iterator[str]:
             *_DAMAGE,
         ) as error:
             raise Refused(f"Cannot read {file.name} as a PDF: {error}.") from None
-    if blank and len(blank) == number:
+    if blank and len(blank) == number and not file.found:
         raise Refused(f"{file.name} holds no text. If it is a scan, run OCR on it first.")
     if blank:
         notice(

@@ -8,6 +8,7 @@ from rlmc.errors import Refused, unknown
 from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
+from rlmc.sources.formats.columns import Typed
 from rlmc.sources.formats.grid import EMPTY, Grid
 from rlmc.sources.formats.header import Record
 from rlmc.sources.options import option
@@ -18,13 +19,20 @@ def table(file: File, as_text: frozenset[str]) -> Table:
     sheets = _sheets(file)
     if not sheets:
         return EMPTY
-    if len(sheets) > 1:
+    tables = [name for name, sheet in sheets.items() if min(sheet.height, sheet.width) > 1]
+    name, *rivals = tables or sheets
+    if rivals:
         raise Refused(
             f"{file.name}: it is unclear which sheet to read: {', '.join(sheets)}. "
-            f"Name it, as in {option('sheet', next(iter(sheets)))}."
+            f"Name it, as in {option('sheet', name)}."
         )
-    (sheet,) = sheets.values()
-    return Grid(file.name, file.options, partial(_records, sheet)).table(as_text)
+    grid = Grid(file.name, file.options, partial(_records, sheets[name], file.options.decimal))
+    if others := [other for other in sheets if other != name]:
+        grid.notices.append(
+            f"{file.name}: only the sheet {name!r} is read, as the others hold one row or column. "
+            f"To read another, pass {option('sheet', others[0])}."
+        )
+    return grid.table(as_text)
 
 
 def text(file: File) -> Iterator[str]:
@@ -68,17 +76,20 @@ def _sheet_name(file: File, names: list[str], wanted: str | int) -> str:
     raise Refused(f"{file.name}: {unknown('sheet', str(wanted), names)}")
 
 
-def _records(sheet: Any) -> Iterator[Record]:
+def _records(sheet: Any, decimal: str | None = None) -> Iterator[Record]:
     if sheet.start is None:
         return
     for number, values in enumerate(sheet.iter_rows(), 1):
-        cells = [value if type(value) is str else _shown(value) for value in values]
+        cells = [value if type(value) is str else _shown(value, decimal) for value in values]
         if any(map(str.strip, cells)):
             yield number, cells
 
 
-def _shown(value: Any) -> str:
-    """Cells take the same path as a CSV file's, so the two give the same rows."""
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        return str(int(value))
-    return str(value)
+def _shown(value: Any, decimal: str | None) -> str:
+    """Cells take the same path as a CSV file's, so titles and mixed columns are treated alike."""
+    if type(value) in (int, float):
+        whole = abs(value) < 1e15 and value == int(value)
+        return str(int(value) if whole else value).replace(".", decimal or ".")
+    cell = Typed(value)
+    cell.value = value
+    return cell

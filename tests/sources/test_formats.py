@@ -1,0 +1,159 @@
+import sys
+from datetime import date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pypdf
+import pytest
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from rlmc import Refused
+from rlmc.sources.inputs import load
+
+pytestmark = pytest.mark.usefixtures("save")
+
+
+def texts(source):
+    return [row["text"] for row in source.lines().read()]
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save("a.xlsx")
+    return "a.xlsx"
+
+
+def pdf(name, *pages, password=None):
+    def names(**entries):
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
+
+    writer = pypdf.PdfWriter()
+    font = names(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    for text in pages:
+        page, content = writer.add_blank_page(200, 200), DecodedStreamObject()
+        content.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
+        page[NameObject("/Resources")] = names(Font=names(F=font))
+        page.replace_contents(content)
+    if password:
+        writer.encrypt(password, algorithm="RC4-128")
+    writer.write(name)
+    return name
+
+
+def test_a_sheet_keeps_its_types():
+    sheet = [
+        [],
+        [None, "Orders in March"],
+        [None, "id", "zip", "sum", "paid", "day", "at", "mixed", "list"],
+        [None, 1, "08123", 1.234, True, date(2024, 3, 1), datetime(2024, 3, 1), 7, "1,5"],
+        [None, 2, "10115", 2, False, None, datetime(2024, 3, 1, 9, 30), date(2024, 1, 2), "2,5"],
+    ]
+    table = load(workbook(Orders=sheet)).rows()
+    assert list(table.schema.values()) == [int, str, float, bool, date, datetime, str, str]
+    assert [list(row.values()) for row in table.read()] == [
+        [1, "08123", 1.234, True, date(2024, 3, 1), datetime(2024, 3, 1), "7", "1,5"],
+        [2, "10115", 2.0, False, None, datetime(2024, 3, 1, 9, 30), "2024-01-02", "2,5"],
+    ]
+    first = next(load("a.xlsx", header=3, decimal=",").rows().read())
+    assert (first["sum"], first["list"]) == (1.234, 1.5)
+
+
+def test_sheets_are_chosen_by_name_or_number(caplog):
+    workbook(A=[["x", "y"], [1, 2]], B=[["x", "y"], [3, 4]], Empty=[])
+    with pytest.raises(Refused, match=r"A, B.*--sheet"):
+        load("a.xlsx").rows()
+    with pytest.raises(Refused, match="no sheet 'C'"):
+        load("a.xlsx", sheet="C").rows()
+    for sheet in "B", 2, "2":
+        assert list(load("a.xlsx", sheet=sheet).rows().read()) == [{"x": 3, "y": 4}]
+    assert load("a.xlsx", sheet="Empty").rows().count == 0
+    assert texts(load("a.xlsx")) == ["# A", "x\ty", "1\t2", "# B", "x\ty", "3\t4"]
+    assert load(workbook(About=[["Read me"]], A=[["x", "y"], [1, 2]])).rows().count == 1
+    assert "--sheet About" in caplog.text
+
+
+def test_text_exported_under_a_workbook_suffix(save):
+    for content in "a\tb\n1\tx\n", "<table><tr><th>a<th>b<tr><td>1<td>x</table>":
+        assert list(load(save("a.xls", content)).rows().read()) == [{"a": 1, "b": "x"}]
+
+
+def test_parquet():
+    rows = [
+        {"id": 2**62 + 1, "sum": Decimal("1.10"), "day": date(2024, 1, 2), "tags": ["é"]},
+        {"id": None, "sum": None, "day": None, "tags": []},
+    ]
+    table = pyarrow.Table.from_pylist(rows)
+    pyarrow.parquet.write_table(table, "export")
+    assert list(load("export").rows().read()) == rows
+    assert load("export").rows().schema == {
+        "id": int,
+        "sum": Decimal,
+        "day": date,
+        "tags": list[str],
+    }
+    assert '"day": "2024-01-02", "tags": ["é"]' in texts(load("export"))[0]
+    pyarrow.parquet.write_table(table.slice(0, 0), "empty.parquet")
+    assert list(load("empty.parquet").rows().schema) == list(rows[0])
+
+
+def test_pdf(caplog):
+    assert texts(load(pdf("a.pdf", "One", "", "Three"))) == ["One", "Three"]
+    assert caplog.text.count("1 page of 3, from page 2") == 1
+    with pytest.raises(Refused, match="OCR"):
+        load(pdf("scan.pdf", "")).lines()
+    assert texts(load("*.pdf")) == ["One", "Three"]
+    assert "scan.pdf: 1 page of 1" in caplog.text
+    with pytest.raises(Refused, match="password"):
+        load(pdf("locked.pdf", "One", password="word")).lines()
+
+
+@pytest.mark.parametrize("name", ["a.pdf", "a.xlsx", "a.parquet"])
+def test_a_damaged_file_is_refused(save, name):
+    with pytest.raises(Refused, match=f"Cannot read {name}"):
+        load(save(name, b"\0\1\2\xff" * 100)).lines()
+
+
+@pytest.mark.parametrize(
+    ("extra", "module"), [("pdf", "pypdf"), ("xlsx", "python_calamine"), ("parquet", "pyarrow")]
+)
+def test_a_missing_library_names_its_extra(save, monkeypatch, extra, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(Refused, match=rf"pip install '\.\[{extra}\]'"):
+        load(save(f"a.{extra}", b"\0\1\2\xff")).lines()
+
+
+def test_a_page_is_read_as_its_reader_sees_it(save):
+    page = """<!DOCTYPE html><meta charset="windows-1251"><title>Меню</title>
+    <style>p {}</style><script>run()</script><!-- note --><nav>Home</nav><nav>Shop</nav>
+    <h2>Fish &amp; chips</h2><p>Served <b>hot</b>,
+    <a href="/x">all_day</a>.<ul><li>One<li>Two</ul>"""
+    assert texts(load(save("a.html", page, "cp1251"))) == [
+        *("Меню", "Home", "Shop", "## Fish & chips"),
+        *("Served hot, all_day.", "- One", "- Two"),
+    ]
+    assert texts(load("a.html", format="text"))[0].startswith("<!DOCTYPE")
+
+
+def test_deeply_nested_tags_lose_no_text(save):
+    page = "".join(f"<div><span>w{n} " for n in range(3000))
+    assert load(save("a.html", page)).text().split() == [f"w{n}" for n in range(3000)]
+
+
+def test_tables_in_pages_and_markdown(save):
+    spans = "<table><tr><th>k<th>n<tr><td rowspan=2>a<br>b<td>1<tr><td>2</table>"
+    assert list(load(save("a.html", spans)).rows().read()) == [
+        {"k": "a b", "n": 1},
+        {"k": "a b", "n": 2},
+    ]
+    notes = "# Notes\n\n| a | b |\n|---|---|\n| **x** \\| <y> | 08 |\n\n| c |\n|---|\n| 1 |\n"
+    with pytest.raises(Refused, match=r"2 tables.*--sheet"):
+        load(save("a.md", notes)).rows()
+    assert list(load("a.md", sheet=1).rows().read()) == [{"a": "x | <y>", "b": "08"}]
+    assert load("a.md").text() == notes
