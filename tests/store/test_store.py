@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlmc
-from rlmc.sources.store import database, local
+from rlmc.sources.store import database, keyword_folder, local
 
 ROWS = [
     {"id": "cats", "text": "A kitten sleeps on the warm windowsill.", "year": 2020},
@@ -150,15 +150,34 @@ def test_the_keyword_index_is_rebuilt_from_the_text(store, harm):
     if harm == "remove":
         shutil.rmtree(folder)
     elif harm == "garble":
-        (folder / "meta.json").write_text("{")
+        (folder / "0/meta.json").write_text("{")
     elif harm == "empty":
-        next(folder.glob("*.idx")).write_bytes(b"")
+        next(folder.glob("0/*.idx")).write_bytes(b"")
     else:  # as if killed between the commit and its mark
         mark = folder / "mark.json"
         mark.write_text(mark.read_text().replace("[6, 0]", "[2, 0]"))
         assert "[2, 0]" in mark.read_text()
     hits = rlmc.Store("store")._source().search("reduce", 5).read()
     assert ids(hits) == [7]
+
+
+def test_shards_score_as_one_index_would(monkeypatch):
+    rows = [{"id": n, "text": f"{'red' if n < 5 else 'tan'} w{n % 4} x{n % 3}"} for n in range(12)]
+
+    def scores(store):
+        return {hit["id"]: hit["score"] for hit in store.search("red w1 x2", k=20)}
+
+    whole = rlmc.Store("whole", embeddings=False)
+    whole.add(rows)
+    expected = scores(whole)
+    monkeypatch.setattr(keyword_folder, "_SHARD", 4)
+    monkeypatch.setattr(keyword_folder, "_STEP", 2)
+    split = rlmc.Store("split", embeddings=False)
+    split.add(rows[:3])
+    split.add(rows[3:])
+    assert scores(split) == pytest.approx(expected, abs=1e-4)
+    split.remove(3, 4, 11)
+    assert scores(rlmc.Store("split")).keys() == expected.keys() - {3, 4, 11}
 
 
 def test_a_large_store_is_keyword_only_and_says_so(monkeypatch, caplog):

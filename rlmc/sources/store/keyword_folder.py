@@ -1,17 +1,18 @@
 """A local store's keyword index, kept level with the text in SQLite."""
 
 import json
-import logging
 import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from rlmc.errors import Error
+from rlmc.sources.options import notice
 from rlmc.sources.store.database import Database
-from rlmc.sources.store.keywords import Keywords, Scores
+from rlmc.sources.store.keywords import Keywords, Scores, scores
 from rlmc.sources.store.shelf import Progress
 
-_STEP = 100_000  # passages a commit, which is the most that a killed indexer does again
+_SHARD = 150_000  # passages
+_STEP = 50_000  # passages a commit, which is the most that a killed indexer does again
 _ANALYSIS = 1  # raise this when texts are split into terms differently
 
 
@@ -39,12 +40,16 @@ def searchable(database: Database, after: int, upto: int) -> Iterator[tuple[int,
 
 
 class KeywordFolder:
+    """The index is in shards of consecutive passages. Merging its parts takes as much memory as
+    they fill on disk, so one index would need ever more of it as the corpus grew."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._folder = database.folder / "keywords"
-        self._identity = [database.fact("identity"), _ANALYSIS]
-        self._index: Keywords | None = None
+        self._identity = [database.fact("identity"), _ANALYSIS, _SHARD]
+        self._shards: list[Keywords] = []
         self._seen = Mark()
+        self._fault: str | None = None
 
     def level(self) -> bool:
         """Take in what other processes have indexed, and say whether that is everything."""
@@ -55,7 +60,7 @@ class KeywordFolder:
 
     def scores(self, query: str, depth: int) -> Scores:
         try:
-            return self._index.scores(query, depth) if self._index else {}
+            return scores(self._shards, query, depth)
         except ValueError as error:
             raise self._broken(error) from None
 
@@ -65,53 +70,64 @@ class KeywordFolder:
         self._open()
         # An index that is ahead of the text belongs to a later copy of the store.
         ahead = self._seen.passages > wanted.passages or self._seen.removals > wanted.removals
+        if rebuild or ahead or not self._shards:
+            self._start_again()
+        start = self._seen.passages
         try:
-            index = self._start_again() if rebuild or ahead or not self._index else self._index
-            start = self._seen.passages
-            while self._seen != wanted:
-                upto = min(self._seen.passages + _STEP, wanted.passages)
-                added = searchable(self._database, self._seen.passages, upto)
-                index.change(_shown(added, progress, start, wanted.passages), self._stale())
+            self._remove(wanted.removals)
+            while (after := self._seen.passages) < wanted.passages:
+                upto = min(after - after % _STEP + _STEP, wanted.passages)
+                added = searchable(self._database, after, upto)
+                # A killed process may have committed these without marking them.
+                unmarked = [(after + 1, 2**63)]
+                shard = self._shard(after // _SHARD)
+                shard.change(_shown(added, progress, start, wanted.passages), unmarked)
                 self._save(Mark(upto, wanted.removals))
         except ValueError as error:
             raise self._broken(error) from None
 
-    def _stale(self) -> list[tuple[int, int]]:
-        """What was removed, and whatever a killed process committed but did not mark."""
-        passages, removals = self._seen
-        removed = self._database.all(
-            "SELECT first, last FROM removals WHERE n > ? AND first <= ? ORDER BY first",
-            removals,
-            passages,
-        )
+    def _remove(self, upto: int) -> None:
+        if upto == self._seen.removals:
+            return
         spans: list[tuple[int, int]] = []
-        for first, last in [*removed, (passages + 1, 2**63)]:
+        for first, last in self._database.all(
+            "SELECT first, last FROM removals WHERE n > ? ORDER BY first", self._seen.removals
+        ):
             joins = spans and spans[-1][1] + 1 == first
             spans.append((spans.pop()[0] if joins else first, last))
-        return spans
+        for at, shard in enumerate(self._shards):
+            if own := [s for s in spans if s[1] > at * _SHARD and s[0] <= (at + 1) * _SHARD]:
+                shard.change((), own)
+        self._save(self._seen._replace(removals=upto))
+
+    def _shard(self, at: int) -> Keywords:
+        if at == len(self._shards):
+            (self._folder / str(at)).mkdir(exist_ok=True)
+            self._shards.append(Keywords(self._folder / str(at)))
+        return self._shards[at]
 
     def _open(self) -> None:
+        self._shards, self._seen, self._fault = [], Mark(), None
         try:
             saved = json.loads((self._folder / "mark.json").read_bytes())
-            if saved["identity"] != self._identity or not (self._folder / "meta.json").exists():
-                raise ValueError("it was not made from this text")
-            self._index = self._index or Keywords(self._folder)
-            self._index.reload()
-            self._seen = Mark(*saved["mark"])
+            if saved["identity"] != self._identity:
+                raise ValueError("it was made from other text, or by another version")
+            mark = Mark(*saved["mark"])
+            folders = [self._folder / str(n // _SHARD) for n in range(0, mark.passages, _SHARD)]
+            if not all((folder / "meta.json").exists() for folder in folders):
+                raise ValueError("part of it is missing")
+            self._shards, self._seen = [Keywords(folder) for folder in folders], mark
         except (OSError, ValueError, KeyError, TypeError) as error:
-            if (self._folder / "mark.json").exists():
-                logging.getLogger("rlmc").warning(
-                    "The keyword index in %s will be rebuilt: %s", self._folder, error
-                )
-            self._index, self._seen = None, Mark()
+            self._fault = str(error) if (self._folder / "mark.json").exists() else None
 
-    def _start_again(self) -> Keywords:
+    def _start_again(self) -> None:
+        if self._fault:
+            notice(f"The keyword index in {self._folder} is being rebuilt: {self._fault}")
         (self._folder / "mark.json").unlink(missing_ok=True)
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(exist_ok=True)
-        self._index = Keywords(self._folder)
+        self._shards = []
         self._save(Mark())
-        return self._index
 
     def _save(self, mark: Mark) -> None:
         draft = self._folder / "mark.draft"

@@ -1,6 +1,8 @@
 """BM25 over numbered texts, with tantivy."""
 
 import functools
+import heapq
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -60,15 +62,20 @@ def terms(query: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+@functools.cache
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    builder.add_unsigned_field("n", fast=True)
+    builder.add_text_field("text", tokenizer_name="words", index_option="freq")
+    builder.add_boolean_field("any", indexed=True)  # counts texts as BM25 does: removed ones too
+    return builder.build()
+
+
 class Keywords:
     """An index in a folder, or else in memory."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        builder = tantivy.SchemaBuilder()
-        builder.add_unsigned_field("n", fast=True)
-        builder.add_text_field("text", tokenizer_name="words", index_option="freq")
-        self._schema = builder.build()
-        self._index = tantivy.Index(self._schema, str(folder) if folder else None)
+        self._index = tantivy.Index(_schema(), str(folder) if folder else None)
         self._index.register_tokenizer("words", _analyzer(""))
         self._index.config_reader("manual")
 
@@ -79,11 +86,12 @@ class Keywords:
         writer = self._index.writer(_HEAP, 1)
         try:
             for first, last in removed:
-                span = Query.range_query(self._schema, "n", FieldType.Unsigned, first, last)
+                span = Query.range_query(_schema(), "n", FieldType.Unsigned, first, last)
                 writer.delete_documents_by_query(span)
             for number, text in added:
                 document = tantivy.Document()
                 document.add_unsigned("n", number)
+                document.add_boolean("any", True)
                 document.add_text("text", spaced(text))
                 writer.add_document(document)
             writer.commit()
@@ -95,17 +103,36 @@ class Keywords:
         self._index.reload()
 
     def scores(self, query: str, depth: int) -> Scores:
-        searcher = self._index.searcher()
-        words = terms(query)
-        if len(words) > _MOST_TERMS:  # a pasted page: its rarest words say the most
-            counts = {word: searcher.doc_freq("text", word) for word in words}
-            words = sorted(filter(counts.get, words), key=counts.__getitem__)[:_MOST_TERMS]
-        if not words or not searcher.num_docs:
-            return {}
-        any_word = Query.boolean_query(
-            [(Occur.Should, Query.term_query(self._schema, "text", w, "freq")) for w in words]
-        )
-        # Not counting the matches lets tantivy skip blocks that cannot reach the top.
-        hits = searcher.search(any_word, min(depth, searcher.num_docs), count=False).hits
-        numbers = searcher.fast_field_values("n", [address for _, address in hits])
-        return {int(n or 0): score for n, (score, _) in zip(numbers, hits, strict=True)}
+        return scores([self], query, depth)
+
+
+def scores(indexes: Iterable[Keywords], query: str, depth: int) -> Scores:
+    """The best of several indexes, with each word weighed by how rare it is in all of them."""
+    searchers = [index._index.searcher() for index in indexes]
+    sizes = [searcher.doc_freq("any", True) for searcher in searchers]
+    counts = {word: [one.doc_freq("text", word) for one in searchers] for word in terms(query)}
+    rarity = {word: _rarity(sum(each), sum(sizes)) for word, each in counts.items() if any(each)}
+    words = heapq.nlargest(_MOST_TERMS, rarity, rarity.__getitem__)  # a query may be a whole page
+    found: Scores = {}
+    for at, searcher in enumerate(searchers):
+        boosts = {word: rarity[word] / _rarity(counts[word][at], sizes[at]) for word in words}
+        found |= _top(searcher, boosts, min(depth, searcher.num_docs))
+    return dict(heapq.nlargest(depth, found.items(), key=lambda item: item[1]))
+
+
+def _rarity(count: int, size: int) -> float:
+    """BM25's inverse document frequency, as tantivy has it."""
+    return math.log(1 + (size - count + 0.5) / (count + 0.5))
+
+
+def _top(searcher: tantivy.Searcher, boosts: dict[str, float], depth: int) -> Scores:
+    if not (boosts and depth):
+        return {}
+    any_word = [
+        (Occur.Should, Query.boost_query(Query.term_query(_schema(), "text", word, "freq"), boost))
+        for word, boost in boosts.items()
+    ]
+    # Not counting the matches lets tantivy skip blocks that cannot reach the top.
+    hits = searcher.search(Query.boolean_query(any_word), depth, count=False).hits
+    numbers = searcher.fast_field_values("n", [address for _, address in hits])
+    return {int(n or 0): score for n, (score, _) in zip(numbers, hits, strict=True)}
