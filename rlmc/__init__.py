@@ -4,19 +4,51 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlmc.api.module import program as program
+    from rlmc.api.result import Interrupted as Interrupted
+    from rlmc.api.result import Result as Result
+    from rlmc.api.running import arun as arun
+    from rlmc.api.running import explain as explain
+    from rlmc.api.running import run as run
+    from rlmc.api.streaming import astream as astream
+    from rlmc.api.streaming import stream as stream
     from rlmc.errors import Error as Error
+    from rlmc.errors import Incomplete as Incomplete
     from rlmc.errors import Refused as Refused
+    from rlmc.lang.query import Query as Query
+    from rlmc.lang.tasks import Labels as Labels
+    from rlmc.models.model import Model as Model
+    from rlmc.models.usage import Usage as Usage
     from rlmc.root.memory import Memory as Memory
+    from rlmc.runtime.budget import Budget as Budget
+    from rlmc.runtime.outcomes import Failure as Failure
+    from rlmc.sources.inputs import load as load
     from rlmc.sources.store import Store as Store
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `import rlmc` does not wait for DSPy.
 _HOMES = {
+    "Budget": "runtime.budget",
     "Error": "errors",
+    "Failure": "runtime.outcomes",
+    "Incomplete": "errors",
+    "Interrupted": "api.result",
+    "Labels": "lang.tasks",
     "Memory": "root.memory",
+    "Model": "models.model",
+    "Query": "lang.query",
     "Refused": "errors",
+    "Result": "api.result",
     "Store": "sources.store",
+    "Usage": "models.usage",
+    "arun": "api.running",
+    "astream": "api.streaming",
+    "explain": "api.running",
+    "load": "sources.inputs",
+    "program": "api.module",
+    "run": "api.running",
+    "stream": "api.streaming",
 }
 __all__ = list(_HOMES)
 

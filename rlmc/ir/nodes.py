@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal, Self, dataclass_transform, get_origin
 
 from rlmc.ir.expressions import Expr
+from rlmc.ir.patterns import LinePattern
 from rlmc.ir.tasks import OnError, Task
 
 Columns = tuple[tuple[str, Expr], ...]
@@ -113,6 +114,10 @@ class Parse(Unary):
     pattern: str
     types: tuple[tuple[str, Any], ...]
     on_error: OnError = "fail"
+
+    @cached_property
+    def line(self) -> LinePattern:
+        return LinePattern(self.pattern, dict(self.types))
 
 
 class Explode(Unary):

@@ -1,7 +1,7 @@
 """What a semantic operator asks of a model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -51,3 +51,38 @@ class Task:
     """The program's parameters that the instruction names."""
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """Overrides the model's settings. A `rollout_id` is not sent, but keeps answers apart."""
+
+
+def as_asked(tasks: Sequence[Task]) -> Task:
+    """The one task that a node puts to its model."""
+    first = tasks[0]
+    if first.kind == "rank":
+        question = "Each row holds two candidates, a and b. Which ranks higher by that criterion?"
+        return replace(first, instruction=f"{first.instruction}\n\n{question}", inputs=("a", "b"))
+    if len(tasks) == 1:
+        return first
+    # Fused tasks. A filter answers under its own name, since every filter's output is `keep`.
+    parts = [(t, (Output(t.name, bool),) if t.kind == "filter" else t.outputs) for t in tasks]
+    return replace(
+        first,
+        name="+".join(task.name for task in tasks),
+        instruction="\n".join(
+            f"{', '.join(output.name for output in outputs)}: {task.instruction}"
+            for task, outputs in parts
+        ),
+        outputs=tuple(output for _, outputs in parts for output in outputs),
+    )
+
+
+def combining(task: Task) -> Task:
+    """The task of a reduce above the leaves of its tree."""
+    note = (
+        "The input was too long for one request, so each row is the answer for one part of it, "
+        "in order. Combine them into the answer for the whole."
+    )
+    return replace(task, instruction=f"{task.instruction}\n\n{note}", demos=())
+
+
+def verdicts_of(tasks: Sequence[Task]) -> list[str]:
+    """The outputs of `as_asked(tasks)` that decide whether a row stays."""
+    return [task.name if len(tasks) > 1 else "keep" for task in tasks if task.kind == "filter"]

@@ -46,7 +46,7 @@ def term(expr: Expr, schema: Schema) -> Term:
                 raise Refused(f"{parameter!r} is both a parameter and a column. Rename one.")
             return Term(expr, Any if value is None else type(value), lambda _: value)
         case Host(function):
-            return Term(expr, Any, lambda row: function(dict(row)), total=False)
+            return Term(expr, Any, _hosted(function), total=False)
         case Call(name, arguments):
             parts = [operand(argument, schema) for argument in arguments]
             result = _RULES.get(name, _function)(expr, parts)
@@ -63,6 +63,16 @@ def operand(expr: Expr, schema: Schema) -> Term:
 
 def condition(expr: Expr, schema: Schema, where: str) -> Term:
     return operand(expr, schema).expect(("bool",), where)
+
+
+def _hosted(function: Callable[[Row], Any]) -> Callable[[Row], Any]:
+    def evaluate(row: Row) -> Any:
+        try:
+            return function(dict(row))
+        except Exception as error:  # whatever the user's function raises, that row has failed
+            raise ValueError(f"{type(error).__name__}: {error}") from error
+
+    return evaluate
 
 
 def _strict(apply: Callable[..., Any], parts: Sequence[Term]) -> Callable[[Row], Any]:
@@ -250,7 +260,8 @@ def _index(call: Call, parts: list[Term]) -> Term:
     else:
         key.expect(("number",), "An index")
         result = str if whole.expect(SEQUENCE, "An index").kind == "text" else item_of(whole.type)
-    return Term(call, result, _strict(functions.index, parts), total=False)
+    total = whole.kind in SEQUENCE and bare(key.type) is int
+    return Term(call, result, _strict(functions.index, parts), total)
 
 
 def _slice(call: Call, parts: list[Term]) -> Term:
@@ -261,7 +272,9 @@ def _slice(call: Call, parts: list[Term]) -> Term:
         value = whole.evaluate(row)
         return None if value is None else value[start(row) : stop(row)]
 
-    return Term(call, str if whole.kind == "text" else whole.type, evaluate, total=False)
+    bounds = all(bare(part.type) is int or part.expr == Const(None) for part in parts[1:])
+    total = bounds and whole.kind != "any"
+    return Term(call, str if whole.kind == "text" else whole.type, evaluate, total)
 
 
 def _list(call: Call, parts: list[Term]) -> Term:

@@ -8,7 +8,7 @@ import pydantic
 
 from rlmc.errors import Refused
 from rlmc.ir.patterns import Slot, split_template
-from rlmc.ir.tasks import Output, Task, TaskKind
+from rlmc.ir.tasks import Output, Task, TaskKind, as_asked
 from rlmc.ir.values import encode, jsonable
 
 
@@ -53,7 +53,7 @@ def state_parameters(instruction: str, parameters: Mapping[str, Any]) -> str:
 
 def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...]:
     """Examples as JSON values. Each needs every input and every output of the task."""
-    needed = [*task.inputs, *(output.name for output in task.outputs)]
+    needed = [*as_asked([task]).inputs, *(output.name for output in task.outputs)]
     demos = []
     for example in examples:
         given = dict(example) if hasattr(example, "keys") else {}

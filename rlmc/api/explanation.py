@@ -1,0 +1,101 @@
+"""What `explain` says before a run, and the same tree with real figures after one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rlmc.errors import Refused
+from rlmc.ir import nodes
+from rlmc.models.usage import Usage, counted, dollars
+from rlmc.planner import drawing
+from rlmc.planner.dag import Dag
+from rlmc.planner.estimates import THOROUGH, Estimator
+from rlmc.planner.plan import Plan, Rewrite
+from rlmc.runtime.admission import admit, estimator
+from rlmc.runtime.operators.joins import narrowed
+from rlmc.runtime.run import Run
+from rlmc.runtime.session import Session
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Print it for the whole story."""
+
+    written: str
+    plan: str
+    rewrites: Sequence[str]
+    estimate: Usage
+    """The likely cost, allowing for duplicates and the cache."""
+    worst: Usage
+    """If every row passes every model's test and every reply fills its limit, with no retries."""
+    notes: Sequence[str]
+    mermaid: str
+
+    def __repr__(self) -> str:
+        parts = [f"Plan\n{_indented(self.plan)}"]
+        if self.rewrites:
+            rewrites = _indented("\n".join(self.rewrites))
+            parts = [f"As written\n{_indented(self.written)}", f"Rewrites\n{rewrites}", *parts]
+        parts.append(f"Likely    {self.estimate}\nAt worst  {self.worst}, not counting retries")
+        return "\n\n".join([*parts, *self.notes])
+
+
+def explanation(plan: Plan, session: Session) -> Explanation:
+    estimates = estimator(plan, session, thorough=True)
+    total, warnings = estimates.total(plan.dag), list[str]()
+    try:
+        warnings += filter(None, [admit(plan, session, estimates)])
+    except Refused as refusal:
+        warnings.append(f"A run would be refused. {refusal}")
+    for node in plan.semantic:
+        if k := getattr(node, "candidates", None):
+            warnings.append(str(narrowed(node.task.name, k)["message"]))
+        if not (endpoint := session.endpoint(node.task.model)).price:
+            warnings.append(f"No price is known for {endpoint.name}, so it counts as $0.")
+    fresh = Estimator(plan.catalog, session.form, size=THOROUGH)
+    return Explanation(
+        drawing.tree(plan.written, _estimated(estimates, plan.written)),
+        drawing.tree(plan.dag, _estimated(estimates, plan.dag)),
+        [_sentence(rewrite, fresh) for rewrite in plan.rewrites],
+        total.likely,
+        total.most,
+        list(dict.fromkeys(warnings)),
+        drawing.mermaid(plan.dag, _estimated(estimates, plan.dag)),
+    )
+
+
+def actuals(run: Run) -> str:
+    def notes(node: nodes.Node) -> str:
+        stats = run.stats[node]
+        parts = [counted(stats.rows, "row")]
+        if isinstance(node, nodes.Semantic):
+            parts += [str(stats.usage), counted(stats.cached + stats.duplicates, "cache hit")]
+        return ", ".join([*parts, f"{stats.seconds:.2f} s"])
+
+    return drawing.tree(run.plan.dag, notes)
+
+
+def _estimated(estimates: Estimator, dag: Dag) -> drawing.Notes:
+    def notes(node: nodes.Node) -> str:
+        profile = estimates.profile(node)
+        rows = ("" if profile.likely == profile.most == 1 else "~") + counted(profile.rows, "row")
+        if node in dag.limits:
+            rows = f"up to {rows}"
+        is_semantic = isinstance(node, nodes.Semantic)
+        return f"{rows}, {estimates.cost(node, dag).likely}" if is_semantic else rows
+
+    return notes
+
+
+def _sentence(rewrite: Rewrite, estimates: Estimator) -> str:
+    saved = estimates.total(rewrite.before).likely - estimates.total(rewrite.after).likely
+    if saved.usd > 0:
+        saving = f"Saves about {dollars(saved.usd)}."
+    elif saved.tokens > 0:
+        saving = f"Saves about {counted(saved.tokens, 'token')}."
+    else:
+        saving = "No saving can be estimated before the run."
+    return f"{rewrite.rule}: {rewrite.sentence} {saving}"
+
+
+def _indented(text: str) -> str:
+    return "\n".join(f"  {line}" for line in text.splitlines())

@@ -1,0 +1,64 @@
+"""One query on its way through a session: planned, admitted, executed and summed up."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from rlmc.api.explanation import actuals
+from rlmc.api.result import Result
+from rlmc.ir.nodes import Outputs, Value
+from rlmc.ir.rows import Row
+from rlmc.models.usage import Usage
+from rlmc.planner.estimates import Cost, Estimator
+from rlmc.planner.plan import make_plan
+from rlmc.runtime.admission import CAPS, admit, estimator, raising
+from rlmc.runtime.executor import Sink, execute
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.run import Run
+from rlmc.runtime.session import Session
+from rlmc.sources.source import Source
+
+
+class Job:
+    """Making one checks and plans the query. That reads the input, so keep it off the loop."""
+
+    def __init__(self, outputs: Outputs, sources: Mapping[str, Source], session: Session) -> None:
+        self.session = session
+        self.plan = make_plan(outputs, sources, session.form, session.disabled)
+        self.estimator: Estimator = estimator(self.plan, session)
+        self.cost: Cost = self.estimator.total(self.plan.dag)
+        self.run = Run(self.plan, session)
+
+    def admit(self) -> None:
+        if warning := admit(self.plan, self.session, self.estimator):
+            self.session.gateway.note(warning)
+
+    async def execute(self, sink: Sink | None = None) -> Result:
+        """Rows go to `sink` if there is one, and else into the result."""
+        tables: dict[str, list[Row]] = {name: [] for name in self.plan.dag.outputs}
+
+        async def keep(name: str, rows: list[Row]) -> None:
+            tables[name] += rows
+
+        with contextlib.suppress(Stop):  # the executor reports it
+            for task in (task for node in self.plan.semantic for task in node.tasks):
+                await self.session.prepare(self.session.endpoint(task.model))
+        gaps, gateway = await execute(self.run, sink or keep), self.session.gateway
+        if gaps.stopped in CAPS:
+            gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
+        return Result(
+            None if sink else self._shaped(tables),
+            gaps.stopped,
+            gaps.failures,
+            sum((stats.usage for stats in self.run.stats.values()), Usage()),
+            self.run.approximations,
+            list(gateway.notes),
+            actuals(self.run),
+        )
+
+    def _shaped(self, tables: Mapping[str, list[Row]]) -> Any:
+        values: dict[str, Any] = dict(tables)
+        for name, root in self.plan.dag.outputs.items():
+            if isinstance(root, Value):
+                values[name] = tables[name][0][root.column] if tables[name] else None
+        return values[""] if list(values) == [""] else values

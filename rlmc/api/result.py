@@ -1,0 +1,88 @@
+"""What a run gives back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from rlmc.errors import Incomplete
+from rlmc.models.usage import Usage, counted
+from rlmc.runtime.outcomes import Failure
+from rlmc.runtime.run import Approximation
+
+_STOPS = {
+    "usd": "the cap on dollars",
+    "calls": "the cap on requests",
+    "tokens": "the cap on tokens",
+    "seconds": "the cap on seconds",
+    "iterations": "the cap on iterations",
+    "subcalls": "the cap on subcalls",
+    "provider": "the provider",
+    "interrupt": "an interrupt",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    partial: Any
+    """What was computed from the rows that were answered."""
+    stopped: str | None
+    failures: Sequence[Failure]
+    usage: Usage
+    approximations: Sequence[Approximation] = ()
+    notes: Sequence[str] = ()
+    """What the run had to say, such as why a provider stopped it."""
+    plan: str = ""
+    """The plan, with what each operator did."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """What only some kinds of run have, as JSON values."""
+
+    @property
+    def complete(self) -> bool:
+        return not self.stopped and all(failure.tolerated for failure in self.failures)
+
+    @property
+    def value(self) -> Any:
+        """The answer. Raises Incomplete if the run was stopped or a row failed."""
+        if not self.complete:
+            cause = f" {self.notes[-1]}" if self.stopped == "provider" and self.notes else ""
+            cause += f" The first: {self.failures[0].error}" if self.failures else ""
+            raise Incomplete(
+                f"The result is incomplete: {shortfall(self)}.{cause}\n"
+                "See result.partial and result.failures. A rerun pays only for what is missing."
+            )
+        return self.partial
+
+    def __repr__(self) -> str:
+        shown = f"{self.partial!r:.500}" if self.complete else f"incomplete: {shortfall(self)}"
+        return f"<Result {shown} ({self.usage})>"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a run. `result` holds what had been answered."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__("the partial result is in this exception's `result`")
+        self.result = result
+
+
+def shortfall(result: Result) -> str:
+    parts = [f"it was stopped by {_STOPS[result.stopped]}"] if result.stopped else []
+    parts += [f"{counted(len(result.failures), 'row')} failed"] if result.failures else []
+    return ", and ".join(parts)
+
+
+def as_json(result: Result) -> dict[str, Any]:
+    """What `--json` prints. Rows may still hold dates and models."""
+    return {
+        "complete": result.complete,
+        "value": result.partial if result.complete else None,
+        "partial": None if result.complete else result.partial,
+        "stopped": result.stopped,
+        "failures": [
+            {"row": f.row, "operator": f.operator, "error": f.error} for f in result.failures
+        ],
+        "usage": asdict(result.usage),
+        "approximations": list(result.approximations),
+        "notes": list(result.notes),
+        **result.details,
+    }

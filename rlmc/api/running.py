@@ -1,0 +1,45 @@
+"""Run a program, or explain it."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from rlmc.api.building import build
+from rlmc.api.driving import await_, wait
+from rlmc.api.explanation import Explanation, explanation
+from rlmc.api.job import Job
+from rlmc.api.result import Result
+from rlmc.planner.plan import make_plan
+from rlmc.runtime.session import Options, Session
+from rlmc.sources.inputs import bind
+
+Params = Mapping[str, Any] | None
+
+
+def run(program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]) -> Result:
+    """Run `program` on `P`: text, a path, `load(...)`, a list, a table, or a dict of those."""
+    job = admitted(program, P, params, Session(**options))
+    return wait(job.session, job.execute)
+
+
+async def arun(
+    program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
+) -> Result:
+    """`run`, without blocking the caller's event loop."""
+    job = await asyncio.to_thread(admitted, program, P, params, Session(**options))
+    return await await_(job.session, job.execute)
+
+
+def explain(
+    program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
+) -> Explanation:
+    """The plan that `run` would follow, and its cost. Nothing is sent."""
+    session = Session(**options)
+    plan = make_plan(build(program, params), bind(P), session.form, session.disabled)
+    return explanation(plan, session)
+
+
+def admitted(program: Any, P: Any, params: Params, session: Session) -> Job:
+    job = Job(build(program, params), bind(P), session)
+    job.admit()
+    return job

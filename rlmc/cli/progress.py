@@ -1,0 +1,41 @@
+"""A live bar on stderr, with rows answered, money spent and time left."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from rlmc.api.job import Job
+from rlmc.models.usage import counted, dollars
+
+
+@contextmanager
+def progress(job: Job) -> Iterator[None]:
+    console = Console(stderr=True)
+    if not (console.is_terminal and job.plan.semantic):
+        yield
+        return
+    columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn(), "left")
+    finished = threading.Event()
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+
+        def watch() -> None:
+            while not finished.wait(0.1):
+                stats = [job.run.stats[node] for node in job.plan.semantic]
+                done = sum(each.cached + each.duplicates + each.settled for each in stats)
+                total = max(1, round(job.cost.asked), sum(each.asked for each in stats))
+                spent = job.session.ledger.spent
+                cost = f"{counted(spent.calls, 'request')}  {dollars(spent.usd)}"
+                text = f"{done:,}/{total:,} rows  {cost}"
+                bar.update(task, completed=done, total=total, description=text)
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            watcher.join()

@@ -1,0 +1,71 @@
+"""Tell providers' errors apart, and keep secrets out of their text."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+from dspy import lm15
+
+from rlmc.models.exchange import FaultKind
+
+# Several providers send these with a plain 400 or 429, so only the words tell.
+_OVERFLOW = re.compile(
+    r"context[ _](length|size|window)|prompt is too long|maximum (model length|number of tokens)"
+    r"|input token count.*exceeds|too many (input )?tokens|request[ _]too[ _]large",
+    re.IGNORECASE,
+)
+_POLICY = re.compile(
+    r"content[ _-]?(policy|filter|management)|usage polic|safety|moderation|flagged"
+    r"|invalid_prompt|prohibited|blocked",
+    re.IGNORECASE,
+)
+_BALANCE = re.compile(
+    r"insufficient[ _](quota|balance|credits|funds)|credit balance|billing[ _]hard[ _]limit"
+    r"|api usage limits",
+    re.IGNORECASE,
+)
+_KEY = re.compile(r"api[ _]key (not valid|expired)|(invalid|incorrect)[ _]api[ _]key", re.I)
+_UNREACHED = re.compile(r"failed to connect|timed out connecting|cannot connect|tls", re.I)
+
+
+def classify(error: Exception) -> tuple[FaultKind, str]:
+    """The kind of fault, and advice for the user where there is any."""
+    status = getattr(error, "status", None) or 0
+    said = f"{getattr(error, 'provider_code', '')} {getattr(error, 'message', error)}"
+    if isinstance(error, lm15.BillingError) or status == 402 or _BALANCE.search(said):
+        return "fatal", "Add credit to the account, then run again."
+    if isinstance(error, lm15.ContextLengthError) or status == 413 or _OVERFLOW.search(said):
+        return "overflow", ""
+    if isinstance(error, lm15.RateLimitError) or status == 429:
+        return "throttled", ""
+    if status in (400, 403, 422) and _POLICY.search(said):
+        return "refused", ""
+    if isinstance(error, lm15.AuthError) or status in (401, 403) or _KEY.search(said):
+        return "fatal", "Check the API key."
+    if isinstance(error, lm15.UnsupportedModelError) or status in (404, 405):
+        return "fatal", "Check the model's name and the server's address."
+    if isinstance(error, lm15.ConfigurationError):
+        return "fatal", ""
+    if isinstance(error, lm15.InvalidRequestError | lm15.CapabilityError):
+        return "rejected", ""
+    if isinstance(error, lm15.TransportError) and _UNREACHED.search(said):
+        return "unreachable", "Check that the server is running and that its address is right."
+    return "lost", ""
+
+
+def public_address(address: str) -> str:
+    """Without the user, password or query, any of which may hold a key."""
+    parts = urlsplit(address)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
+
+
+def scrub(text: str, secrets: Iterable[Any] = ()) -> str:
+    """Servers quote the key that they reject."""
+    named = [v for k, v in os.environ.items() if re.search(r"_(KEY|TOKEN|SECRET)$", k)]
+    for secret in [*named, *secrets]:
+        if isinstance(secret, str) and len(secret := secret.strip()) >= 8:
+            text = text.replace(secret.removeprefix("Bearer "), "[hidden]")
+    text = re.sub(r"\b(sk-|AIza)[\w*-]{8,}", "[hidden]", text)
+    return re.sub(r"(?<=://)[^/\s@]+@|(?<=key=)[^&\s]+", "[hidden]", text)

@@ -1,0 +1,209 @@
+"""Pairs, judged in blocks: each row is sent once, and each left row names its partners."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rlmc.ir.columns import side_of, unprefixed
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
+from rlmc.models import replies
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.exchange import Reply
+from rlmc.models.forms.base import ChatForm, Item, Packed, Parts, lines, payload
+
+SIDE_ROWS = 100
+BLOCK_TOKENS = 12_000
+PROBE_ROWS = 16  # a side of the first block, whose reply shows how many pairs match
+_LINE_TOKENS, _PARTNER_TOKENS = 4, 2
+_LIKELY_OUTPUT = 1500  # longer replies are slow, and a model loses its place in them
+_OUTPUT_WEIGHT = 6  # roughly what an output token costs, in input tokens
+
+
+def sides(task: Task) -> list[list[str]]:
+    return [[name for name in task.inputs if side_of([name]) == side] for side in ("left", "right")]
+
+
+def pair_parts(task: Task, values: Mapping[str, Any]) -> Parts:
+    return tuple(
+        payload([unprefixed(name) for name in names], [values[name] for name in names])
+        for names in sides(task)
+    )
+
+
+def _rows(pack: Sequence[Item]) -> list[dict[str, int]]:
+    """Each side's distinct rows, with their positions."""
+    distinct = [dict.fromkeys(item.parts[side] for item in pack) for side in (0, 1)]
+    return [{part: position for position, part in enumerate(parts)} for parts in distinct]
+
+
+class PairForm(ChatForm):
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        super().__init__(task, endpoint)
+        self.rows = task.pack or SIDE_ROWS
+        self.judged = self.matched = 0
+
+    @property
+    def selectivity(self) -> float:
+        """The share of pairs that match. Until one is judged, each left row has about one match."""
+        return (self.matched + 1) / (self.judged + SIDE_ROWS)
+
+    def rules(self) -> str:
+        left, right = (", ".join(f"{{{name}}}" for name in names) for names in sides(self.task))
+        return (
+            f"Each line is an id and a row as JSON. L rows are {left}; R rows are {right}. "
+            "Judge every pair of an L row and an R row. Reply with only a line for each L row: "
+            "its id, then each R id for which the answer is yes, or none. "
+            "For example:\nL1 R3 R7\nL2 none"
+        )
+
+    def parts(self, values: Mapping[str, Any]) -> Parts:
+        return pair_parts(self.task, values)
+
+    def body(self, pack: Sequence[Item]) -> str:
+        left, right = _rows(pack)
+        return f"{lines(list(left), 'L')}\n{lines(list(right), 'R')}"
+
+    def body_tokens(self, pack: Sequence[Item]) -> int:
+        return sum(self.size(part) + 1 for side in _rows(pack) for part in side)
+
+    def likely_output(self, pack: Sequence[Item]) -> float:
+        left, right = _rows(pack)
+        return self._output(len(left), len(right), self.selectivity)
+
+    def ample_output(self, pack: Sequence[Item]) -> float:
+        return self._ample(*map(len, _rows(pack)))
+
+    def demo_groups(self) -> list[Sequence[Mapping[str, Any]]]:
+        """A request for each demo, since a block would claim to know its other pairs."""
+        return [[demo] for demo in self.task.demos]
+
+    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
+        return "L1 R1" if demos[0]["match"] else "L1 none"
+
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        left, right = _rows(pack)
+        found = replies.numbered(
+            reply, len(left), lambda text: replies.partners(text, len(right)), left=True
+        )
+        self.judged += len(found) * len(right)
+        self.matched += sum(map(len, found.values()))
+        verdicts = {True: {"match": True}, False: {"match": False}}
+        return {
+            position: verdicts[right[item.parts[1]] in partners]
+            for position, item in enumerate(pack)
+            if (partners := found.get(left[item.parts[0]])) is not None
+        }
+
+    def probe(self, items: Sequence[Packed]) -> list[Packed]:
+        if self.judged or len(items) < 10 * PROBE_ROWS**2:
+            return []
+        left, right = _rows(items)
+        return [i for i in items if max(left[i.parts[0]], right[i.parts[1]]) < PROBE_ROWS]
+
+    def width(self, pack: Sequence[Item]) -> int:
+        return max(map(len, _rows(pack)))
+
+    def halves(self, pack: list[Packed]) -> list[list[Packed]]:
+        rows = _rows(pack)
+        side = int(len(rows[1]) > len(rows[0]))
+        half = len(rows[side]) // 2
+        first = [item for item in pack if rows[side][item.parts[side]] < half]
+        return [first, [item for item in pack if rows[side][item.parts[side]] >= half]]
+
+    def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:
+        """Grow each block by the left row that brings the fewest new right rows."""
+        left, right = _rows(items)
+        if len(left) * len(right) == len(items) and self._fits(set(left), set(right)):
+            yield list(items)
+            return
+        strips = self._strips(items, list(right))
+        wanting: dict[str, list[int]] = defaultdict(list)
+        for number, strip in enumerate(strips):
+            for item in strip:
+                wanting[item.parts[1]].append(number)
+        free = dict.fromkeys(range(len(strips)))
+        for seed in range(len(strips)):
+            if seed in free:
+                block = self._grow(seed, strips, wanting, free)
+                yield [item for number in sorted(block) for item in strips[number]]
+
+    def _strips(self, items: Sequence[Packed], right: list[str]) -> list[list[Packed]]:
+        """Each left row's pairs, cut at the same right rows for all if they are too many."""
+        side = min(self.rows, int((_LIKELY_OUTPUT / _PARTNER_TOKENS / self.selectivity) ** 0.5))
+        room = min(BLOCK_TOKENS, self.room * 0.8) / 2
+        tile: dict[str, int] = {}
+        number = count = tokens = 0
+        for part in right:
+            count, tokens = count + 1, tokens + self.size(part) + 1
+            if count > 1 and (count > side or tokens > room):
+                number, count, tokens = number + 1, 1, self.size(part) + 1
+            tile[part] = number
+        by_left: dict[str, list[Packed]] = defaultdict(list)
+        for item in items:
+            by_left[item.parts[0]].append(item)
+        strips: dict[tuple[int, str], list[Packed]] = defaultdict(list)
+        for left, pairs in by_left.items():
+            whole = len(pairs) <= side / 2 and sum(self.size(p.parts[1]) for p in pairs) <= room
+            for item in pairs:
+                strips[-1 if whole else tile[item.parts[1]], left].append(item)
+        return [strips[key] for key in sorted(strips, key=lambda key: key[0])]
+
+    def _grow(
+        self,
+        seed: int,
+        strips: Sequence[Sequence[Item]],
+        wanting: Mapping[str, list[int]],
+        free: dict[int, None],
+    ) -> list[int]:
+        block: list[int] = []
+        left: set[str] = set()
+        right: set[str] = set()
+        shared: dict[int, int] = defaultdict(int)
+        best = [(0.0, seed)]
+        following = (number for number in range(seed, len(strips)) if number in free)
+        while (number := heapq.heappop(best)[1] if best else next(following, None)) is not None:
+            if number not in free:
+                continue
+            strip = strips[number]
+            new = {item.parts[1] for item in strip} - right
+            wider = left | {strip[0].parts[0]}
+            if block and not (self._fits(wider, right | new) and self._pays(left, right, strip)):
+                break
+            del free[number]
+            block.append(number)
+            left, right = wider, right | new
+            touched = [other for part in new for other in wanting[part] if other in free]
+            for other in touched:
+                shared[other] += 1
+            for other in set(touched):
+                heapq.heappush(best, (-shared[other] / len(strips[other]), other))
+        return block
+
+    def _fits(self, left: set[str], right: set[str]) -> bool:
+        if len(left) > self.rows or len(right) > self.rows:
+            return False
+        sent = sum(map(self.size, left)) + sum(map(self.size, right)) + len(left) + len(right)
+        ample = self._ample(len(left), len(right)) * self.stretch
+        return (
+            sent <= BLOCK_TOKENS
+            and sent + ample <= self.room
+            and ample <= self.endpoint.most_output
+            and self._output(len(left), len(right), self.selectivity) <= _LIKELY_OUTPUT
+        )
+
+    def _pays(self, left: set[str], right: set[str], strip: Sequence[Item]) -> bool:
+        """A block is also answered for the pairs that nobody asked about."""
+        wanted = {item.parts[1] for item in strip}
+        unasked = len(left) * len(wanted - right) + len(right - wanted)
+        waste = unasked * self.selectivity * _PARTNER_TOKENS * _OUTPUT_WEIGHT
+        return waste <= self.prefix_tokens + sum(map(self.size, wanted & right))
+
+    def _ample(self, left: int, right: int) -> float:
+        small = left * right <= PROBE_ROWS**2
+        return 1.5 * self._output(left, right, 1 if small else min(1, 1.5 * self.selectivity))
+
+    @staticmethod
+    def _output(left: int, right: int, selectivity: float) -> float:
+        return left * (_LINE_TOKENS + right * selectivity * _PARTNER_TOKENS)

@@ -1,0 +1,161 @@
+"""Plain prompts: a lone `rlm(prompt)`, and everything that the embedded model is asked."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Output, Task
+from rlmc.ir.types import type_name
+from rlmc.ir.values import encode
+from rlmc.models import replies, schemas
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.exchange import Message, Prompt, Reply, Request
+from rlmc.models.forms.base import Form, Item, Packed, Parts
+from rlmc.models.forms.pairs import pair_parts, sides
+from rlmc.models.forms.reduce import ReduceForm, demo_rows
+from rlmc.models.forms.rows import is_number, options_of
+from rlmc.tokens import count_tokens
+
+_BATCH = 16
+_MOST_STEPS = 20  # a bounded whole number with more values than this is written, not chosen
+
+
+class PromptForm(ReduceForm):
+    """The row's text is the whole request."""
+
+    @cached_property
+    def prefix(self) -> tuple[Message, ...]:
+        return ()
+
+    def body(self, pack: Sequence[Item]) -> str:
+        return str(json.loads(pack[0].parts[0]))
+
+
+class EmbeddedForm(Form):
+    """A pack is only a batch: the model sees each item alone, once for each output."""
+
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        super().__init__(task, endpoint)
+        self.rows = 1 if task.kind == "reduce" else _BATCH
+        self._options = [_options(output, endpoint) for output in task.outputs]
+        self._writes = not all(self._options)
+
+    @property
+    def room(self) -> int:
+        """Its vocabulary is a sixth the size of the one that we count in, so texts run longer."""
+        return (
+            int(self.endpoint.context * 0.75) - count_tokens(self._prompt((), 0).text) + self._limit
+        )
+
+    def parts(self, values: Mapping[str, Any]) -> Parts:
+        if self.task.kind in ("join", "resolve"):
+            return pair_parts(self.task, values)
+        return demo_rows(self.task, values) if self.task.kind == "reduce" else super().parts(values)
+
+    def likely_output(self, pack: Sequence[Item]) -> float:
+        return len(pack) * sum(1 if options else 20 for options in self._options)
+
+    def ample_output(self, pack: Sequence[Item]) -> float:
+        return self._limit
+
+    def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:
+        return (list(items[at : at + self.rows]) for at in range(0, len(items), self.rows))
+
+    def request(self, pack: Sequence[Item]) -> Request:
+        outputs = range(len(self._options))
+        prompts = tuple(self._prompt(item.parts, output) for item in pack for output in outputs)
+        tokens = sum(count_tokens(prompt.text) for prompt in prompts)
+        return Request(tokens, self._limit, prompts=prompts)
+
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        answers, width = {}, len(self._options)
+        for position in range(len(pack)):
+            texts = reply.answers[position * width : (position + 1) * width]
+            try:
+                values = map(_value, self.task.outputs, self._options, texts)
+                answers[position] = dict(
+                    zip((o.name for o in self.task.outputs), values, strict=True)
+                )
+            except ValueError:
+                continue
+        return answers
+
+    @property
+    def _limit(self) -> int:
+        return self.endpoint.most_output if self._writes else 1
+
+    def _prompt(self, parts: Parts, index: int) -> Prompt:
+        name, options = self.task.outputs[index].name, self._options[index]
+        words = {encode(value): word for word, value in options.items()}
+        shown = []
+        for demo in self.task.demos:
+            answer = words.get(encode(demo[name]), demo[name])
+            shown.append(f"{self._question(self.parts(demo), index)}\n{answer}")
+        return Prompt("\n\n".join([*shown, self._question(parts, index)]), tuple(options))
+
+    def _question(self, parts: Parts, index: int) -> str:
+        """The text, the question, then the options: the order that FLAN was trained on."""
+        task, output = self.task, self.task.outputs[index]
+        values = self._values(parts)
+        slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in task.inputs))
+        inline = {slot[1:-1] for slot in slots.findall(task.instruction)} & values.keys()
+        if task.kind == "reduce":
+            inline = set()
+        question = slots.sub(
+            lambda slot: f'"{values[name]}"' if (name := slot[0][1:-1]) in inline else "the text",
+            task.instruction,
+        )
+        rest = {name: value for name, value in values.items() if name not in inline}
+        texts = rest.values() if len(values) == 1 else (f"{k}: {v}" for k, v in rest.items())
+        if len(task.outputs) > 1:
+            question += f"\nWhat is the {output.name.replace('_', ' ')}?"
+        if meaning := schemas.inline(output.schema).get("description"):
+            question += f"\n{meaning}"
+        if options := self._options[index]:
+            question += "\nOPTIONS:" + "".join(f"\n- {word}" for word in options)
+        return "\n\n".join(filter(None, ["\n".join(texts), question]))
+
+    def _values(self, parts: Parts) -> dict[str, str]:
+        task, rows = self.task, [json.loads(part) for part in parts]
+        if task.kind == "reduce" or not parts:
+            return {"": "\n".join(map(_prose, rows))}
+        groups = sides(task) if len(parts) == 2 else [list(task.inputs)]
+        values: dict[str, str] = {}
+        for names, row in zip(groups, rows, strict=True):
+            cells = row.values() if len(names) > 1 else [row]
+            values.update(zip(names, map(_prose, cells), strict=True))
+        return values
+
+
+def _prose(value: Any) -> str:
+    """The model's vocabulary has no braces."""
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_prose(part)}" for name, part in value.items())
+    return ", ".join(map(_prose, value)) if isinstance(value, list) else str(value)
+
+
+def _options(output: Output, endpoint: Endpoint) -> dict[str, Any]:
+    """What the model chooses from. Empty if it has to write the answer."""
+    schema = schemas.inline(output.schema)
+    if options := options_of(output):
+        return options
+    least, most = schema.get("minimum"), schema.get("maximum")
+    if schema.get("type") == "integer" and None not in (least, most):
+        steps = range(int(schema["minimum"]), int(schema["maximum"]) + 1)
+        return {str(step): step for step in steps} if len(steps) <= _MOST_STEPS else {}
+    if schema.get("type") == "string" or is_number(output):
+        return {}
+    raise Refused(
+        f"{endpoint.name} can choose a label, say yes or no, or write a number or a short text, "
+        f"but it cannot write {output.name}={type_name(output.type)}. Name a larger model."
+    )
+
+
+def _value(output: Output, options: Mapping[str, Any], text: str | None) -> Any:
+    if not text:
+        raise ValueError("no answer")
+    return options[text] if options else replies.number(text) if is_number(output) else text

@@ -1,0 +1,75 @@
+"""One answer from all the rows of a request."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
+from rlmc.ir.values import encode
+from rlmc.models import replies, schemas
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.exchange import Reply
+from rlmc.models.forms.base import ChatForm, Item, Packed, Parts, lines, payload
+from rlmc.models.forms.rows import answer_from, row_layout
+
+_LIKELY_TEXT, _AMPLE_TEXT = 200, 1024
+
+
+def is_text(task: Task) -> bool:
+    return len(task.outputs) == 1 and task.outputs[0].type is str
+
+
+def demo_rows(task: Task, demo: Mapping[str, Any]) -> tuple[str, ...]:
+    """A reduce's demo has a list of values for each input."""
+    columns = [v if isinstance(v := demo[name], list) else [v] for name in task.inputs]
+    return tuple(payload(task.inputs, values) for values in zip(*columns, strict=False))
+
+
+class ReduceForm(ChatForm):
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        super().__init__(task, endpoint)
+        self._fields = {output.name: output for output in task.outputs}
+        whole = schemas.object_schema(self._fields)
+        self._whole = schemas.inline(whole)
+        self.schema = None if is_text(task) else schemas.plain(whole)
+
+    def rules(self) -> str:
+        reply = f"compact JSON: {schemas.sketch(self._whole)}" if self.schema else "the answer."
+        return f"{row_layout(self.task)} Give one answer for them all. Reply with only {reply}"
+
+    def parts(self, values: Mapping[str, Any]) -> Parts:
+        return demo_rows(self.task, values)
+
+    def body(self, pack: Sequence[Item]) -> str:
+        return lines(pack[0].parts)
+
+    def demo_groups(self) -> list[Sequence[Mapping[str, Any]]]:
+        return [[demo] for demo in self.task.demos]
+
+    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
+        answer = {name: demos[0][name] for name in self._fields}
+        return encode(answer) if self.schema else str(*answer.values())
+
+    def likely_output(self, pack: Sequence[Item]) -> float:
+        return _LIKELY_TEXT if schemas.is_open_ended(self._whole) else self._size
+
+    def ample_output(self, pack: Sequence[Item]) -> float:
+        wanted = 3 * self._size + (_AMPLE_TEXT if schemas.is_open_ended(self._whole) else 0)
+        return min(wanted, self.endpoint.context / 5)  # so that several answers fit one request
+
+    @property
+    def _size(self) -> float:
+        return schemas.likely_tokens(self._whole)
+
+    def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:
+        return ([item] for item in items)
+
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        if reply.cut_off or not (text := reply.text.strip()):
+            return {}
+        if not self.schema:
+            return {0: dict.fromkeys(self._fields, text)}
+        try:
+            return {0: answer_from(replies.json_object(text), self._fields)}
+        except ValueError:
+            return {}

@@ -1,0 +1,170 @@
+"""One answer for each row: a numbered line if the answer is short, or else JSON."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Output, Task
+from rlmc.ir.values import encode
+from rlmc.models import replies, schemas
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.exchange import Reply
+from rlmc.models.forms.base import ChatForm, Item, lines
+from rlmc.tokens import count_tokens
+
+ID_TOKENS = 2  # the id and the end of the line
+YES_NO = {"yes": True, "no": False}
+
+
+def options_of(output: Output) -> dict[str, Any]:
+    """A closed set's values, by how they are spelt in a reply."""
+    schema = schemas.inline(output.schema)
+    if schema.get("type") == "boolean" and not schemas.labels(schema):
+        return YES_NO
+    return {str(value): value for value in schemas.labels(schema)}
+
+
+def is_number(output: Output) -> bool:
+    return schemas.inline(output.schema).get("type") in ("integer", "number")
+
+
+def fits_a_line(task: Task) -> bool:
+    if len(task.outputs) > 1:
+        return False
+    options = options_of(task.outputs[0])
+    distinct = len(options) >= len(schemas.labels(schemas.inline(task.outputs[0].schema)))
+    tidy = all(word and word.isprintable() and word == word.strip() for word in options)
+    return distinct and tidy if options else is_number(task.outputs[0])
+
+
+def row_layout(task: Task) -> str:
+    """Name a lone input only if the instruction does, since every word is paid for."""
+    named = len(task.inputs) == 1 and f"{{{task.inputs[0]}}}" in task.instruction
+    return f"Each line is an id and {f'{{{task.inputs[0]}}}' if named else 'a row'} as JSON."
+
+
+class LineForm(ChatForm):
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        super().__init__(task, endpoint)
+        [self._output] = task.outputs
+        self._schema = schemas.inline(self._output.schema)
+        self._options = options_of(self._output)
+        self._accepted = self._options
+        if self._options is YES_NO:
+            self._accepted = {**YES_NO, "true": True, "false": False}
+
+    def rules(self) -> str:
+        if self._options is YES_NO:
+            answer = "yes or no"
+        elif self._options:
+            answer = f"one of: {' | '.join(self._options)}"
+        else:
+            answer = f"{'an' if self._schema['type'] == 'integer' else 'a'} {self._schema['type']}"
+        # The name may be all that says what is wanted, as in `stars=int`.
+        name = f"{self._output.name}, " if self.task.kind == "map" else ""
+        return (
+            f"{row_layout(self.task)} Judge each alone. Reply with only a line for each: "
+            f"the id, a space, then {name}{answer}{schemas.notes(self._schema)}"
+        )
+
+    @cached_property
+    def _answer_sizes(self) -> tuple[float, int]:
+        longest = max((count_tokens(f" {word}") for word in self._options), default=6)
+        return ID_TOKENS + schemas.likely_tokens(self._schema), ID_TOKENS + 2 + 2 * longest
+
+    def likely_output(self, pack: Sequence[Item]) -> float:
+        return len(pack) * self._answer_sizes[0] - 1
+
+    def ample_output(self, pack: Sequence[Item]) -> float:
+        return len(pack) * self._answer_sizes[1]
+
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        return replies.numbered(reply, len(pack), self._answer)
+
+    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
+        words = {encode(value): word for word, value in self._options.items()}
+        answers = [encode(demo[self._output.name]) for demo in demos]
+        return lines([words.get(answer, answer) for answer in answers])
+
+    def _answer(self, text: str) -> Row:
+        value = replies.choice(text, self._accepted) if self._options else replies.number(text)
+        return {self._output.name: value}
+
+
+class JsonForm(ChatForm):
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        super().__init__(task, endpoint)
+        spare = "id_"
+        while any(output.name == spare for output in task.outputs):
+            spare += "_"
+        self._fields = {spare if out.name == "id" else out.name: out for out in task.outputs}
+        row = schemas.object_schema({"id": Output("id", int), **self._fields})
+        shared = {"$defs": row.pop("$defs")} if "$defs" in row else {}
+        rows = {"type": "array", "items": row}
+        whole = {"type": "object", "properties": {"rows": rows}, **shared}
+        self.schema = schemas.plain(whole)
+        self._whole = schemas.inline(whole)
+        self._row = self._whole["properties"]["rows"]["items"]
+
+    def rules(self) -> str:
+        return (
+            f"{row_layout(self.task)} Answer each alone. Reply with only compact JSON, "
+            f"an entry for each id: {schemas.sketch(self._whole)}"
+        )
+
+    @cached_property
+    def _answer_size(self) -> float:
+        return schemas.likely_tokens(self._row)
+
+    @cached_property
+    def _grows(self) -> bool:
+        return schemas.is_open_ended(self._row)
+
+    def likely_output(self, pack: Sequence[Item]) -> float:
+        return 4 + len(pack) * (self._answer_size - 1)
+
+    def ample_output(self, pack: Sequence[Item]) -> float:
+        echo = min(self.body_tokens(pack), 1024 * len(pack)) if self._grows else 0
+        return 2.5 * len(pack) * self._answer_size + echo
+
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        entries = replies.json_rows(reply.text)
+        if len(pack) == 1:
+            entries = [{"id": 1, **entry} for entry in entries or _lone_object(reply)]
+        numbered = [(int(e["id"]), e) for e in entries if _is_id(e.get("id"))]
+        return replies.by_id(numbered, len(pack), self._answer)
+
+    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
+        rows = [
+            {"id": number, **{name: demo[output.name] for name, output in self._fields.items()}}
+            for number, demo in enumerate(demos, 1)
+        ]
+        return encode({"rows": rows})
+
+    def _answer(self, entry: Row) -> Row:
+        return answer_from(entry, self._fields)
+
+
+def answer_from(entry: Row, fields: Mapping[str, Output]) -> Row:
+    """The outputs in a JSON object. A label may differ in letter case."""
+    if not fields.keys() <= entry.keys():
+        raise ValueError("a field is missing")
+    answer = {}
+    for name, output in fields.items():
+        value = entry[name]
+        is_label = isinstance(value, str) and "enum" in output.schema
+        answer[output.name] = replies.choice(value, options_of(output)) if is_label else value
+    return answer
+
+
+def _is_id(value: Any) -> bool:
+    text = str(value)
+    return text.isascii() and text.isdigit() and len(text) < 10
+
+
+def _lone_object(reply: Reply) -> list[Row]:
+    try:
+        return [replies.json_object(reply.text)]
+    except ValueError:
+        return []

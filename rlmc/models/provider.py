@@ -1,0 +1,193 @@
+"""Any provider, through DSPy's engines. They sit below DSPy's cache, retries and history."""
+
+import asyncio
+import os
+from dataclasses import replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+import dspy
+from dspy import lm15
+from dspy.clients.backend_selection import compatibility_model, select_backend
+from dspy.clients.engines import AsyncLiteLLMEngine, AsyncLM15Engine
+from dspy.clients.model_metadata import model_info
+from dspy.clients.requests import build_request, generation_options
+
+from rlmc.errors import Refused
+from rlmc.ir.values import encode
+from rlmc.models.exchange import Fault, Reply, Request
+from rlmc.models.faults import classify, public_address, scrub
+from rlmc.models.model import Model
+from rlmc.models.schemas import is_closed
+
+_MOST_CONNECTIONS = 4096  # the gateway decides how many are used
+_PATIENCE = 86_400.0  # and it keeps the time
+_MOST_THINKING = 32_768  # the largest budget that DSPy derives from an effort
+_NEVER_SENT = ("max_tokens", "max_completion_tokens", "n", "rollout_id")
+
+
+class Provider:
+    def __init__(self, model: Model) -> None:
+        try:
+            self._lm = lm = _language_model(model)
+            self.settings: dict[str, Any] = generation_options(lm)
+            self._probe = build_request(lm, ".")
+            custom = not isinstance(lm.engine, str)
+            self._route = None if custom else select_backend(lm, request=self._probe)
+        except (ValueError, TypeError, dspy.DSPyError, lm15.LM15Error) as error:
+            raise Refused(f"The model cannot be used: {scrub(str(error))}") from None
+        self.name: str = lm.model
+        self._clients = dict(self._route.clients) if self._route else {}
+        self._address = self._clients.get("api_base") or self._clients.get("base_url")
+
+    @property
+    def identity(self) -> Any:
+        sampling = {k: v for k, v in self.settings.items() if k not in _NEVER_SENT}
+        engine = None if self._route else type(self._lm.engine or self._lm.async_engine).__name__
+        address = public_address(self._address) if self._address else None
+        return [self.name, address, engine, sampling, self._lm.kwargs.get("rollout_id")]
+
+    @property
+    def reasons(self) -> bool:
+        reasoning = self._probe.config.reasoning
+        return "thinking" in self.settings or bool(reasoning and not reasoning.is_off)
+
+    @property
+    def surplus(self) -> int:
+        """DSPy adds Anthropic's thinking budget on top of the output limit."""
+        if not (self.reasons and "claude" in self.name.lower()):
+            return 0
+        stated = (self.settings.get("thinking") or {}).get("budget_tokens")
+        return int(stated or _MOST_THINKING)
+
+    def facts(self) -> dict[str, Any]:
+        """The model's entry in the price table, or nothing."""
+        if self._route and (resolved := self._route.resolution):
+            return dict(model_info(resolved.provider, resolved.model))
+        provider, _, name = self.name.partition("/")
+        return dict(model_info(provider, name)) if self._route else {}
+
+    async def prepare(self) -> None:
+        if self._route and not self._route.native:
+            await asyncio.to_thread(self._check_with_litellm)
+        elif self._route:
+            resolved = self._route.resolution
+            try:
+                self._engine.router.lm(f"{resolved.provider}:{resolved.model}")
+            except lm15.NotConfiguredError as error:
+                names = " or ".join(error.env_keys) or "its credentials"
+                raise Refused(f"There is no API key for {self.name}. Set {names}.") from None
+            except (lm15.LM15Error, ValueError) as error:
+                raise Refused(f"{self.name} cannot be used: {self._scrub(error)}") from None
+
+    async def send(self, request: Request) -> Reply:
+        native = self._translate(request)
+        try:
+            if self._engine:
+                response = await self._engine.complete(native)
+            else:
+                response = await asyncio.to_thread(self._lm.engine.complete, native)
+        except Exception as error:  # noqa: BLE001 (engines also raise what SDKs and users do)
+            raise self._fault(error) from None
+        usage, parts = response.usage, response.message.parts
+        return Reply(
+            "".join(map(_text, parts)),
+            cut_off=response.finish_reason in ("length", "error"),
+            filtered=response.finish_reason == "content_filter"
+            or any(part.type == "refusal" for part in parts),
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_tokens or 0,
+            cache_write_tokens=usage.cache_write_tokens or 0,
+        )
+
+    async def close(self) -> None:
+        if self._route and "_engine" in vars(self):
+            await self._engine.aclose()
+
+    @cached_property
+    def _engine(self) -> Any:
+        """None for a custom engine that has no asynchronous half."""
+        lm, route = self._lm, self._route
+        if route is None:
+            return lm.async_engine
+        if not route.native:
+            wire_model = compatibility_model(lm, route)
+            return AsyncLiteLLMEngine(
+                model_type=route.model_type, wire_model=wire_model, **self._clients
+            )
+        provider, key = route.resolution.provider, self._clients.get("api_key")
+        if self._address and not key and not os.environ.get(route.resolution.env_key or ""):
+            key = "none"  # a local server needs no key, but the engine insists on one
+        config = lm15.RouterConfig(
+            api_keys={provider: key} if key else None,
+            base_urls={provider: self._address} if self._address else None,
+            timeouts=lm15.Timeouts(read=_PATIENCE, write=_PATIENCE, pool=_PATIENCE),
+            max_connections=_MOST_CONNECTIONS,
+            providers=tuple(binding.definition for binding in lm15.registered_providers()),
+        )
+        return AsyncLM15Engine(config, model_type=lm.model_type)
+
+    def _translate(self, request: Request) -> Any:
+        system = "\n\n".join(text for role, text in request.messages if role == "system")
+        turns = [
+            getattr(lm15.Message, role)(text or " ")
+            for role, text in request.messages
+            if role != "system"
+        ]
+        options = {**request.sampling, "max_tokens": request.limit}
+        if request.cold:
+            options["temperature"] = 0
+        prompt = SimpleNamespace(system=system or None, messages=turns)
+        native = build_request(self._lm, prompt, options)
+        if not request.schema:
+            return native
+        form = {"type": "json_schema", "name": "reply", "schema": request.schema}
+        form["strict"] = is_closed(request.schema)  # type: ignore[assignment]
+        return replace(native, config=replace(native.config, response_format=form))
+
+    def _fault(self, error: Exception) -> Fault:
+        kind, advice = classify(error)
+        where = f"{self.name} at {public_address(self._address)}" if self._address else self.name
+        message = f"{where}: {self._scrub(error).rstrip('.')}. {advice}".strip()
+        return Fault(kind, message, getattr(error, "retry_after", None))
+
+    def _scrub(self, error: Exception) -> str:
+        said = str(getattr(error, "message", None) or error) or type(error).__name__
+        headers = {**self._clients.get("headers", {}), **self._clients.get("extra_headers", {})}
+        secrets = [self._clients.get("api_key"), *headers.values()]
+        return " ".join(scrub(said, secrets).split("\n\n")[0].split())[:400]
+
+    def _check_with_litellm(self) -> None:
+        import litellm
+
+        litellm.suppress_debug_info = True
+        try:
+            litellm.get_llm_provider(self.name, self._clients.get("custom_llm_provider"))
+        except litellm.exceptions.BadRequestError:
+            raise Refused(
+                f"{self.name!r} is not a model that rlmc knows. Write PROVIDER/MODEL, as in "
+                "openai/MODEL or anthropic/MODEL, or give the address of its server (--api-base)."
+            ) from None
+        if not (self._address or self._clients.get("api_key")):
+            missing = litellm.validate_environment(self.name)["missing_keys"]
+            if keys := [name for name in missing if name.endswith("_API_KEY")]:
+                raise Refused(f"There is no API key for {self.name}. Set {' or '.join(keys)}.")
+
+
+def _language_model(model: Model) -> Any:
+    if not isinstance(model.name, str):
+        return model.name.copy(api_base=model.api_base) if model.api_base else model.name
+    if not model.api_base:
+        return dspy.LM(model.name)
+    address = model.api_base.rstrip("/").removesuffix("/chat/completions")
+    name = f"openai/{model.name.removeprefix('openai/')}"
+    return dspy.LM(name, model_type="chat", api_base=address)
+
+
+def _text(part: Any) -> str:
+    """DSPy hands some replies that follow a schema over as data."""
+    if part.type == "data":
+        return encode(part.value)
+    return part.text if part.type == "text" else ""

@@ -1,0 +1,44 @@
+"""What requests use up."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0.0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.usd + other.usd,
+        )
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self + other * -1
+
+    def __mul__(self, factor: float) -> "Usage":
+        counts = (self.calls, self.input_tokens, self.output_tokens)
+        calls, sent, received = (round(count * factor) for count in counts)
+        return Usage(calls, sent, received, self.usd * factor)
+
+    def __str__(self) -> str:
+        return f"{counted(self.calls, 'request')}, {self.tokens:,} tokens, {dollars(self.usd)}"
+
+
+def dollars(usd: float) -> str:
+    if 0 < usd < 0.00005:
+        return "<$0.0001"
+    return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"

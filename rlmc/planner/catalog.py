@@ -1,0 +1,54 @@
+"""Binds a program's nodes to its inputs and knows every node's schema."""
+
+from collections.abc import Mapping
+
+from rlmc.errors import Refused, unknown
+from rlmc.ir.columns import ANY_COLUMN
+from rlmc.ir.nodes import Node, Scan
+from rlmc.ir.rows import Schema
+from rlmc.lang.locations import blame
+from rlmc.planner.check import check
+from rlmc.sources.source import Source, Table
+
+
+class Catalog:
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self._sources = sources
+        self._tables: dict[Scan, Table] = {}
+        self._schemas: dict[Node, Schema] = {}
+
+    def source(self, scan: Scan) -> Source:
+        if scan.input in self._sources:
+            return self._sources[scan.input]
+        names = [name for name in self._sources if name]
+        if not scan.input and len(names) == 1:
+            return self._sources[names[0]]
+        with blame(scan.at):
+            if not scan.input:
+                raise Refused(
+                    f"The inputs have names. Pick one, as in P[{min(names, default='')!r}]."
+                )
+            advice = f'Give it as {scan.input}=PATH, or in Python as {{"{scan.input}": ...}}.'
+            raise Refused(f"{unknown('input', scan.input, names)} {advice}")
+
+    def table(self, scan: Scan) -> Table:
+        if scan not in self._tables:
+            self._tables[scan] = getattr(self.source(scan), scan.view)(*scan.arguments)
+        return self._tables[scan]
+
+    def schema(self, node: Node) -> Schema:
+        if node not in self._schemas:
+            if isinstance(node, Scan):
+                self._schemas[node] = self.table(node).schema or {ANY_COLUMN: None}
+            else:
+                inputs = self.inputs(node)
+                with blame(node.at):
+                    self._schemas[node] = check(node, *inputs)
+        return self._schemas[node]
+
+    def inputs(self, node: Node) -> list[Schema]:
+        return [self.schema(child) for child in node.children]
+
+    def columns(self, node: Node) -> Schema:
+        """The schema as users see it."""
+        return {name: kind for name, kind in self.schema(node).items() if ANY_COLUMN not in name}

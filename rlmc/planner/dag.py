@@ -1,0 +1,58 @@
+"""A program as a graph. Equal nodes are one vertex, so shared subplans run once."""
+
+from functools import cached_property
+
+import networkx as nx
+
+from rlmc.ir import nodes
+from rlmc.ir.nodes import Node, Outputs
+
+# These must read all of their input before they can give their first row.
+_BLOCKING = (nodes.Sort, nodes.Aggregate, nodes.Reduce, nodes.Rank, nodes.Resolve)
+
+
+class Dag:
+    def __init__(self, outputs: Outputs) -> None:
+        self.outputs = outputs
+        self.nodes = list(nodes.walk(*outputs.values()))
+        self.graph: nx.MultiDiGraph[Node] = nx.MultiDiGraph()
+        self.graph.add_nodes_from(self.nodes)
+        for node in self.nodes:
+            for position, child in enumerate(node.children):
+                self.graph.add_edge(child, node, position)
+
+    def readers(self, node: Node) -> int:
+        return self.graph.out_degree(node) + list(self.outputs.values()).count(node)
+
+    def is_shared(self, node: Node) -> bool:
+        return self.readers(node) > 1
+
+    def replacing(self, old: Node, new: Node) -> "Dag":
+        return Dag(nodes.transform(self.outputs, lambda node: new if node == old else node))
+
+    @cached_property
+    def depths(self) -> dict[Node, int]:
+        stages = enumerate(nx.topological_generations(self.graph))
+        return {node: depth for depth, stage in stages for node in stage}
+
+    @cached_property
+    def limits(self) -> dict[Node, nodes.Limit]:
+        """The nodes that may stop early because only limits read them, each with such a limit."""
+        found: dict[Node, nodes.Limit] = {}
+        for node in reversed(self.nodes):
+            limits = [
+                reader
+                if isinstance(reader, nodes.Limit)
+                else found.get(reader)
+                if streams(reader, position)
+                else None
+                for _, reader, position in self.graph.out_edges(node, keys=True)
+            ]
+            if limits and all(limits) and node not in self.outputs.values():
+                found[node] = max(filter(None, limits), key=lambda limit: limit.n)
+        return found
+
+
+def streams(node: Node, position: int) -> bool:
+    """Whether a node reads this input only as far as it is read itself."""
+    return position == 0 and not isinstance(node, _BLOCKING)

@@ -1,0 +1,70 @@
+"""Check a program against its inputs, then rewrite it until no rule applies."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from rlmc.errors import Refused, unknown
+from rlmc.ir.nodes import Outputs, Semantic
+from rlmc.ir.tasks import Task
+from rlmc.models.forms import Form
+from rlmc.planner.catalog import Catalog
+from rlmc.planner.dag import Dag
+from rlmc.planner.estimates import Estimator
+from rlmc.planner.rules import RULES
+from rlmc.planner.rules.context import Context
+from rlmc.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    rule: str
+    sentence: str
+    before: Dag
+    after: Dag
+
+
+@dataclass(frozen=True)
+class Plan:
+    written: Dag
+    dag: Dag
+    rewrites: tuple[Rewrite, ...]
+    catalog: Catalog
+
+    @property
+    def semantic(self) -> list[Semantic]:
+        return [node for node in self.dag.nodes if isinstance(node, Semantic)]
+
+
+def make_plan(
+    outputs: Outputs,
+    sources: Mapping[str, Source],
+    form: Callable[[Task], Form],
+    disabled: Collection[str] = (),
+) -> Plan:
+    for name in set(disabled) - RULES.keys():
+        raise Refused(unknown("rule", name, RULES))
+    catalog, written = Catalog(sources), Dag(outputs)
+    schemas = _schemas(written, catalog)
+    # Rules never look at the cache, so that a second run has the same plan and finds its answers.
+    estimator = Estimator(catalog, form)
+    dag, rewrites = written, []
+    while rewrite := _next_rewrite(Context(dag, catalog, estimator), disabled):
+        dag = rewrite.after
+        rewrites.append(rewrite)
+        assert _schemas(dag, catalog) == schemas, f"{rewrite.rule} changed the result's columns"
+    return Plan(written, dag, tuple(rewrites), catalog)
+
+
+def _next_rewrite(context: Context, disabled: Collection[str]) -> Rewrite | None:
+    dag = context.dag
+    for name, rule in RULES.items():
+        for node in () if name in disabled else dag.nodes:
+            if found := rule(node, context):
+                return Rewrite(name, found[1], dag, dag.replacing(node, found[0]))
+    return None
+
+
+def _schemas(dag: Dag, catalog: Catalog) -> list[list[str]]:
+    for node in dag.nodes:
+        catalog.schema(node)
+    return [list(catalog.schema(root)) for root in dag.outputs.values()]

@@ -1,0 +1,49 @@
+"""Do not pay for outputs that nothing reads.
+
+    P.lines().map_llm(..., kind=..., why=str).group_by("kind").agg(n="count()")
+    P.lines().map_llm(..., kind=...).group_by("kind").agg(n="count()")
+
+A host function is taken to read every column. A reduce keeps all its outputs, since the upper
+levels of its tree read them.
+"""
+
+from dataclasses import replace
+
+from rlmc.ir import nodes
+from rlmc.ir.expressions import is_opaque
+from rlmc.ir.nodes import Node
+from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written
+
+
+def drop_unused(node: Node, context: Context) -> Rewritten:
+    if isinstance(node, nodes.Map) and len(node.tasks) == 1:
+        return _drop_outputs(node, context.needed[node])
+    if isinstance(node, nodes.Derive | nodes.Select) and _feeds_on_a_model(node):
+        return _drop_columns(node, context)
+    return None
+
+
+def _drop_outputs(node: nodes.Map, needed: set[str]) -> Rewritten:
+    if not (unused := columns_written(node) - needed):
+        return None
+    kept = tuple(output for output in node.task.outputs if output.name in needed)
+    new = replace(node, tasks=(replace(node.task, outputs=kept),)) if kept else node.child
+    return new, f"Nothing reads {', '.join(sorted(unused))}, so the model is not asked for it."
+
+
+def _drop_columns(node: nodes.Derive | nodes.Select, context: Context) -> Rewritten:
+    """An unused column would keep alive the outputs that it is computed from."""
+    exprs = dict(node.columns).values()
+    needed = set(context.needed[node])
+    if isinstance(node, nodes.Derive):
+        needed |= columns_read(exprs, context.catalog.schema(node))
+    unused = dict(node.columns).keys() - needed
+    if not unused or is_opaque(*exprs):
+        return None
+    kept = tuple(column for column in node.columns if column[0] in needed)
+    new = replace(node, columns=kept) if kept or isinstance(node, nodes.Select) else node.child
+    return new, f"Nothing reads {', '.join(sorted(unused))}, so it is not computed."
+
+
+def _feeds_on_a_model(node: Node) -> bool:
+    return any(isinstance(below, nodes.Map) for below in nodes.walk(node))

@@ -1,0 +1,52 @@
+"""Ask several questions about a long row in one request, so that it is read once.
+
+    P.lines().map_llm("About heat? {text}", heat=bool).map_llm("About wings? {text}", wings=bool)
+    one request for both outputs
+
+Several outputs need a JSON reply, which costs more than it saves on short rows, so the cost model
+decides. Both operators must read the same columns of the same rows with the same options, and
+have no examples. Nothing fuses onto a filter, whose rejected rows the next operator never reads.
+"""
+
+from dataclasses import replace
+
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Ref
+from rlmc.ir.nodes import Node
+from rlmc.ir.tasks import Task, as_asked
+from rlmc.planner.estimates import Cost
+from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written, names
+
+_OUTPUT_WEIGHT = 6  # for a model with no price: an output token, in input tokens
+
+
+def fuse(node: Node, context: Context) -> Rewritten:
+    if not (isinstance(node, nodes.Map | nodes.Filter) and isinstance(node.child, nodes.Map)):
+        return None
+    below = node.child
+    fused = replace(below, tasks=below.tasks + node.tasks)
+    outputs = [output.name for output in as_asked(fused.tasks).outputs]
+    read = columns_read(map(Ref, node.task.inputs), context.catalog.schema(below))
+    if (
+        context.dag.is_shared(below)
+        or any(task.kind != "map" for task in below.tasks)
+        or any(_options(task) != _options(below.task) for task in node.tasks)
+        or any(task.demos for task in fused.tasks)
+        or read & columns_written(below)
+        or len(set(outputs)) < len(outputs)
+    ):
+        return None
+    form, cost = context.estimator.form(node.task), context.estimator.cost
+    if form.endpoint.embedded or form.task.pack == 1:
+        return None
+    if _weight(cost(fused)) >= _weight(cost(below) + cost(node)):
+        return None
+    return fused, f"{names(fused)} share requests, so each row is read once."
+
+
+def _options(task: Task) -> tuple[object, ...]:
+    return task.inputs, task.model, task.pack, task.on_error, task.sampling
+
+
+def _weight(cost: Cost) -> float:
+    return cost.likely.usd or cost.likely.input_tokens + _OUTPUT_WEIGHT * cost.likely.output_tokens

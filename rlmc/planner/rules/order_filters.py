@@ -1,0 +1,29 @@
+"""Ask the model's filters first, and the best of them first.
+
+    P.rows().map_llm(...).filter_llm(A).filter_llm(B)
+    P.rows().filter_llm(A and B, in either order).map_llm(...)
+
+The executor orders merged filters by their cost and by how many of the first rows each rejects.
+A filter stays above a map whose outputs it reads, and above a shared subplan.
+"""
+
+from dataclasses import replace
+
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Ref
+from rlmc.ir.nodes import Node
+from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written, names
+
+
+def order_filters(node: Node, context: Context) -> Rewritten:
+    if not isinstance(node, nodes.Filter) or context.dag.is_shared(below := node.child):
+        return None
+    if isinstance(below, nodes.Filter):
+        merged = replace(below, tasks=below.tasks + node.tasks)
+        return merged, f"{names(merged)} are ordered by cost and observed selectivity."
+    inputs = [Ref(name) for task in node.tasks for name in task.inputs]
+    read = columns_read(inputs, context.catalog.schema(below))
+    if isinstance(below, nodes.Map) and len(below.tasks) == 1 and not read & columns_written(below):
+        sentence = f"{names(below)} is asked only about the rows that {names(node)} keeps."
+        return below.over(node.over(below.child)), sentence
+    return None

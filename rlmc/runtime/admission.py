@@ -1,0 +1,61 @@
+"""Before a plan runs: is it affordable, and are its models ready?"""
+
+from rlmc.errors import Refused
+from rlmc.ir import nodes
+from rlmc.ir.tasks import as_asked
+from rlmc.lang.locations import blame
+from rlmc.models.usage import counted
+from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
+from rlmc.planner.plan import Plan
+from rlmc.runtime.ledger import DEFAULT_USD
+from rlmc.runtime.session import Session
+
+CAPS = {"usd": "dollars", "calls": "requests", "tokens": "tokens", "seconds": "seconds"}
+
+
+def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator:
+    """One that allows for the cache. Refuses an output that its model cannot give."""
+    for node in plan.semantic:
+        with blame(node.at):
+            for task in node.tasks:
+                session.form(as_asked([task]))
+    size = THOROUGH if thorough or _all_pairs(plan) else QUICK
+    return Estimator(plan.catalog, session.form, session.recall, size)
+
+
+def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
+    """Refuse an all-pairs join that cannot fit the budget. For any other plan, return a warning."""
+    for node in _all_pairs(plan):
+        cost = estimates.cost(node)
+        inputs = [estimates.profile(child) for child in node.children]
+        is_certain = all(rows.likely == rows.most for rows in inputs)
+        if is_certain and (cap := session.ledger.passed_by(cost.likely)):
+            ways = "candidates=10 to judge only similar rows"
+            if isinstance(node, nodes.JoinLLM):
+                ways += ", on=... to pair only rows that agree, symmetric=True, or a limit"
+            raise Refused(
+                f"{node.at}: {node.task.name} would judge {counted(cost.asked, 'pair')}, for about "
+                f"{cost.likely}, which passes the cap on {CAPS[cap]}. Narrow it with {ways}. "
+                f"Or {raising(session, cap)}"
+            )
+    likely = estimates.total(plan.dag).likely
+    if not (cap := session.ledger.passed_by(likely)):
+        return None
+    return (
+        f"This plan may need about {likely}. It will stop at the cap on {CAPS[cap]} and keep the "
+        f"answers that it has. To finish, {raising(session, cap)}"
+    )
+
+
+def raising(session: Session, cap: str) -> str:
+    default = f" With no limit given, it is ${DEFAULT_USD:g}." if session.ledger.is_default else ""
+    return f"raise the cap with --max-{cap} or Budget({cap}=...).{default}"
+
+
+def _all_pairs(plan: Plan) -> list[nodes.JoinLLM | nodes.Resolve]:
+    return [
+        node
+        for node in plan.dag.nodes
+        if isinstance(node, nodes.JoinLLM | nodes.Resolve)
+        and not (node.candidates or node in plan.dag.limits or getattr(node, "equal", None))
+    ]

@@ -1,0 +1,54 @@
+"""All that a session knows of one task's answers: cached, on their way, or failed."""
+
+import json
+from collections.abc import Sequence
+
+from rlmc.ir.rows import Row
+from rlmc.ir.values import encode
+from rlmc.models.forms import Form
+from rlmc.runtime.cache import Cache
+from rlmc.runtime.outcomes import Question
+
+_SHORT = 64  # answers this short are labels, which repeat, so each is validated only once
+
+
+class Answers:
+    def __init__(self, form: Form, cache: Cache, questions: dict[bytes, Question]) -> None:
+        self._form, self._cache = form, cache
+        self.questions = questions
+        """Those on their way, and those that failed, which a duplicate must not ask again."""
+        self._valid: dict[str, Row] = {}
+
+    def recall(self, keys: Sequence[bytes]) -> dict[bytes, Row]:
+        found = {}
+        for key, text in self._cache.get(self._form.digest, keys).items():
+            try:
+                found[key] = self._valid.get(text) or self._validate(text)
+            except (ValueError, KeyError, TypeError):
+                continue  # a validator has changed since, or the file was damaged
+        return found
+
+    def accept(self, answers: Sequence[tuple[Question, Row]]) -> str | None:
+        """Store and settle the valid answers. Returns why the last invalid one was turned down."""
+        valid, complaint = [], None
+        for question, answer in answers:
+            text = encode(answer)
+            try:
+                valid.append((question, text, self._valid.get(text) or self._validate(text)))
+            except ValueError as error:
+                details = error.errors() if hasattr(error, "errors") else [{"msg": error}]
+                complaint = f"{text:.120} is invalid: {details[0]['msg']}"
+        if valid:
+            form = self._form
+            self._cache.put(form.digest, form.endpoint.name, [(q.key, t) for q, t, _ in valid])
+        for question, _, row in valid:
+            del self.questions[question.key]
+            question.settle(row)
+        return complaint
+
+    def _validate(self, text: str) -> Row:
+        row = self._form.validate(json.loads(text))
+        shareable = all(isinstance(value, str | int | float) for value in row.values())
+        if shareable and len(text) <= _SHORT and len(self._valid) < 4096:
+            self._valid[text] = row
+        return row

@@ -1,0 +1,140 @@
+"""A pot of dollars, requests, tokens and seconds that runs draw on."""
+
+import asyncio
+import math
+import sys
+import threading
+import time
+from contextlib import ExitStack
+from contextvars import ContextVar
+from typing import Self
+
+from rlmc.errors import Refused
+from rlmc.models.model import is_amount
+from rlmc.models.usage import Usage
+
+UNITS = ("calls", "tokens", "usd")
+
+_blocks: ContextVar[tuple[ExitStack, ...]] = ContextVar("blocks", default=())
+_open_on_main_thread: list["Budget"] = []
+
+
+class Budget:
+    """Caps that are never passed. Runs that are given the same budget share it.
+
+    `with budget:` covers every run inside the block. `seconds` counts the time during which a
+    run or a block is open.
+    """
+
+    def __init__(
+        self,
+        *,
+        usd: float | None = None,
+        calls: int | None = None,
+        tokens: int | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        self.usd, self.calls, self.tokens, self.seconds = usd, calls, tokens, seconds
+        for unit, cap in self._caps.items():
+            if not is_amount(cap):
+                raise Refused(f"The budget's {unit} must be a number, 0 or more, not {cap!r}.")
+        self._account = Account(self)
+
+    @property
+    def spent(self) -> Usage:
+        return self._account.spent
+
+    def __enter__(self) -> Self:
+        import dspy
+
+        block = ExitStack()
+        # DSPy hands its own context to an optimizer's threads, and no other.
+        block.enter_context(dspy.context(rlmc_budgets=(*surrounding_budgets(), self)))
+        block.enter_context(self._account.clock)
+        if threading.current_thread() is threading.main_thread():
+            _open_on_main_thread.append(self)
+            block.callback(_open_on_main_thread.remove, self)
+        _blocks.set((*_blocks.get(), block))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        *outer, block = _blocks.get()
+        _blocks.set(tuple(outer))
+        block.close()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Optimizers copy the modules that they tune, and a copy must not be more money."""
+        return self
+
+    def __repr__(self) -> str:
+        return f"Budget({', '.join(f'{unit}={cap}' for unit, cap in self._caps.items())})"
+
+    @property
+    def _caps(self) -> dict[str, float]:
+        caps = {unit: getattr(self, unit) for unit in (*UNITS, "seconds")}
+        return {unit: cap for unit, cap in caps.items() if cap is not None}
+
+
+def surrounding_budgets() -> tuple[Budget, ...]:
+    """The budgets of the `with` blocks that the caller is in."""
+    if dspy := sys.modules.get("dspy"):
+        found: tuple[Budget, ...] = dspy.settings.get("rlmc_budgets", ())
+        if found or threading.current_thread() is threading.main_thread():
+            return found
+    # A plain thread inherits no context, yet a pool started in a block is inside that block.
+    return tuple(_open_on_main_thread)
+
+
+class Clock:
+    """Counts the time during which it is entered at least once."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entered, self._since, self._before = 0, 0.0, 0.0
+
+    @property
+    def elapsed(self) -> float:
+        with self._lock:
+            return self._before + (time.monotonic() - self._since if self._entered else 0)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._since = self._since if self._entered else time.monotonic()
+            self._entered += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._entered -= 1
+            self._before += 0 if self._entered else time.monotonic() - self._since
+
+
+class Account:
+    """A budget's running totals. Only the event loop changes them."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget, self.clock, self.spent = budget, Clock(), Usage()
+        self.reserved: dict[object, Usage] = {}
+        """The worst case of each request that is in flight."""
+        self.held: dict[object, Usage] = {}
+        """What is kept back for last steps."""
+        self.changed = asyncio.Event()
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(self.budget._caps)
+
+    def left(self, unit: str) -> float:
+        cap = getattr(self.budget, unit)
+        used = self.clock.elapsed if unit == "seconds" else getattr(self.spent, unit)
+        return math.inf if cap is None else max(0.0, float(cap - used))
+
+    def passed_by(self, *costs: Usage) -> str | None:
+        """The first cap that spending all of these would pass."""
+        for unit in UNITS:
+            if (left := self.left(unit)) < math.inf and sum(getattr(c, unit) for c in costs) > left:
+                return unit
+        return None
+
+    def wake(self) -> None:
+        self.changed.set()
+        self.changed = asyncio.Event()

@@ -1,0 +1,177 @@
+"""Answers by row, in SQLite. It holds no secret, no input and no failure."""
+
+import hashlib
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from rlmc.errors import Error, Refused
+
+T = TypeVar("T")
+
+FILE = "answers.sqlite"
+VERSION = 1
+_APPLICATION = 0x726C6D63  # "rlmc"
+_TABLES = (
+    "CREATE TABLE tasks (id INTEGER PRIMARY KEY AUTOINCREMENT, digest TEXT UNIQUE, model TEXT)",
+    "CREATE TABLE answers (task INTEGER, key BLOB, answer TEXT, stored INTEGER,"
+    " PRIMARY KEY (task, key)) WITHOUT ROWID",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {VERSION}",
+)
+_KEYS_AT_ONCE = 500
+_BUSY_SECONDS = 20
+
+
+def key_of(parts: Sequence[str]) -> bytes:
+    text = "\n".join(parts).encode(errors="surrogatepass")
+    return hashlib.blake2b(text, digest_size=16).digest()
+
+
+@dataclass(frozen=True)
+class Holding:
+    model: str
+    answers: int
+    newest: int
+
+
+class Cache:
+    """With no folder it lasts for one run, and serves only to deduplicate."""
+
+    def __init__(self, folder: Path | None, warn: Callable[[str], None] | None = None) -> None:
+        """Given `warn`, a cache that breaks in use says so and carries on in memory."""
+        self.path = folder / FILE if folder else None
+        self._warn, self._lock = warn, threading.Lock()
+        self._ids: dict[str, int] = {}
+        try:
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+            self._db = _open(str(self.path or ""))
+        except (OSError, sqlite3.Error) as error:
+            raise Refused(self._trouble(error)) from None
+
+    def get(self, digest: str, keys: Sequence[bytes]) -> dict[bytes, str]:
+        def read() -> dict[bytes, str]:
+            found: dict[bytes, str] = {}
+            task = self._id(digest)
+            for at in range(0, len(keys) if task else 0, _KEYS_AT_ONCE):
+                some = keys[at : at + _KEYS_AT_ONCE]
+                marks = ",".join("?" * len(some))
+                query = f"SELECT key, answer FROM answers WHERE task = ? AND key IN ({marks})"
+                found.update(self._db.execute(query, (task, *some)))
+            return found
+
+        return self._guarded(read)
+
+    def put(self, digest: str, model: str, answers: Sequence[tuple[bytes, str]]) -> None:
+        def write() -> None:
+            with _transaction(self._db):
+                if not self._id(digest):
+                    self._db.execute("INSERT INTO tasks VALUES (NULL, ?, ?)", (digest, model))
+                task, now = self._id(digest), int(time.time())
+                rows = [(task, key, answer, now) for key, answer in answers]
+                self._db.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?)", rows)
+
+        self._guarded(write)
+
+    def holdings(self) -> list[Holding]:
+        query = (
+            "SELECT model, count(*), max(stored) FROM answers"
+            " JOIN tasks ON id = task GROUP BY model ORDER BY model"
+        )
+        return self._guarded(lambda: [Holding(*row) for row in self._db.execute(query)])
+
+    def clear(self, model: str | None, before: float) -> int:
+        """Tasks keep their ids, which another process may be using."""
+
+        def delete() -> int:
+            chosen = "SELECT id FROM tasks WHERE model = coalesce(?, model)"
+            query = f"DELETE FROM answers WHERE stored <= ? AND task IN ({chosen})"
+            count = self._db.execute(query, (before, model)).rowcount
+            self._db.execute("VACUUM")
+            return count
+
+        return self._guarded(delete)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _id(self, digest: str) -> int | None:
+        if digest not in self._ids:
+            for (found,) in self._db.execute("SELECT id FROM tasks WHERE digest = ?", (digest,)):
+                self._ids[digest] = found
+        return self._ids.get(digest)
+
+    def _guarded(self, action: Callable[[], T]) -> T:
+        with self._lock:
+            try:
+                return action()
+            except sqlite3.Error as error:
+                if not self._warn:
+                    raise Error(self._trouble(error)) from None
+                self._warn(f"{self._trouble(error)} This run goes on, but saves no more answers.")
+                self._db.close()
+                self._db, self._ids = _open(":memory:"), {}
+                return action()
+
+    def _trouble(self, error: Exception) -> str:
+        name = getattr(error, "sqlite_errorname", "")
+        where = f"The cache {self.path}" if self.path else "The temporary cache"
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return f"{where} is damaged ({error}). Delete it, or choose another with --cache."
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return f"{where} cannot be written ({error}). Check whether the disk is full."
+        return f"{where} cannot be used ({error}). Choose another with --cache, or --no-cache."
+
+
+def _open(path: str) -> sqlite3.Connection:
+    db = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        if _is_blank(db):
+            with _transaction(db):
+                for statement in _TABLES if _is_blank(db) else ():
+                    db.execute(statement)
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
+            raise Refused(f"{path} is not an rlmc cache. Choose another folder with --cache.")
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+            raise Refused(
+                f"The cache {path} has format {version}, and this rlmc reads up to {VERSION}. "
+                "Upgrade rlmc, or choose another folder with --cache."
+            )
+        _use_write_ahead_log(db)
+    except (sqlite3.Error, Refused):
+        db.close()
+        raise
+    return db
+
+
+def _is_blank(db: sqlite3.Connection) -> bool:
+    return not db.execute("SELECT 1 FROM sqlite_master").fetchall()
+
+
+def _use_write_ahead_log(db: sqlite3.Connection) -> None:
+    """Commits then survive `kill -9` without a sync each, and readers never block a writer."""
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            break
+        except sqlite3.OperationalError as error:  # this pragma ignores the busy timeout
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    for setting in ("synchronous = NORMAL", "cache_size = -16000", "wal_autocheckpoint = 16000"):
+        db.execute(f"PRAGMA {setting}")
+
+
+@contextmanager
+def _transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield

@@ -1,0 +1,90 @@
+"""Every attempt reserves its worst case here before it is sent, and settles afterwards."""
+
+import asyncio
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rlmc.models.usage import Usage
+from rlmc.runtime.budget import UNITS, Budget
+
+DEFAULT_USD = 1.0
+
+
+class Stop(Exception):
+    """Nothing more can be sent. `reason` is a value of `Result.stopped`."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class Hold:
+    """Budget that only the request which presents this may spend."""
+
+
+class Ledger:
+    """One session's access to its budgets. A request must fit all of them."""
+
+    def __init__(self, budgets: Sequence[Budget]) -> None:
+        self.accounts = [budget._account for budget in dict.fromkeys(budgets)]
+        self.is_default = not any(account.is_capped for account in self.accounts)
+        if self.is_default:
+            self.accounts.append(Budget(usd=DEFAULT_USD)._account)
+        self.spent = Usage()
+        self._line = asyncio.Lock()  # first come, first served, so the earliest rows are answered
+
+    def left(self, unit: str) -> float:
+        """Of `usd`, `calls`, `tokens` or `seconds`. Infinite if there is no such cap."""
+        return min(account.left(unit) for account in self.accounts)
+
+    def passed_by(self, cost: Usage) -> str | None:
+        return next(filter(None, (account.passed_by(cost) for account in self.accounts)), None)
+
+    async def reserve(self, worst: Usage, hold: Hold | None = None) -> object:
+        """Wait while only open reservations are in the way. Raises Stop if it can never fit."""
+        async with self._line:
+            while blocked := self._blocked(worst, hold):
+                await blocked.wait()
+            reservation = object()
+            for account in self.accounts:
+                account.reserved[reservation] = worst
+            return reservation
+
+    def settle(self, reservation: object, usage: Usage) -> None:
+        self.spent += usage
+        for account in self.accounts:
+            del account.reserved[reservation]
+            account.spent += usage
+            account.wake()
+
+    @contextmanager
+    def hold(self, worst: Usage) -> Iterator[Hold]:
+        """Keep back enough for a last step, but never over half of what is free."""
+        hold = Hold()
+        for account in self.accounts:
+            taken = sum(account.held.values(), Usage())
+            free = {unit: max(0, account.left(unit) / 2 - getattr(taken, unit)) for unit in UNITS}
+            account.held[hold] = Usage(
+                calls=math.floor(min(worst.calls, free["calls"])),
+                input_tokens=math.floor(min(worst.tokens, free["tokens"])),
+                usd=min(worst.usd, free["usd"]),
+            )
+        try:
+            yield hold
+        finally:
+            self.release(hold)
+
+    def release(self, hold: Hold) -> None:
+        for account in self.accounts:
+            account.held.pop(hold, None)
+            account.wake()
+
+    def _blocked(self, worst: Usage, hold: Hold | None) -> asyncio.Event | None:
+        for account in self.accounts:
+            held = [amount for owner, amount in account.held.items() if owner is not hold]
+            if unit := account.passed_by(worst, *held):
+                raise Stop(unit)
+            if account.passed_by(worst, *held, *account.reserved.values()):
+                return account.changed
+        return None

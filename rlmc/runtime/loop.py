@@ -1,0 +1,35 @@
+"""The one event loop on which every run happens.
+
+Connections belong to a loop, and so does waiting for a shared budget. With a thread of its own,
+the loop is the same for scripts, notebooks, servers and an optimizer's threads.
+"""
+
+import asyncio
+import functools
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_starting = threading.Lock()
+
+
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """The caller's context variables, DSPy's settings among them, go with the work."""
+    return asyncio.run_coroutine_threadsafe(work, event_loop())
+
+
+def event_loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        return _loop_of(os.getpid())
+
+
+@functools.cache
+def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+    """A forked process inherits no threads, so it needs a loop of its own."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="rlmc", daemon=True).start()
+    return loop

@@ -1,0 +1,100 @@
+"""Plain operators that read all of their input first: sort and agg."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rlmc.ir import nodes
+from rlmc.ir.aggregates import FOLDS
+from rlmc.ir.rows import Row, Schema
+from rlmc.ir.terms import term
+from rlmc.ir.values import identity
+from rlmc.planner.kernels import ROW_ERRORS, reader
+from rlmc.runtime.outcomes import Batch, Missing, Stream
+from rlmc.runtime.run import Run, consume, failure, guarded
+from rlmc.runtime.spool import sort_key
+from rlmc.runtime.streams import flow
+
+_GROUPS_IN_MEMORY = 20_000
+
+
+async def sort(node: nodes.Sort, run: Run, rows: Stream) -> Stream:
+    keys = [term(key, run.schema(node)).evaluate for key, _ in node.keys]
+    spool = run.spool(2 * len(keys))
+    kinds: dict[int, type] = {}
+
+    def key_of(row: Row) -> list[Any]:
+        found = [part for key in keys for part in sort_key(key(row))]
+        for at, value in enumerate(found[::2]):
+            if value is not None and kinds.setdefault(at, type(value)) is not type(value):
+                raise TypeError(f"{node.keys[at][0]} mixes values that have no common order")
+        return found
+
+    def take(batch: Batch) -> list[Missing]:
+        failures: list[Missing] = []
+        spool.add((key, row) for row, key in guarded(key_of, batch, "sort", failures))
+        return failures
+
+    yield await consume(rows, take)
+    async for batch in flow(spool.ordered([down for _, down in node.keys for _ in range(2)])):
+        yield batch
+
+
+async def aggregate(node: nodes.Aggregate, run: Run, rows: Stream) -> Stream:
+    """The first groups are folded as rows arrive. The rows of any later ones wait on disk."""
+    folder, overflow = _Folder(node, run.schema(node.child)), run.spool()
+    groups = {} if node.by else {identity(()): folder.start({})}
+
+    def take(batch: Batch) -> list[Missing]:
+        failures: list[Missing] = []
+        later = []
+        for row, key in guarded(folder.key, batch, "agg", failures):
+            if key not in groups and len(groups) < _GROUPS_IN_MEMORY:
+                groups[key] = folder.start(row)
+            if key in groups:
+                failures += folder.add(groups[key], row)
+            else:
+                later.append(((key,), row))
+        overflow.add(later)
+        return failures
+
+    def results() -> Iterator[Row | Missing]:
+        yield from map(folder.finish, groups.values())
+        for key in overflow.keys():  # noqa: SIM118
+            group = None
+            for row in overflow.get(key):
+                group = group or folder.start(row)
+                yield from folder.add(group, row)
+            yield folder.finish(group or {})
+
+    yield await consume(rows, take)
+    async for batch in flow(results()):
+        yield batch
+
+
+class _Folder:
+    """A group is a row that holds its keys, and each fold's state under the fold's name."""
+
+    def __init__(self, node: nodes.Aggregate, schema: Schema) -> None:
+        self._keys = {key: reader(key, schema) for key in node.by}
+        self._folds = [(name, FOLDS[fold]) for name, fold, _ in node.folds]
+        self._arguments = [term(expr, schema).evaluate for _, _, expr in node.folds]
+
+    def key(self, row: Row) -> str:
+        return identity([read(row) for read in self._keys.values()])
+
+    def start(self, row: Row) -> Row:
+        keys = {name: read(row) for name, read in self._keys.items()}
+        return keys | {name: fold.start() for name, fold in self._folds}
+
+    def add(self, group: Row, row: Row) -> tuple[Missing, ...]:
+        try:
+            values = [evaluate(row) for evaluate in self._arguments]
+            for (name, fold), value in zip(self._folds, values, strict=True):
+                if value is not None or not fold.skips_none:
+                    group[name] = fold.step(group[name], value)
+        except ROW_ERRORS as error:
+            return (failure(row, "agg", error),)
+        return ()
+
+    def finish(self, group: Row) -> Row:
+        return group | {name: fold.finish(group[name]) for name, fold in self._folds}

@@ -1,0 +1,98 @@
+"""join and join_llm. The left side streams past the right."""
+
+import asyncio
+from collections.abc import Iterator
+
+from rlmc.ir import nodes
+from rlmc.ir.columns import prefixed
+from rlmc.ir.rows import Row
+from rlmc.planner.check import joined_names
+from rlmc.planner.kernels import side_encoders
+from rlmc.runtime.operators.partners import Partners
+from rlmc.runtime.outcomes import Batch, Missing, Outcome, Stopped, Stream
+from rlmc.runtime.run import Run, missing
+from rlmc.runtime.streams import Reader, flow
+
+PAIRS_AT_ONCE = 200_000
+_LEAST_PAIRS = 100
+
+
+async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Stream:
+    pairing = Partners(node, run, [lambda _: ""] * 2)
+    names = joined_names(node, *run.plan.catalog.inputs(node))
+
+    def joined(batch: Batch) -> Iterator[Row | Missing]:
+        for row in batch:
+            if type(row) is not dict:
+                yield row
+                continue
+            failures: list[Missing] = []
+            mine, partners = prefixed("left", row), pairing.of(row, failures)
+            yield from failures
+            if not partners and not failures and node.how == "left":
+                partners = [({}, None)]
+            for other, _ in partners:
+                pair = mine | other
+                yield {name: pair.get(origin) for name, origin in names.items()}
+            if halted := run.halted:
+                yield halted
+                return
+
+    async for batch in pairing.open(left, right):
+        async for result in flow(joined(batch)):
+            yield result
+
+
+async def join_llm(node: nodes.JoinLLM, run: Run, left: Stream, right: Stream) -> Stream:
+    pairing = Partners(node, run, side_encoders(node.task, *run.plan.catalog.inputs(node)))
+    lane, demand = run.lane(node, node.task, node.symmetric), run.demand(node)
+    if node.candidates:
+        run.approximations.append(narrowed(node.task.name, node.candidates))
+    reader, pulled = Reader(_pairs(node, pairing, pairing.open(left, right))), 0
+    while not (stopped := lane.stopped or run.halted):
+        size = max(PAIRS_AT_ONCE, min(5 * PAIRS_AT_ONCE, lane.form.rows * pairing.widest))
+        size = min(size, max(_LEAST_PAIRS, demand.wave(pulled, growth=8))) if demand else size
+        if not (window := await reader.take(size)):
+            return
+        pulled += len(window)
+        asked = [(pair[0][1], pair[1][1]) for pair in window if type(pair) is tuple]
+        async for batch in flow(_matches(node, window, iter(await lane.ask(asked)))):
+            yield batch
+    if await reader.take(1):
+        yield [stopped]
+
+
+def narrowed(operator: str, k: int) -> dict[str, object]:
+    message = f"{operator} judged only the {k} most similar rows for each, so it may miss matches."
+    return {"operator": operator, "kind": "candidates", "k": k, "message": message}
+
+
+def _matches(node: nodes.JoinLLM, window: Batch, outcomes: Iterator[Outcome]) -> Iterator[object]:
+    stopped = False
+    for pair in window:
+        if type(pair) is not tuple:
+            yield pair
+        elif isinstance(outcome := next(outcomes), dict):
+            if outcome["match"]:
+                yield pair[0][0] | pair[1][0]
+        elif not (stopped and isinstance(outcome, Stopped)):
+            stopped = stopped or isinstance(outcome, Stopped)
+            yield missing(pair[0][0] | pair[1][0], node.task, outcome)
+
+
+async def _pairs(node: nodes.JoinLLM, pairing: Partners, left: Stream) -> Stream:
+    """The pairs to judge, each as a tuple of two sides."""
+    async for batch in left:
+        texts = [pairing.encoders[0](row) if type(row) is dict else None for row in batch]
+        nearest = await asyncio.to_thread(pairing.nearest, texts) if node.candidates else {}
+        for row, text in zip(batch, texts, strict=True):
+            if type(row) is not dict:
+                yield [row]
+            elif text:
+                failures: list[Missing] = []
+                if node.candidates:
+                    partners = pairing.candidates(row, text, nearest.get(text, []), failures)
+                else:
+                    partners = pairing.of(row, failures)
+                mine = prefixed("left", row), text
+                yield [*failures, *[(mine, other) for other in partners if other[1]]]

@@ -1,0 +1,115 @@
+"""The right side of a join, set aside so that each left row can find its partners."""
+
+import functools
+from collections.abc import AsyncGenerator, Sequence
+from typing import TYPE_CHECKING
+
+from rlmc.ir import nodes
+from rlmc.ir.columns import prefixed
+from rlmc.ir.rows import Row
+from rlmc.ir.terms import operand
+from rlmc.ir.values import identity
+from rlmc.planner.check import both_sides
+from rlmc.planner.kernels import ROW_ERRORS, Encoder, join_keyers
+from rlmc.runtime.outcomes import Batch, Missing, Stream
+from rlmc.runtime.run import Run, consume, failure, guarded
+from rlmc.runtime.streams import Reader
+
+if TYPE_CHECKING:
+    from rlmc.models.similarity import Neighbours
+
+_SPARE_CANDIDATES = 4  # times k, so that enough are left when `on` has rejected some
+
+Side = tuple[Row, str | None]
+"""A row with its columns prefixed, and the text that a model is sent for it."""
+
+
+class Partners:
+    def __init__(self, node: nodes.Pairing, run: Run, encoders: Sequence[Encoder]) -> None:
+        schemas = run.plan.catalog.inputs(node)
+        self.encoders, self.widest = encoders, 0
+        self._run, self._spool = run, run.spool()
+        self._keys = join_keyers(node, *schemas)
+        self._on = node.on and operand(node.on, both_sides(*schemas)).evaluate
+        self._k: int = getattr(node, "candidates", None) or 0
+        self._hashed = bool(node.equal)
+        self._bucket = functools.lru_cache(256)(lambda key: list(self._spool.get(key)))
+        self._texts: dict[str, int] = {}
+
+    async def open(self, left: Stream, right: Stream) -> AsyncGenerator[Batch, None]:
+        """The left batches, once the right side is in. Both sides start work together."""
+        reader = Reader(left)
+        first = self._run.start(reader.take(1))
+        yield await consume(right, self._take)
+        yield await first
+        async for batch in reader.rest():
+            yield batch
+
+    def of(self, row: Row, failures: list[Missing]) -> list[Side]:
+        for _, key in guarded(self._keys[0], [row], "join", failures):
+            bucket: list[Side] = self._bucket(key)
+            self.widest = max(self.widest, len(bucket))
+            return self._allowed(row, bucket, failures)
+        return []
+
+    def nearest(self, texts: Sequence[str | None]) -> dict[str, list[int]]:
+        distinct = list(dict.fromkeys(filter(None, texts)))
+        if self._hashed or not distinct:
+            return {}
+        k = self._k * _SPARE_CANDIDATES if self._on else self._k
+        return dict(zip(distinct, self._neighbours.nearest(distinct, k), strict=True))
+
+    def candidates(
+        self, row: Row, text: str, near: list[int], failures: list[Missing]
+    ) -> list[Side]:
+        """Of the partners that `on` allows, those with the k most similar texts."""
+        everyone, positions = self._by_text
+        found = [(at, self._allowed(row, [everyone[p] for p in positions[at]], [])) for at in near]
+        best = [at for at, allowed in found if allowed][: self._k]
+        if len(best) == self._k or not (self._on or self._hashed):
+            chosen = sorted(position for at in best for position in positions[at])
+            return self._allowed(row, [everyone[position] for position in chosen], failures)
+        partners = [side for side in self.of(row, failures) if side[1]]
+        allowed = sorted({self._texts[side[1] or ""] for side in partners})
+        best = self._neighbours.nearest_among(text, allowed, self._k)
+        return [side for side in partners if self._texts[side[1] or ""] in best]
+
+    @functools.cached_property
+    def _neighbours(self) -> "Neighbours":
+        from rlmc.models.similarity import Neighbours
+
+        return Neighbours(list(self._texts))
+
+    @functools.cached_property
+    def _by_text(self) -> tuple[list[Side], list[list[int]]]:
+        """With no hash keys: every right row, and for each text the positions of its rows."""
+        everyone = self._bucket(identity(()))
+        positions: list[list[int]] = [[] for _ in self._texts]
+        for position, (_, text) in enumerate(everyone):
+            if text:
+                positions[self._texts[text]].append(position)
+        return everyone, positions
+
+    def _take(self, batch: Batch) -> list[Missing]:
+        failures: list[Missing] = []
+        entries = []
+        for row, key in guarded(self._keys[1], batch, "join", failures):
+            text = self.encoders[1](row)
+            if self._k and text:
+                self._texts.setdefault(text, len(self._texts))
+            if key is not None:
+                entries.append(((key,), (prefixed("right", row), text)))
+        self._spool.add(entries)
+        return failures
+
+    def _allowed(self, row: Row, others: list[Side], failures: list[Missing]) -> list[Side]:
+        if not self._on:
+            return others
+        mine, allowed = prefixed("left", row), []
+        for other in others:
+            try:
+                if self._on(pair := mine | other[0]):
+                    allowed.append(other)
+            except ROW_ERRORS as error:
+                failures.append(failure(pair, "join", error))
+        return allowed

@@ -1,0 +1,170 @@
+"""reduce_llm: an ordered tree of requests for each group."""
+
+import asyncio
+import json
+import re
+from collections import deque
+from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice, takewhile, tee
+from typing import Any, TypeVar
+
+from rlmc.ir import nodes
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import combining
+from rlmc.ir.values import encode
+from rlmc.models.forms import Item
+from rlmc.models.forms.base import leaf_room, leaves, payload
+from rlmc.planner.kernels import encoder, keyer, reader
+from rlmc.runtime.lane import Lane
+from rlmc.runtime.ledger import Hold
+from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
+from rlmc.runtime.run import Run, consume, missing
+
+T = TypeVar("T")
+
+_MOST_LEVELS = 12
+_LEAST_PIECE = 16  # tokens. If a piece this small is too long, the row is not to blame.
+_LAST_STEP_CHARACTERS = 16_000
+_BREAKS = (r"\n\s*\n", r"[.!?。！？]\s*", r"\s+")
+
+Piece = tuple[str, Row]
+"""What a model is sent, and the row to name if that fails."""
+
+
+async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
+    schema, spool = run.schema(node.child), run.spool()
+    key, text = keyer(node.by, schema), encoder(node.task.inputs, schema, skip_empty=False)
+    keys = {name: reader(name, schema) for name in node.by}
+    lanes = run.lane(node, node.task), run.lane(node, combining(node.task))
+    form = lanes[1].form
+    last_step = form.request([Item((encode("word " * (_LAST_STEP_CHARACTERS // 5)),))])
+    reserve = form.endpoint.worst(replace(last_step, limit=form.request([Item(())]).limit))
+
+    async def group(found: str, hold: Hold) -> list[Row | Missing]:
+        members = spool.get(found)
+        first = next(members)
+        pieces = ((text(row) or "", row) for row in chain([first], members))
+        tree = _Tree(run, lanes, hold, {name: read(first) for name, read in keys.items()})
+        return await tree.grow(pieces)
+
+    with run.session.ledger.hold(reserve) as hold:
+        yield await consume(rows, lambda batch: spool.add(((key(row),), row) for row in batch))
+        async for result in _in_order(run, (group(found, hold) for found in spool.keys())):  # noqa: SIM118
+            yield result
+
+
+async def _in_order(run: Run, jobs: Iterable[Coroutine[Any, Any, T]]) -> AsyncIterator[T]:
+    """Several at a time, with results in order."""
+    started = map(run.start, jobs)
+    running = deque(islice(started, 2 * run.session.gateway.concurrency))
+    while running:
+        yield await running.popleft()
+        running.extend(islice(started, 1))
+
+
+class _Tree:
+    def __init__(self, run: Run, lanes: tuple[Lane, Lane], hold: Hold, keys: Row) -> None:
+        self._run, self._lanes, self._hold, self._keys = run, lanes, hold, keys
+        self._task = lanes[0].form.task
+        self._serial = next(run.session.gateway.serials)  # earlier groups finish first
+        self._missing: list[Missing] = []
+        self._stopped: Stopped | None = None
+
+    async def grow(self, pieces: Iterator[Piece]) -> list[Row | Missing]:
+        answers = await self._level(self._lanes[0], pieces)
+        for _ in range(_MOST_LEVELS):
+            if len(answers) <= 1 or self._stopped:
+                break
+            higher = await self._level(self._lanes[1], map(self._piece, answers))
+            answers = answers if self._stopped else higher
+        if len(answers) > 1 and self._stopped:
+            answers = [await self._salvage(answers)]
+        elif len(answers) > 1:
+            error = "its partial answers are too long to combine. Ask for a shorter answer."
+            self._missing.append(missing(self._keys, self._task, Unanswered(error, "overflow")))
+            answers = []
+        if not answers and not self._stopped and self._task.on_error == "null":
+            answers = [dict.fromkeys(output.name for output in self._task.outputs)]
+        gaps = [*self._missing, *filter(None, [self._stopped])]
+        return [*gaps, *(self._keys | answer for answer in answers)]
+
+    def _piece(self, answer: Row) -> Piece:
+        return payload(list(answer), list(answer.values())), self._keys | answer
+
+    async def _level(self, lane: Lane, pieces: Iterable[Piece]) -> list[Row]:
+        steps = self._steps(lane, pieces)
+        head = list(islice(steps, 2))
+        hold = self._hold if len(head) == 1 else None
+        wanted = takewhile(lambda _: not self._stopped, chain(head, steps))
+        jobs = (self._step(lane, step, hold) for step in wanted)
+        return [answer async for answers in _in_order(self._run, jobs) for answer in answers]
+
+    def _steps(self, lane: Lane, pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+        texts, whole = tee(part for piece in pieces for part in _fitting(lane, piece))
+        for leaf in leaves(lane.form, (text for text, _ in texts)):
+            yield list(islice(whole, len(leaf)))
+
+    async def _step(self, lane: Lane, pieces: list[Piece], hold: Hold | None = None) -> list[Row]:
+        """One answer, or several if the rows had to be divided."""
+        outcome = await self._ask(lane, pieces, hold)
+        if isinstance(outcome, dict):
+            return [outcome]
+        if isinstance(outcome, Stopped):
+            self._stopped = outcome
+            return []
+        if len(pieces) == 1 and outcome.cause == "overflow":
+            pieces = _halves(lane, pieces[0])
+        if len(pieces) == 1 or outcome.cause == "unreadable":
+            rows = {id(row): row for _, row in pieces}.values()
+            self._missing += [missing(row, self._task, outcome) for row in rows]
+            return []
+        halves = pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]
+        first, second = await asyncio.gather(
+            *(self._run.start(self._step(lane, h)) for h in halves)
+        )
+        return first + second
+
+    async def _ask(self, lane: Lane, pieces: list[Piece], hold: Hold | None) -> Outcome:
+        return (await lane.ask([tuple(text for text, _ in pieces)], hold, self._serial))[0]
+
+    async def _salvage(self, answers: list[Row]) -> Row:
+        """Spend what was kept back on one answer from as many partial ones as it pays for."""
+        lane = self._lanes[1]
+        pieces = next(self._steps(lane, map(self._piece, answers)))
+        while len(pieces) > 1:
+            if isinstance(outcome := await self._ask(lane, pieces, self._hold), dict):
+                return outcome
+            pieces = pieces[: len(pieces) // 2]
+        return answers[0]
+
+
+def _fitting(lane: Lane, piece: Piece) -> Iterator[Piece]:
+    """A row that is too long for one request becomes several. None of its text is lost."""
+    fits = lane.form.size(piece[0]) <= leaf_room(lane.form)
+    if fits or len(halves := _halves(lane, piece)) == 1:
+        yield piece
+    else:
+        for half in halves:
+            yield from _fitting(lane, half)
+
+
+def _halves(lane: Lane, piece: Piece) -> list[Piece]:
+    text, row = piece
+    if lane.form.size(text) < 2 * _LEAST_PIECE:
+        return [piece]
+    value = json.loads(text)
+    if isinstance(value, dict):  # the longest field is cut, and each half keeps the others
+        name = max(value, key=lambda name: len(encode(value[name])))
+        if isinstance(value[name], str) and len(value[name]) > len(text) / 2:
+            return [(encode(value | {name: half}), row) for half in _cut(value[name])]
+        value = text
+    return [(encode(half), row) for half in _cut(value)]
+
+
+def _cut(text: str) -> tuple[str, str]:
+    middle = len(text) // 2
+    for pattern in _BREAKS:
+        if found := re.compile(pattern).search(text, middle, middle + middle // 3):
+            return text[: found.end()], text[found.end() :]
+    return text[:middle], text[middle:]

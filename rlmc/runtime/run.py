@@ -1,0 +1,107 @@
+"""What the operators of one executing plan share."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, closing
+from typing import Any, TypeVar
+
+from rlmc.ir.nodes import Limit, Node
+from rlmc.ir.rows import Row, Schema
+from rlmc.ir.tasks import Task
+from rlmc.planner.dag import Dag
+from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.plan import Plan
+from rlmc.runtime.lane import Lane
+from rlmc.runtime.outcomes import Batch, Failure, Missing, Outcome, Stopped, Stream, Unanswered
+from rlmc.runtime.session import Session
+from rlmc.runtime.spool import Spool
+from rlmc.runtime.stats import Stats
+from rlmc.runtime.streams import Demand
+
+T = TypeVar("T")
+
+_FIRST_WAVE = 184  # with the margin that a demand adds, four full packs
+
+Approximation = dict[str, Any]
+"""Has `operator`, `kind` and `message`, and the figures that go with its kind."""
+
+
+class Run:
+    def __init__(self, plan: Plan, session: Session) -> None:
+        self.plan, self.session = plan, session
+        self.stats: dict[Node, Stats] = defaultdict(Stats)
+        self.approximations: list[Approximation] = []
+        self.demands = {node: Demand(node.n) for node in plan.dag.nodes if isinstance(node, Limit)}
+        self._paced: dict[Node, Demand] = {}
+        self.closing = AsyncExitStack()
+        self.tasks: set[asyncio.Task[Any]] = set()
+
+    def schema(self, node: Node) -> Schema:
+        return self.plan.catalog.schema(node)
+
+    def demand(self, node: Node) -> Demand | None:
+        """Set if the node is read only as far as a limit needs."""
+        limit = self.plan.dag.limits.get(node)
+        return self.demands[limit] if limit else self._paced.get(node)
+
+    def pace_by_reader(self) -> None:
+        """Ask in waves that double, so that a reader who leaves early has paid for little more."""
+        [root] = self.plan.dag.outputs.values()
+        demand = Demand(_FIRST_WAVE, found=_FIRST_WAVE)
+        self._paced = dict.fromkeys(Dag({"": Limit(root, _FIRST_WAVE)}).limits, demand)
+
+    def lane(self, node: Node, task: Task, symmetric: bool = False) -> Lane:
+        return self.session.lane(task, self.stats[node], self.plan.dag.depths[node], symmetric)
+
+    def spool(self, width: int = 1) -> Spool:
+        return self.closing.enter_context(closing(Spool(width)))
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Work that is cancelled if it is still going when the run ends."""
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+        return task
+
+    @property
+    def halted(self) -> Stopped | None:
+        reason = self.session.gateway.halted
+        return Stopped(reason) if reason else None
+
+
+async def consume(stream: Stream, take: Callable[[Batch], Any]) -> list[Missing]:
+    """Hand all of a stream's rows to `take`, and return what was missing among them."""
+    missing: list[Missing] = []
+    async for batch in stream:
+        rows = [row for row in batch if type(row) is dict]
+        if len(rows) < len(batch):
+            missing += [row for row in batch if type(row) is not dict]
+        missing += take(rows) or ()
+    return missing
+
+
+def guarded(
+    function: Callable[[Row], T], rows: Batch, operator: str, failures: list[Missing]
+) -> Iterator[tuple[Row, T]]:
+    """Each row with its value. A row on which the function raises goes to `failures`."""
+    for row in rows:
+        try:
+            yield row, function(row)
+        except ROW_ERRORS as error:
+            failures.append(failure(row, operator, error))
+
+
+def failure(row: Row, operator: str, error: Exception, tolerated: bool = False) -> Failure:
+    plain = type(error) is ValueError
+    return Failure(
+        row, operator, str(error) if plain else f"{type(error).__name__}: {error}", tolerated
+    )
+
+
+def missing(row: Row, task: Task, outcome: Outcome) -> Missing:
+    """What stands in the stream for a row that the model did not answer."""
+    if isinstance(outcome, Unanswered):
+        return Failure(row, task.name, outcome.error, task.on_error == "null")
+    assert isinstance(outcome, Stopped)
+    return outcome

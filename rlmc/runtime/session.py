@@ -1,0 +1,158 @@
+"""The models, ledger, cache and gateway that all the queries of one run share."""
+
+import asyncio
+import json
+import math
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypedDict, Unpack
+
+from rlmc.errors import Refused, unknown
+from rlmc.home import cache_folder
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
+from rlmc.lang.query import count_of
+from rlmc.models.endpoint import Endpoint, connect
+from rlmc.models.forms import Form, form_for
+from rlmc.models.forms.base import Parts
+from rlmc.models.model import EMBEDDED, Model
+from rlmc.runtime.answers import Answers
+from rlmc.runtime.budget import Budget, surrounding_budgets
+from rlmc.runtime.cache import Cache, key_of
+from rlmc.runtime.gateway import GRACE_SECONDS, Gateway
+from rlmc.runtime.lane import Lane
+from rlmc.runtime.ledger import Ledger
+from rlmc.runtime.outcomes import Question
+from rlmc.runtime.stats import Stats
+
+CONCURRENCY = 32
+
+
+class Options(TypedDict, total=False):
+    """What every way of running takes. None means the default."""
+
+    model: Any
+    """A name, a `dspy.LM` or a `Model`."""
+    models: Mapping[str, Any] | None
+    """Binds the aliases that `using(model=...)` names."""
+    budget: Budget | None
+    cache: bool | str | os.PathLike[str] | None
+    """A folder, or False to keep nothing."""
+    concurrency: int | None
+    pack: int | None
+    """The most rows in a request, for operators that do not say."""
+    disable: Collection[str] | None
+    """Rules to switch off."""
+
+
+class Session:
+    """Make it in the caller's thread, whose settings it reads. Enter it on the event loop."""
+
+    def __init__(self, **options: Unpack[Options]) -> None:
+        for name in options.keys() - Options.__annotations__.keys():
+            raise Refused(unknown("option", name, ["params", *Options.__annotations__]))
+        budget, cache = options.get("budget"), options.get("cache")
+        if budget is not None and not isinstance(budget, Budget):
+            raise Refused(f"budget is an rlmc.Budget, such as Budget(usd=0.5), not {budget!r}.")
+        self.ledger = Ledger([*surrounding_budgets(), *([budget] if budget else [])])
+        concurrency, pack = options.get("concurrency"), options.get("pack")
+        concurrency = CONCURRENCY if concurrency is None else count_of("concurrency", concurrency)
+        self.gateway = Gateway(self.ledger, concurrency)
+        self.pack = None if pack is None else count_of("pack", pack)
+        disabled = options.get("disable") or ()
+        self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
+        self.folder = None if cache is False else cache_folder()
+        if isinstance(cache, str | os.PathLike):
+            self.folder = Path(cache).expanduser()
+        configured = sys.modules["dspy"].settings.lm if "dspy" in sys.modules else None
+        self.model = options.get("model") or configured or os.environ.get("RLMC_MODEL")
+        self._aliases = options.get("models") or {}
+        self._endpoints: list[tuple[Any, Endpoint]] = []
+        self._prepared: set[Endpoint] = set()
+        self._questions: dict[str, dict[bytes, Question]] = defaultdict(dict)
+        self._closing = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        for account in self.ledger.accounts:
+            self._closing.enter_context(account.clock)
+        if (seconds := self.ledger.left("seconds")) <= 0:
+            self.gateway.halt("seconds")
+        elif seconds < math.inf:
+            timer = asyncio.get_running_loop().call_later(seconds, self.gateway.halt, "seconds")
+            self._closing.callback(timer.cancel)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._closing:
+            self.interrupt()
+            await self.gateway.drain()
+
+    def interrupt(self) -> None:
+        self.gateway.halt("interrupt", GRACE_SECONDS)
+
+    @cached_property
+    def cache(self) -> Cache:
+        cache = Cache(self.folder, self.gateway.note)
+        self._closing.callback(cache.close)
+        return cache
+
+    def endpoint(self, model: Any = None) -> Endpoint:
+        """For a model, an alias, or with None the session's own model."""
+        if isinstance(model, str) and (model in self._aliases or model.isidentifier()):
+            if model not in self._aliases:
+                raise Refused(
+                    f"{unknown('model name', model, self._aliases)} Bind it with "
+                    f'--model {model}=NAME, or models={{"{model}": ...}}.'
+                )
+            model = self._aliases[model]
+        if not (model := model or self.model):
+            model = EMBEDDED
+            self.gateway.note(f"No model was named, so the small embedded one answers: {model}.")
+        for known, endpoint in self._endpoints:
+            if known == model:
+                return endpoint
+        endpoint = connect(model if isinstance(model, Model) else Model(model))
+        self._endpoints.append((model, endpoint))
+        return endpoint
+
+    async def prepare(self, endpoint: Endpoint) -> None:
+        """Refuse a model that cannot work under this budget, or at all. Raises Stop if halted."""
+        if endpoint in self._prepared:
+            return
+        if not endpoint.price and not self.ledger.is_default and self.ledger.left("usd") < math.inf:
+            raise Refused(
+                f"No price is known for {endpoint.name}, so a cap in dollars cannot be kept. Give "
+                "--price IN,OUT or rlmc.Model(..., price=(IN, OUT)), or cap calls or tokens."
+            )
+        self._closing.push_async_callback(endpoint.engine.close)
+        async with self.gateway.until_halted():
+            await endpoint.engine.prepare()
+        self._prepared.add(endpoint)
+        if not endpoint.price and self.ledger.is_default:
+            self.gateway.note(
+                f"No price is known for {endpoint.name}, so its dollars are neither counted nor "
+                "capped. Give a price, or cap calls or tokens."
+            )
+
+    def form(self, task: Task) -> Form:
+        return form_for(replace(task, pack=task.pack or self.pack), self.endpoint(task.model))
+
+    def lane(self, task: Task, stats: Stats, depth: int = 0, symmetric: bool = False) -> Lane:
+        form = self.form(task)
+        return Lane(form, self._answers(form), self.gateway, stats, depth, symmetric)
+
+    def recall(self, form: Form, items: Sequence[Parts]) -> list[Row | None]:
+        """What the cache already has."""
+        keys = [key_of(item) for item in items]
+        return list(map(self._answers(form).recall(keys).get, keys))
+
+    def _answers(self, form: Form) -> Answers:
+        # Types with the same schema share the cache, but each makes objects of its own class.
+        types = json.dumps([repr(output.type) for output in form.task.outputs])
+        return Answers(form, self.cache, self._questions[form.digest + types])

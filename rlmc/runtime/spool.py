@@ -1,0 +1,119 @@
+"""Rows set aside in a temporary SQLite database, which spills to disk as it grows."""
+
+import enum
+import io
+import pickle
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+
+import pydantic
+
+_COPIED = (date, timedelta, tzinfo, Decimal, enum.Enum, pydantic.BaseModel)
+
+
+class Spool:
+    """Items under keys, read back by key or in the order of their keys."""
+
+    def __init__(self, width: int = 1) -> None:
+        self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._keys = [f"k{number}" for number in range(width)]
+        self._db.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;"
+            f"CREATE TABLE items ({', '.join(self._keys)}, item); BEGIN;"
+        )
+        self._indexed = False
+        self._kept: dict[int, Any] = {}
+
+    def add(self, entries: Iterable[tuple[Sequence[Any], Any]]) -> None:
+        insert = f"INSERT INTO items VALUES ({'?, ' * len(self._keys)}?)"
+        self._db.executemany(insert, ((*keys, self._dump(item)) for keys, item in entries))
+
+    def get(self, key: Any) -> Iterator[Any]:
+        return self._items(self._by_key("SELECT item FROM items WHERE k0 = ? ORDER BY rowid", key))
+
+    def has(self, key: Any) -> bool:
+        return bool(self._by_key("SELECT 1 FROM items WHERE k0 = ? LIMIT 1", key).fetchall())
+
+    def keys(self) -> Iterator[Any]:
+        """In first-seen order."""
+        found = self._by_key("SELECT k0 FROM items GROUP BY k0 ORDER BY min(rowid)")
+        return (key for (key,) in found)
+
+    def ordered(self, descending: Sequence[bool]) -> Iterator[Any]:
+        directions = zip(self._keys, descending, strict=True)
+        order = "".join(f"{key} {'DESC' if down else ''} NULLS LAST, " for key, down in directions)
+        return self._items(self._db.execute(f"SELECT item FROM items ORDER BY {order}rowid"))
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _by_key(self, query: str, *values: Any) -> sqlite3.Cursor:
+        if not self._indexed:
+            self._db.execute("CREATE INDEX by_key ON items (k0)")
+            self._indexed = True
+        return self._db.execute(query, values)
+
+    def _dump(self, item: Any) -> bytes:
+        file = io.BytesIO()
+        _Pickler(file, self._kept).dump(item)
+        return file.getvalue()
+
+    def _items(self, found: sqlite3.Cursor) -> Iterator[Any]:
+        for (blob,) in found:
+            yield (
+                _Unpickler(io.BytesIO(blob), self._kept).load()
+                if self._kept
+                else pickle.loads(blob)
+            )
+
+
+def sort_key(value: Any) -> tuple[Any, Any]:
+    """Two SQLite values that order as `value` does. The second tells huge integers apart."""
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if value is None or value != value:
+        return None, None
+    if isinstance(value, str):
+        return value.encode(errors="surrogatepass"), 0
+    if isinstance(value, date):
+        if getattr(value, "tzinfo", None):
+            return value.timestamp(), 0  # type: ignore[attr-defined]
+        return value.isoformat(), 0
+    if isinstance(value, timedelta):
+        return value.total_seconds(), 0
+    if isinstance(value, int):
+        return float(value), float(value - int(float(value)))
+    if isinstance(value, float | Decimal):
+        return float(value), 0
+    raise TypeError(f"cannot sort by {value!r:.60}")
+
+
+def _kept_object(number: int) -> Any:
+    """A name for the pickle to call. The unpickler puts the spool's own look-up in its place."""
+
+
+class _Pickler(pickle.Pickler):
+    """A program's own classes cannot be imported by name, so they stay in memory."""
+
+    def __init__(self, file: io.BytesIO, kept: dict[int, Any]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._kept = kept
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is _kept_object or isinstance(value, _COPIED):
+            return NotImplemented
+        self._kept[id(value)] = value
+        return _kept_object, (id(value),)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, file: io.BytesIO, kept: dict[int, Any]) -> None:
+        super().__init__(file)
+        self._kept = kept
+
+    def find_class(self, module: str, name: str) -> Any:
+        is_kept = name == _kept_object.__name__
+        return self._kept.__getitem__ if is_kept else super().find_class(module, name)
