@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from rlmc.lang.tasks import Labels as Labels
     from rlmc.models.model import Model as Model
     from rlmc.models.usage import Usage as Usage
+    from rlmc.root.asking import aask as aask
+    from rlmc.root.asking import ask as ask
     from rlmc.root.memory import Memory as Memory
+    from rlmc.root.module import Root as Root
+    from rlmc.root.rerun import rerun as rerun
     from rlmc.runtime.budget import Budget as Budget
     from rlmc.runtime.outcomes import Failure as Failure
     from rlmc.sources.inputs import load as load
@@ -40,13 +44,17 @@ _HOMES = {
     "Query": "lang.query",
     "Refused": "errors",
     "Result": "api.result",
+    "Root": "root.module",
     "Store": "sources.store",
     "Usage": "models.usage",
+    "aask": "root.asking",
     "arun": "api.running",
+    "ask": "root.asking",
     "astream": "api.streaming",
     "explain": "api.running",
     "load": "sources.inputs",
     "program": "api.module",
+    "rerun": "root.rerun",
     "run": "api.running",
     "stream": "api.streaming",
 }

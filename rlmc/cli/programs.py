@@ -43,6 +43,8 @@ def load(args: argparse.Namespace) -> Any:
 def _execute(file: Path) -> dict[str, Any]:
     from rlmc.api.building import in_users_code
 
+    if file.suffix.lower() == ".rlm":  # a model wrote it, so it never runs in this interpreter
+        raise Refused(f"{file} runs only in the sandbox, with `rlmc run {file} INPUT`.")
     if not file.is_file():
         raise Refused(f"There is no program file {file}. The program comes first, then the input.")
     # Registered like an import, so that pydantic can resolve the names in its models.

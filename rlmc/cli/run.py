@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rlmc.cli import inputs, options, programs
+from rlmc.cli import ask, inputs, options, programs
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
 
@@ -21,6 +21,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE", help="write the rows as JSONL, CSV or Parquet")
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
+    ask.declare_limits(parser, "limits on a .rlm program")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -28,6 +29,12 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.cli.output import present
     from rlmc.runtime.session import Session
 
+    if args.program.lower().endswith(".rlm"):
+        return ask.execute_saved(args)
+    if ask.read_limits(args):
+        raise Refused(
+            "--max-depth and the like limit a .rlm program. Use --max-calls or --max-usd."
+        )
     session = Session(**options.read(args))
     job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
     result = _write(job, args.out) if args.out else _run(job)

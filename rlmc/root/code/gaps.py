@@ -1,0 +1,127 @@
+"""Rewrite everyday Python that Monty lacks into Python that it has."""
+
+import ast
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.root.code.trees import bound, fill, in_scope, mutated, read
+
+_FLAGS = {"X": 64, "VERBOSE": 64, "U": 0, "UNICODE": 0}
+_NEEDLESS = {
+    ("typing", "Final"),  # it would pass for the answer
+    ("collections", "OrderedDict"),  # a dict, which the sandbox binds to that name
+}
+_YIELDED = "_rlmc_yielded"
+
+
+class Gaps(ast.NodeTransformer):
+    def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
+        self.generic_visit(node)
+        return [ast.copy_location(_deletion(target), node) for target in node.targets]
+
+    def visit_ExceptHandler(self, node: ast.ExceptHandler) -> ast.AST:
+        """A bare `except` would catch the host's signals too."""
+        match node.type:
+            case None | ast.Name("BaseException"):
+                node.type = fill("Exception")
+        return self.generic_visit(node)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        node.names = [each for each in node.names if (node.module, each.name) not in _NEEDLESS]
+        return node if node.names else ast.copy_location(ast.Pass(), node)
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> list[ast.AST]:
+        """Note each class with fields, which may be an operator's output type."""
+        self.generic_visit(node)
+        if not any(isinstance(each, ast.AnnAssign) for each in node.body):
+            return [node]
+        note = fill(f"_rlmc.classes.update({{NAME: {node.name}}})", NAME=node.name)
+        return [node, ast.copy_location(ast.Assign([fill("_rlmc_")], note), node)]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        """A generator runs to its end at once, as a generator expression does in Monty."""
+        self.generic_visit(node)
+        inside = list(in_scope(node))
+        if not any(isinstance(each, ast.Yield | ast.YieldFrom) for each in inside):
+            return node
+        for each in inside:
+            match each:
+                case ast.Expr(ast.Yield(value)):
+                    each.value = fill(f"{_YIELDED}.append(VALUE)", VALUE=value)
+                case ast.Expr(ast.YieldFrom(value)):
+                    each.value = fill(f"{_YIELDED}.extend(VALUE)", VALUE=value)
+                case ast.Return():
+                    each.value = fill(f"iter({_YIELDED})")
+        first = ast.Assign([fill(_YIELDED)], fill("[]"))
+        last = ast.Return(fill(f"iter({_YIELDED})"))
+        node.body = [ast.copy_location(first, node), *node.body, ast.copy_location(last, node)]
+        return node
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
+        return fill("iter(ITEMS)", ITEMS=self.generic_visit(node))
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        match node:
+            case ast.Attribute(ast.Name("re"), name) if name in _FLAGS:
+                return ast.Constant(_FLAGS[name])
+            case ast.Attribute(ast.Name("collections"), "OrderedDict"):
+                return fill("dict")
+            case ast.Attribute(_, "utcfromtimestamp"):  # the sandbox's clock is in UTC
+                node.attr = "fromtimestamp"
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        self.generic_visit(node)
+        for keyword in node.keywords:
+            if keyword.arg == "key":
+                keyword.value = _as_function(keyword.value)
+        match node:
+            case ast.Call(ast.Name("map" | "filter"), [function, *_]):
+                node.args[0] = _as_function(function)
+            case ast.Call(ast.Name("next"), [ast.Call() as items, *_]):
+                node.args[0] = fill("iter(ITEMS)", ITEMS=items)  # zip and the like give lists
+            case ast.Call(ast.Attribute(owner, "sub" | "subn" as name)):
+                node.func, node.args = fill(f"_gaps.{name}"), [owner, *node.args]
+            case ast.Call(ast.Attribute(owner, "isocalendar"), []):
+                return fill("_gaps.isocalendar(DAY)", DAY=owner)
+        return node
+
+
+def refuse_laziness(tree: ast.Module) -> None:
+    """Monty makes all of a generator's items at once. Refuse code that could tell."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.For(_, items, body):
+                changed = bound(block := ast.Module(body, [])) | mutated(block)
+            case ast.Call(ast.Attribute(ast.Name(name), "extend"), [items]):
+                changed = {name}
+            case _:
+                continue
+        match items:
+            case ast.GeneratorExp() | ast.Call(ast.Name("map" | "filter"), [ast.Lambda(), *_]):
+                for name in sorted(read(items) & changed):
+                    raise Refused(
+                        f"Line {items.lineno}: this generator reads `{name}`, which changes while "
+                        "it is used, and generators are not lazy here. Write a plain for loop."
+                    )
+
+
+def _deletion(target: ast.expr) -> ast.stmt:
+    match target:
+        case ast.Subscript(_, ast.Slice()):
+            return ast.Assign([target], fill("[]"))
+        case ast.Subscript(owner, key):
+            return ast.Assign([fill("_rlmc_")], fill("OWNER.pop(KEY)", OWNER=owner, KEY=key))
+    return ast.Assign([target], ast.Constant(None))
+
+
+def _as_function(node: ast.expr) -> Any:
+    """In Monty a built-in method can be called, but is not a value."""
+    match node:
+        case ast.Attribute(ast.Name("str" | "list" | "dict" | "set"), name):
+            return fill(f"lambda _self, *_rest: _self.{name}(*_rest)")
+        case ast.Attribute(owner, "__getitem__"):
+            return fill("(lambda _owner: lambda _key: _owner[_key])(OWNER)", OWNER=owner)
+        case ast.Attribute(owner, name):
+            return fill(f"(lambda _owner: lambda *_all: _owner.{name}(*_all))(OWNER)", OWNER=owner)
+    return node

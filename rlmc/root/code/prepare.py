@@ -1,0 +1,98 @@
+"""Turn what a model wrote into what the sandbox runs."""
+
+import ast
+from collections.abc import Set
+from dataclasses import dataclass
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.lang.handle import Input
+from rlmc.lang.query import Query
+from rlmc.root.code.dependence import find_askers
+from rlmc.root.code.gaps import Gaps, refuse_laziness
+from rlmc.root.code.loops import Loops
+from rlmc.root.code.trees import bound, fill, parse
+
+VIEWS = tuple(name for name in vars(Input) if not name.startswith("_"))
+OPERATORS = tuple(name for name in vars(Query) if not name.startswith("_"))
+_RESERVED = {"P": "the input", "rlm": "the way to call a model"}
+
+
+@dataclass(frozen=True)
+class Prepared:
+    text: str
+    origins: dict[int, int]
+    """For each line of `text` that starts a statement, the line that the model wrote."""
+    askers: frozenset[str]
+    """The functions that call `rlm`, from this turn and earlier ones."""
+    names: frozenset[str]
+    """The names that it mentions, not counting `P` in `P.lines()` and the like."""
+
+    def origin(self, line: int) -> int:
+        return self.origins.get(max((at for at in self.origins if at <= line), default=0), 1)
+
+
+def prepare(code: str, askers: Set[str]) -> Prepared:
+    """Raises Refused, with a diagnostic for the model."""
+    tree = parse(code)
+    try:
+        _protect(tree)
+        refuse_laziness(tree)
+        askers = find_askers(tree, askers)
+        views = _Views()
+        tree = Gaps().visit(Loops(tree, askers).visit(views.visit(tree)))
+        if tree.body and isinstance(last := tree.body[-1], ast.Expr):
+            last.value = fill("_rlmc.show(VALUE)", VALUE=last.value)
+        # Asking for the answer in the same run lets a query in it be collected.
+        tree.body.append(ast.Expr(fill("_rlmc.answer(Final)"), lineno=0))
+        text = ast.unparse(tree)
+    except (RecursionError, ValueError):
+        raise Refused("SyntaxError: the code is nested too deeply. Use more statements.") from None
+    pairs = zip(_statements(parse(text)), _statements(tree), strict=True)
+    origins = {new.lineno: old.lineno for new, old in pairs}
+    return Prepared(text, origins, frozenset(askers), frozenset(views.names))
+
+
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+
+
+def _protect(tree: ast.Module) -> None:
+    shared = {
+        name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names
+    }
+    for name in sorted((bound(tree) | shared) & _RESERVED.keys()):
+        raise Refused(
+            f"`{name}` is {_RESERVED[name]} and is already defined, so it cannot be assigned or "
+            "imported. Use another name."
+        )
+
+
+class _Views(ast.NodeTransformer):
+    """`P` is a real string, so `P.lines()` becomes `_rlmc.view(P).lines()`."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        match node.func:
+            case ast.Attribute(ast.Name("re")):
+                pass
+            case ast.Attribute(owner, name) if name in VIEWS:
+                owner = owner if _is_input(owner) else self.visit(owner)
+                node.func.value = fill("_rlmc.view(OWNER)", OWNER=owner)
+                node.args = list(map(self.visit, node.args))
+                node.keywords = list(map(self.visit, node.keywords))
+                return node
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        self.names.add(node.id)
+        return node
+
+
+def _is_input(node: ast.expr) -> bool:
+    match node:
+        case ast.Name("P") | ast.Subscript(ast.Name("P"), ast.Constant(str())):
+            return True
+    return False

@@ -1,0 +1,188 @@
+"""The loop: a root model writes code, is shown what came of it, and at last assigns `Final`."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import dspy
+
+from rlmc.errors import Error
+from rlmc.models.exchange import Fault, Message, Reply
+from rlmc.models.usage import Usage, counted
+from rlmc.root import prompt
+from rlmc.root.calls import Call
+from rlmc.root.code.replies import read_reply
+from rlmc.root.finals import Expected
+from rlmc.root.history import History
+from rlmc.root.shape import describe
+from rlmc.root.subcalls import Subcalls
+from rlmc.root.transcript import Transcript, Turn
+from rlmc.root.tree import Tree
+from rlmc.root.workspace import Step, Workspace
+from rlmc.runtime.chat import chat_request, converse
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.stats import Stats
+from rlmc.sources.inputs import bind
+from rlmc.sources.source import Source
+
+_REPLY, _LAST_REPLY, _LIKELY_REPLY = 4096, 1024, 300  # tokens
+_LAST_OUTPUT = 2000  # the bytes of new text that the last request is sure to have room for
+
+
+@dataclass(frozen=True)
+class Brief:
+    question: str
+    inputs: Mapping[str, Source]
+    expected: Expected
+    shape: str | None = None
+    """Stands in for the usual description of the inputs."""
+    sampling: Mapping[str, Any] | None = None
+
+
+async def solve(tree: Tree, brief: Brief, transcript: Transcript) -> None:
+    """Fills in the transcript: its turns, its answer, and why it stopped if it did."""
+    tree.require_a_writer()
+    shape = brief.shape or await asyncio.to_thread(describe, brief.inputs)
+    subcalls = Subcalls(tree, transcript, solve_child)
+    seconds = tree.limits.turn_seconds
+    async with Workspace.open(brief.inputs, subcalls, tree.tools, seconds) as workspace:
+        await _Conversation(tree, brief, shape, transcript, subcalls, workspace).hold()
+
+
+async def solve_child(tree: Tree, call: Call, transcript: Transcript) -> None:
+    brief = Brief(call.prompt, bind(call.context), Expected(call.returns), sampling=call.sampling)
+    await solve(tree, brief, transcript)
+
+
+class _Conversation:
+    def __init__(
+        self,
+        tree: Tree,
+        brief: Brief,
+        shape: str,
+        transcript: Transcript,
+        subcalls: Subcalls,
+        workspace: Workspace,
+    ) -> None:
+        self._tree, self._brief, self._transcript = tree, brief, transcript
+        self._subcalls, self._workspace = subcalls, workspace
+        self._is_root, self._ledger = not transcript.path, tree.session.ledger
+        predictor = tree.predictor
+        system = prompt.system(
+            predictor.signature.instructions, predictor.demos, tree.tools, subcalls.are_allowed
+        )
+        self._history = History(
+            system, prompt.opening(brief.question, shape, brief.expected.schema)
+        )
+
+    async def hold(self) -> None:
+        try:
+            for done in range(self._tree.limits.max_iterations):
+                if await self._turn(self._tree.limits.max_iterations - done):
+                    return
+            raise Stop("iterations")
+        except Stop as stop:
+            self._transcript.stopped = reason = self._tree.reason(stop.reason)
+        # What is kept back is the root's. A child that runs out of money just ends.
+        leaves = reason == "iterations" or (self._is_root and not self._tree.session.gateway.halted)
+        if leaves and not self._transcript.answer:
+            await self._last_turn(reason)
+
+    async def _turn(self, turns_left: int) -> bool:
+        """Whether it gave the answer. Raises Stop."""
+        tree = self._tree
+        self._history.tell(f"Left: {', '.join([counted(turns_left, 'turn'), *tree.status()])}.")
+        last = self._worst(self._history.messages, _LAST_OUTPUT) if self._is_root else Usage()
+        if self._is_root and self._transcript.turns:
+            request = chat_request(tree.root, self._history.messages, _REPLY)
+            if cap := self._ledger.passed_by(tree.root.usage(request.tokens, _LIKELY_REPLY) + last):
+                raise Stop(cap)
+        with self._ledger.hold(last):
+            async with tree.in_time():
+                reply = await self._ask(_REPLY)
+            async with tree.counting_subcalls() if self._is_root else nullcontext():
+                await self._act(reply, grace=0.2)
+        if self._subcalls.stopped:
+            raise Stop(self._subcalls.stopped)
+        return bool(self._transcript.answer)
+
+    async def _last_turn(self, reason: str) -> None:
+        self._subcalls.stopped = reason
+        partial = self._subcalls.partial
+        if partial:
+            await self._workspace.define("partial", partial[0])
+        self._history.tell(prompt.last_turn(reason, bool(partial)))
+        self._history.fit(lambda messages: not self._ledger.passed_by(self._worst(messages)))
+        try:
+            reply = await self._ask(_LAST_REPLY)
+            await self._act(reply, grace=1)
+        except Stop:
+            return
+        finally:
+            self._transcript.answer = self._transcript.answer or self._brief.expected.salvage(
+                partial
+            )
+        if not self._transcript.turns[-1].code and not reply.cut_off and reply.text.strip():
+            said = self._brief.expected.salvage((reply.text.strip(),))
+            self._transcript.answer = self._transcript.answer or said
+
+    def _worst(self, messages: list[Message], more: int = 0) -> Usage:
+        root = self._tree.root
+        return root.worst(chat_request(root, [*messages, ("user", "." * more)], _LAST_REPLY))
+
+    async def _ask(self, limit: int) -> Reply:
+        tree, root = self._tree, self._tree.root
+        stats = tree.own if self._is_root else Stats()
+        for retries in (2, 1, 0):
+            room = root.context - min(limit + root.thinking, root.context // 4)
+            self._history.fit(lambda messages: chat_request(root, messages, 1).tokens <= room)  # noqa: B023
+            messages, sampling = self._history.messages, self._brief.sampling
+            try:
+                return await converse(tree.session, root, messages, limit, stats, None, sampling)
+            except Fault as fault:
+                if (
+                    fault.kind == "overflow" and retries
+                ):  # the endpoint now knows that it is smaller
+                    continue
+                if self._is_root:
+                    raise tree.session.gateway.give_up(str(fault)) from None
+                raise Error(str(fault)) from None
+        raise AssertionError
+
+    async def _act(self, reply: Reply, grace: float) -> None:
+        tree, transcript = self._tree, self._transcript
+        reading = read_reply(reply.text)
+        if reply.cut_off and not reading.dropped:
+            reading = replace(reading, code="")
+        turn = Turn(len(transcript.turns) + 1, reading.kept, reading.code)
+        transcript.turns.append(turn)
+        if dspy.settings.trace is not None:
+            situation = {"situation": self._history.situation}
+            dspy.settings.trace.append(
+                (tree.predictor, situation, dspy.Prediction(reply=turn.reply))
+            )
+        tree.watch(transcript, turn)
+        told = [prompt.CUT_OFF if reply.cut_off else prompt.NO_CODE]
+        try:
+            if reading.code:
+                told = [prompt.UNFINISHED]
+                async with tree.session.gateway.until_halted(), tree.in_time(grace):
+                    step = await self._workspace.run(reading.code)
+                turn.reached = step.reached
+                told = [prompt.observation(step), self._accept(step)]
+        finally:
+            turn.output = "\n\n".join(filter(None, [*told, prompt.DROPPED * reading.dropped]))
+            self._history.add(turn.reply, turn.output)
+            if turn.output:
+                tree.watch(transcript, turn)
+
+    def _accept(self, step: Step) -> str:
+        """Returns what is wrong with `Final`, if anything."""
+        self._subcalls.note_failures(step.failed)
+        try:
+            self._transcript.answer = tuple(map(self._brief.expected.validate, step.final))
+        except Error as error:
+            return str(error)
+        return ""

@@ -1,0 +1,55 @@
+"""What `Final` has to be."""
+
+from typing import Any
+
+import pydantic
+
+from rlmc.errors import Error, Refused
+from rlmc.ir.values import encode
+
+_UNCOLLECTED = "<a Query, which"
+
+
+class Expected:
+    def __init__(self, returns: Any = None) -> None:
+        """With None, any plain value will do."""
+        self._adapter: pydantic.TypeAdapter[Any] | None = None
+        self.schema: str | None = None
+        if returns is None or returns is Any:
+            return
+        try:
+            if isinstance(returns, str | list | tuple | dict):
+                raise TypeError
+            self._adapter = pydantic.TypeAdapter(returns)
+            self.schema = encode(self._adapter.json_schema())
+        except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError):
+            raise Refused(
+                f"returns is a type, such as int, list[str] or a pydantic model: {returns!r:.100}"
+            ) from None
+
+    def validate(self, value: Any) -> Any:
+        """Raises Error, with a diagnostic for the model."""
+        if _UNCOLLECTED in repr(value):
+            raise Error("Final holds a query that was turned into text. Call .collect() first.")
+        if not self._adapter:
+            if value is None:
+                raise Error("Final is None, which is no answer. If nothing was found, say so.")
+            return value
+        try:
+            return self._adapter.validate_python(value)
+        except pydantic.ValidationError as error:
+            faults = [
+                f"Final{''.join(f'[{part!r}]' for part in each['loc'])}: {each['msg']}, "
+                f"but it is {each['input']!r:.100}"
+                for each in error.errors()[:5]
+            ]
+            raise Error(
+                "\n".join(["Final has the wrong type. Assign it again.", *faults])
+            ) from None
+
+    def salvage(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Those that would do as an answer."""
+        try:
+            return tuple(map(self.validate, values))
+        except Error:
+            return ()

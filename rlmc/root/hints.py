@@ -1,0 +1,62 @@
+"""Follow an error with what to write instead."""
+
+import re
+
+from rlmc.errors import unknown
+from rlmc.root.code.prepare import OPERATORS, VIEWS
+
+MODULES = (
+    "re, json, math, datetime, collections, itertools, functools, statistics, random, bisect, "
+    "heapq, csv, dataclasses, typing"
+)
+_VIEWS = ", ".join(f"P.{name}()" for name in VIEWS if name != "read")
+_QUERY_ONLY = "|".join({*OPERATORS, "collect"} - {"count", "join", "sort"})
+
+# The first pattern that matches the error wins.
+_HINTS = {
+    r"UncopiedInput": (
+        "The input is too large to be copied in, so it is not a string or a list here. Use "
+        "P.grep(pattern, around=2).limit(20).collect() or P.search(words, k=10).collect()."
+    ),
+    rf"has no attribute '({_QUERY_ONLY})'": (
+        f"Only a query has that method. Start one with {_VIEWS} or query(a_list). "
+        "What .collect() returns is plain data."
+    ),
+    r"^TypeError: .*\bQuery\b": "A query is lazy. Call .collect() to get its rows or its value.",
+    r"cannot suspend in this synchronous context": (
+        "rlm() and .collect() cannot run inside that built-in. Compute the values first."
+    ),
+    r"name '(llm_query\w*|llm|sub_rlm|rlm_query\w*)' is not": "Use rlm(prompt) or rlm([prompts]).",
+    r"name '(FINAL\w*|SUBMIT|submit|final_answer|exit|quit)' is not|'ellipsis'": (
+        "To answer, assign the variable: Final = value."
+    ),
+    r"named '(pydantic|enum)'|'(TypedDict|NamedTuple)'": (
+        "For an output type use Literal['a', 'b'], Labels([...]) or a @dataclass."
+    ),
+    r"named '(rlmc?)'": "P, rlm, query, Labels and Field are already defined.",
+    r"ModuleNotFoundError": f"The modules here include {MODULES}.",
+    r"PermissionError|not supported in this environment": (
+        "There are no files, network or environment here. The input is already in P."
+    ),
+    r"TimeoutError": (
+        "Computing is limited in each turn. Look for an endless loop. On long text, P.grep and "
+        "re.findall are much faster than m.start() on many matches."
+    ),
+    r"MemoryError": "Keep less at once: filter, aggregate or .limit(n) before .collect().",
+    r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",
+    r"'list' object is not an iterator": "Wrap it in iter(...) first.",
+    r"no attribute '(maketrans|translate)'": "Use re.sub or str.replace.",
+    r"object has no attribute '(get|lower|upper|strip|split|append|count|index)'$": (
+        "If it does have that method: here a built-in method can be called but not passed "
+        "around, so wrap it in a lambda."
+    ),
+}
+
+
+def with_hint(error: str) -> str:
+    if missing := re.search(r"'Query' object has no attribute '(\w+)'", error):
+        return unknown("operator", missing[1], (*OPERATORS, "collect"))
+    if "'NoneType'" in error:
+        return error
+    hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, error)), None)
+    return f"{error}\n{hint}" if hint else error

@@ -1,0 +1,133 @@
+"""Answer `rlm` calls one at a time, as the code makes them, but send them in waves.
+
+When a call in a marked loop has no answer, a throw-away copy of the sandbox runs on through the
+loop and notes the calls that it meets. The real code only ever gets the answer to the very call
+that it made, so a wrong guess wastes a prompt and changes nothing.
+"""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmc.errors import Error
+from rlmc.root.calls import Call, read_calls
+from rlmc.root.sandbox import Halt, Host, Sandbox, Throw
+
+FIRST_WAVE = 8
+_GROWTH = 6  # a wave may guess this many calls for each guess that has proved right
+_MOST_CALLS, _MOST_CHARACTERS = 5000, 50_000_000  # in one wave
+_MOST_REPEATS = 1000
+
+Send = Callable[[Sequence[Call]], Awaitable[dict[Call, Any]]]
+"""Gives an answer or an Error for each call, and leaves out those that a limit stopped."""
+
+
+class Unanswered(Exception):
+    """A limit was reached before a call that the code needs."""
+
+
+def later() -> Throw:
+    """Makes the copy skip the rest of an iteration. The words match `LATER` in the sandbox."""
+    return Throw(KeyboardInterrupt("answered later"))
+
+
+@dataclass
+class _Record:
+    """How well guessing has gone in one loop."""
+
+    unused: set[Call] = field(default_factory=set)
+    right: int = 0
+    futile: int = 0
+    rest: int = 0
+    """Calls to let pass before looking ahead again."""
+
+
+class Lookahead:
+    """Serves one turn. `answers` lasts longer, and `ahead` answers the copy's other host calls."""
+
+    def __init__(self, sandbox: Sandbox, answers: dict[Call, Any], send: Send, ahead: Host) -> None:
+        self._sandbox, self._answers, self._send, self._ahead = sandbox, answers, send, ahead
+        self._records: defaultdict[Any, _Record] = defaultdict(_Record)
+        self._errors: dict[Call, Error] = {}  # a later turn may try these again
+        self._last: list[Call] = []
+        self._repeats = 0
+        self.alone = 0
+        """How many calls went in a request of their own."""
+        self.failed: dict[Call, Error] = {}
+        """The failures that the real code met."""
+
+    async def answer(self, site: int | None, *arguments: Any) -> Any:
+        calls, shape = read_calls(*arguments)
+        self._notice_repeats(calls if site is None else [])
+        record = self._records[site]
+        if missing := self._missing(calls):
+            guesses = [] if site is None else await self._guess(record, missing)
+            record.unused.update(guesses)
+            self.alone += len(missing) + len(guesses) == 1
+            for call, answer in (await self._send(missing + guesses)).items():
+                (self._errors if isinstance(answer, Error) else self._answers)[call] = answer
+            if self._missing(calls):
+                raise Unanswered
+        record.right += len(record.unused.intersection(calls))
+        record.unused.difference_update(calls)
+        self.failed.update((call, self._errors[call]) for call in calls if call in self._errors)
+        return shape(self._known(calls))
+
+    def _missing(self, calls: Sequence[Call]) -> list[Call]:
+        new = (call for call in calls if call not in self._answers and call not in self._errors)
+        return list(dict.fromkeys(new))
+
+    def _known(self, calls: Sequence[Call]) -> list[Any]:
+        for call in calls:
+            if call in self._errors:
+                raise Error(str(self._errors[call]))
+        return [self._answers[call] for call in calls]
+
+    def _notice_repeats(self, calls: list[Call]) -> None:
+        self._repeats = self._repeats + 1 if calls and calls == self._last else 0
+        self._last = calls
+        if self._repeats > _MOST_REPEATS:
+            raise Halt(
+                "RuntimeError: this loop asks one prompt over and over, and the same prompt always "
+                "gets the same answer. Use rlm(prompt, samples=n) for independent answers."
+            )
+
+    async def _guess(self, record: _Record, needed: list[Call]) -> list[Call]:
+        if record.rest:
+            record.rest -= 1
+            return []
+        allowed = min(_MOST_CALLS, FIRST_WAVE - 1 + _GROWTH * record.right)
+        found, met = await self._scout(len(needed) + allowed)
+        # Earlier guesses that the copy no longer meets were wrong, and count against this wave.
+        allowed = max(0, allowed - len(record.unused - met))
+        guesses = [call for call in found if call not in needed][:allowed]
+        record.futile = 0 if guesses else record.futile + 1
+        record.rest = 2**record.futile // 4  # each copy costs as much as the heap is large
+        return guesses
+
+    async def _scout(self, most: int) -> tuple[dict[Call, None], set[Call]]:
+        """The new calls that lie ahead, in order, and the answered ones on the way."""
+        found: dict[Call, None] = {}
+        met: set[Call] = set()
+        size = repeats = 0
+
+        async def host(verb: str, *arguments: Any) -> Any:
+            nonlocal size, repeats
+            if verb != "rlm":
+                return await self._ahead(verb, *arguments)
+            calls, shape = read_calls(*arguments[1:])
+            met.update(calls)
+            missing = self._missing(calls)
+            new = [call for call in missing if call not in found]
+            found.update(dict.fromkeys(new))
+            size += sum(call.size for call in new)
+            repeats = 0 if new else repeats + 1
+            if len(found) >= most or size > _MOST_CHARACTERS or repeats > 4 * _MOST_CALLS:
+                raise Halt
+            if missing:
+                raise later()
+            return shape(self._known(calls))
+
+        await self._sandbox.run_ahead(host)
+        return found, met

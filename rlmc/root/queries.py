@@ -1,0 +1,93 @@
+"""Check, price and run the queries that sandboxed code collects."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rlmc.api.job import Job
+from rlmc.api.result import Result
+from rlmc.errors import Error, Refused
+from rlmc.ir.nodes import Value
+from rlmc.ir.rows import Row
+from rlmc.ir.values import encode
+from rlmc.lang.outputs import outputs_of
+from rlmc.lang.query import Query
+from rlmc.models.usage import counted
+from rlmc.planner.catalog import Catalog
+from rlmc.root.tree import Tree
+from rlmc.runtime.ledger import Stop
+from rlmc.sources.records import plain
+from rlmc.sources.source import Source
+
+MOST_COLLECTED = 100_000_000  # characters, roughly
+_FREE_QUERY_TURNS = 30  # a query with no model in it may take this many turns' seconds
+
+
+@dataclass(frozen=True)
+class Found:
+    value: Any
+    stopped: str | None
+
+
+async def check(query: Query, sources: Mapping[str, Source]) -> None:
+    await asyncio.to_thread(Catalog(sources).schema, outputs_of(query)[""])
+
+
+async def collect(tree: Tree, query: Query, sources: Mapping[str, Source]) -> Found:
+    job = await asyncio.to_thread(Job, outputs_of(query), sources, tree.session)
+    if job.cost.likely.calls and tree.cannot_afford(job.cost.likely):
+        raise Refused(
+            f"This query would ask about {counted(job.cost.asked, 'item')} for about "
+            f"{job.cost.likely}, which is more than is left, so nothing was spent. Narrow it "
+            "first with .grep, .search, .where, .distinct or .limit, or send shorter columns."
+        )
+    rows = _Rows()
+    try:
+        result = await _execute(tree, job, rows)
+    except Stop as stop:
+        return Found(rows.value(query), stop.reason)
+    if not result.stopped and not result.complete:
+        raise Error(_failed(result))
+    tree.failures += result.failures
+    tree.approximations += result.approximations
+    return Found(rows.value(query), result.stopped)
+
+
+async def _execute(tree: Tree, job: Job, rows: "_Rows") -> Result:
+    if job.plan.semantic:
+        async with tree.in_time():
+            return await job.execute(rows.keep)
+    seconds = _FREE_QUERY_TURNS * tree.limits.turn_seconds
+    try:
+        return await asyncio.wait_for(job.execute(rows.keep), seconds)
+    except TimeoutError:
+        raise Error(f"The query took over {seconds:g} seconds. Narrow it.") from None
+
+
+class _Rows:
+    def __init__(self) -> None:
+        self._rows: list[Row] = []
+        self._size = 0
+
+    async def keep(self, _: str, rows: list[Row]) -> None:
+        rows = list(map(plain, rows))
+        self._size += len(repr(rows))
+        if self._size > MOST_COLLECTED:
+            raise Error("That is too much to collect. Filter, aggregate or .limit(n) first.")
+        self._rows += rows
+
+    def value(self, query: Query) -> Any:
+        if isinstance(query._node, Value):
+            return self._rows[0][query._node.column] if self._rows else None
+        return self._rows
+
+
+def _failed(result: Result) -> str:
+    failures = [failure for failure in result.failures if not failure.tolerated]
+    shown = [f"{each.operator} on {encode(each.row):.300}: {each.error}" for each in failures[:3]]
+    advice = (
+        "Mend the query or leave those rows out. Or put .using(on_error='null') after a parse or "
+        "a model's operator to get None for them."
+    )
+    return "\n".join([f"{counted(len(failures), 'row')} failed, such as:", *shown, advice])

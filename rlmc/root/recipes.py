@@ -1,0 +1,80 @@
+"""Build a real query from the steps that the sandbox recorded."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from rlmc.errors import Refused, unknown
+from rlmc.ir.nodes import Location, Semantic, walk
+from rlmc.lang.handle import Input
+from rlmc.lang.locations import written_at
+from rlmc.lang.query import Groups, Query
+from rlmc.root.annotations import Classes, read_annotation
+from rlmc.root.code.prepare import OPERATORS, VIEWS
+from rlmc.sources.inputs import as_source
+from rlmc.sources.source import Source
+
+
+def asks_a_model(query: Query) -> bool:
+    return any(isinstance(node, Semantic) for node in walk(query._node))
+
+
+class Builder:
+    def __init__(
+        self, inputs: Mapping[str, Source], classes: Classes, aliases: Collection[str]
+    ) -> None:
+        self._inputs, self._classes, self._aliases = inputs, classes, aliases
+        self.sources: dict[str, Source] = {}
+        """What the query reads: inputs, and values made in the sandbox."""
+
+    def build(self, recipe: Any) -> Query:
+        (kind, source), steps = recipe
+        built: Any = Input()[self._source(kind, source)]
+        for number, (name, arguments, keywords) in enumerate(steps, 1):
+            if name not in (OPERATORS if number > 1 else VIEWS):
+                raise Refused(unknown("operator", name, OPERATORS))
+            if isinstance(built, Groups) and name != "agg":
+                raise Refused("group_by(...) is followed by .agg(...), as in .agg(n='count()').")
+            values = [self._argument(*each) for each in arguments]
+            named = {key: self._argument(*each) for key, each in keywords.items()}
+            built = self._step(built, _Step(name, number), values, named)
+        if not isinstance(built, Query):
+            raise Refused("group_by(...) is followed by .agg(...), as in .agg(n='count()').")
+        return built
+
+    def _source(self, kind: str, source: Any) -> str:
+        if kind == "input":
+            if source not in self._inputs:
+                raise Refused(unknown("input", source, filter(None, self._inputs)))
+            self.sources[source] = self._inputs[source]
+            return str(source)
+        name = f"value {len(self.sources) + 1}"
+        self.sources[name] = as_source(source)
+        return name
+
+    def _argument(self, kind: str, value: Any) -> Any:
+        if kind == "type":
+            return read_annotation(value, self._classes)
+        return self.build(value) if kind == "query" else value
+
+    def _step(self, owner: Any, at: Location, values: list[Any], named: dict[str, Any]) -> Any:
+        method = getattr(owner, at.file)
+        # The user chooses what is paid for. Code may only choose among the user's aliases.
+        if at.file == "using" and named.get("model") not in (None, *self._aliases):
+            raise Refused(unknown("model", str(named["model"]), self._aliases))
+        token = written_at.set(at)
+        try:
+            return method(*values, **named)
+        except TypeError as error:
+            parameters = inspect.signature(method).parameters.values()
+            plain = [each.replace(annotation=each.empty) for each in parameters]
+            raise Refused(f"{error}. Write {at.file}{inspect.Signature(plain)}.") from None
+        finally:
+            written_at.reset(token)
+
+
+class _Step(Location):
+    """A place in a chain of operators, which a model knows better than a line number."""
+
+    def __str__(self) -> str:
+        return f"In .{self.file}(), step {self.line} of the query"

@@ -1,0 +1,51 @@
+"""Run a saved .rlm program. It is a model's code, so it runs in the sandbox."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from rlmc.api.driving import wait
+from rlmc.api.result import Result
+from rlmc.errors import Error, Refused
+from rlmc.root import saved
+from rlmc.root.asking import AskOptions, plant
+from rlmc.root.conversation import solve_child
+from rlmc.root.subcalls import Subcalls
+from rlmc.root.transcript import Transcript, Turn
+from rlmc.root.tree import Tree
+from rlmc.root.workspace import Step, Workspace
+from rlmc.runtime.ledger import Stop
+from rlmc.sources.inputs import bind
+from rlmc.sources.source import Source
+
+
+def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -> Result:
+    """Run the .rlm file that `ask` saved on another input, with no root model."""
+    if options.get("save"):
+        raise Refused("save goes with ask. A .rlm program is already saved.")
+    code, inputs, tree = saved.load(path), bind(P), plant(options, None)
+    return wait(tree.session, lambda: _run(tree, os.fspath(path), code, inputs))
+
+
+async def _run(tree: Tree, name: str, code: str, inputs: Mapping[str, Source]) -> Result:
+    turn = Turn(1, code=code)
+    transcript = Transcript(name, turns=[turn])
+    subcalls = Subcalls(tree, transcript, solve_child)
+    tree.keep_no_time()
+    try:
+        async with (
+            Workspace.open(inputs, subcalls, tree.tools, tree.limits.turn_seconds) as workspace,
+            tree.counting_subcalls(),
+            tree.session.gateway.until_halted(),
+        ):
+            step = await workspace.run(code)
+    except Stop as stop:
+        step, subcalls.stopped = Step(), stop.reason
+    turn.output, transcript.answer = step.output, step.final or subcalls.partial
+    subcalls.note_failures(step.failed)
+    if subcalls.stopped:
+        transcript.stopped = tree.reason(subcalls.stopped)
+    elif step.error or not step.final:
+        kind = Error if tree.session.ledger.spent.calls else Refused
+        raise kind(f"{name}: {step.error or 'The program did not assign Final.'}")
+    return tree.result(transcript, turns=0)

@@ -1,0 +1,165 @@
+"""A Monty interpreter in a process of its own, whose only door is the function `host`."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pydantic_monty as monty
+
+from rlmc.errors import Error
+from rlmc.root.output import Output
+
+MOST_MEMORY = 1 << 30
+_MOST_HOST_CALLS = 2_000_000  # in one sandbox's life
+_INSIDE = Path(__file__).with_name("inside")
+
+Host = Callable[..., Awaitable[Any]]
+"""Answers `host(verb, ...)`. An Error that it raises is a RuntimeError in the sandbox."""
+
+
+class Throw(Exception):
+    """The host raises this to raise `exception` in the sandbox."""
+
+    def __init__(self, exception: BaseException) -> None:
+        self.exception = exception
+
+
+class Halt(Exception):
+    """The host raises this to end the code at once, in a way that the code cannot catch."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: Any = None
+    error: str | None = None
+    lines: tuple[int, ...] = ()
+    """Where the error arose in this code, outermost call first."""
+    undone: bool = False
+    """The variables are back to what they were before the code ran."""
+
+
+class Sandbox:
+    """Variables last from one `run` to the next."""
+
+    def __init__(self, pool: monty.AsyncMonty, seconds: float) -> None:
+        self._pool, self._seconds = pool, seconds
+        self._lease = AsyncExitStack()
+        self._session: monty.AsyncMontySession
+        self._paused: monty.AsyncFunctionSnapshot
+        self._before: bytes | None = None
+        self._spoiled = False
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, seconds: float) -> AsyncIterator["Sandbox"]:
+        # Each sandbox has its own two workers, so a child never waits for one that a parent holds.
+        async with monty.AsyncMonty(max_processes=2) as pool:
+            sandbox = cls(pool, seconds)
+            async with sandbox._lease:
+                await sandbox._start()
+                yield sandbox
+
+    async def bind(self, code: str, **values: Any) -> None:
+        """Run rlmc's own code, with `values` as variables."""
+        await self._recover()
+        try:
+            await self._session.feed_run(code, inputs=values)
+        except monty.MontyError as error:
+            raise Error(f"The sandbox could not take a value: {error}") from None
+
+    async def run(self, code: str, host: Host, output: Output) -> Outcome:
+        """If this is cancelled, the code is undone."""
+        await self._recover()
+        self._before = await self._checkpoint()
+        self._spoiled = True
+        outcome = await self._attempt(code, host, output)
+        self._spoiled = outcome.undone
+        return outcome
+
+    async def _attempt(self, code: str, host: Host, output: Output) -> Outcome:
+        try:
+            start = await self._session.feed_start(code, print_callback=output.write)
+            return Outcome(await self._drive(start, host))
+        except Halt as halt:
+            return Outcome(error=str(halt), undone=True)
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            frames = error.traceback()
+            lines = tuple(frame.line for frame in frames if frame.filename == frames[0].filename)
+            # These two strike in the middle of an operation, and may leave the heap in any state.
+            broken = isinstance(error.exception(), TimeoutError | MemoryError)
+            return Outcome(error=error.display("type-msg"), lines=lines, undone=broken)
+        except monty.MontyCrashedError as error:
+            cause = "TimeoutError: time limit exceeded" if error.timed_out else f"Crash: {error}"
+            return Outcome(error=cause, undone=True)
+
+    async def run_ahead(self, host: Host) -> None:
+        """From inside a call to the host, run a throw-away copy, which repeats that call first."""
+        paused = self._paused
+        with suppress(Halt, monty.MontyError, RuntimeError):
+            state = await self._session.dump()
+            async with self._checkout() as copy:
+                start = await copy.load_snapshot(state, print_callback=lambda stream, text: None)
+                await self._drive(start, host)
+        self._paused = paused
+
+    async def _start(self) -> None:
+        self._session = await self._lease.enter_async_context(self._checkout())
+        modules = ", ".join(path.stem for path in _INSIDE.glob("*.py"))
+        # The folder can be read during this one import, and never again.
+        with monty.MountDir(host_path=_INSIDE, virtual_path="/lib", mode="read-only") as folder:
+            await self._session.feed_run(f"import {modules}", mount=folder, cwd="/lib")
+        await self.bind("_rlmc.host = _host", _host=_rlmc_host)
+
+    def _checkout(self) -> monty.AsyncMontySession:
+        limits = monty.ResourceLimits(
+            max_feed_duration_secs=self._seconds,
+            max_memory=MOST_MEMORY,
+            max_suspensions=_MOST_HOST_CALLS,
+        )
+        return self._pool.checkout(limits=limits, os_policy={"sleep": "zero"})
+
+    async def _checkpoint(self) -> bytes | None:
+        try:
+            return await self._session.dump()
+        except (monty.MontyError, RuntimeError):  # the heap is larger than one message
+            return None
+
+    async def _recover(self) -> None:
+        if not self._spoiled:
+            return
+        if self._before is None:
+            raise Error("The sandbox hit a limit while it held too much data to be restored.")
+        await self._lease.aclose()
+        self._session = await self._lease.enter_async_context(self._checkout())
+        await self._session.load_session(self._before)
+        self._spoiled = False
+
+    async def _drive(self, state: monty.AsyncSnapshot, host: Host) -> Any:
+        while not isinstance(state, monty.MontyComplete):
+            if isinstance(state, monty.AsyncNameLookupSnapshot):
+                state = await state.resume()
+            elif isinstance(state, monty.AsyncFutureSnapshot):
+                raise Halt("RuntimeError: there is nothing to await. Call rlm() in a plain loop.")
+            elif state.is_os_function:
+                state = await state.resume_not_handled()
+            else:
+                self._paused = state
+                state = await state.resume(await _call(host, state))
+        return state.output
+
+
+def _rlmc_host() -> None:
+    """The sandbox knows this function by its name alone. `_drive` answers its calls."""
+
+
+async def _call(answer: Host, call: monty.AsyncFunctionSnapshot) -> monty.ExternalResult:
+    if call.function_name != _rlmc_host.__name__:
+        return {"exception": NameError(f"name {call.function_name!r} is not defined")}
+    try:
+        return {"return_value": await answer(*call.args)}
+    except Throw as throw:
+        return {"exception": throw.exception}
+    except Error as error:
+        return {"exception": RuntimeError(str(error))}

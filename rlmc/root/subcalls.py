@@ -1,0 +1,143 @@
+"""What one conversation's code spends: plain prompts, children and queries."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+
+from rlmc.errors import Error, Refused
+from rlmc.lang.query import Query
+from rlmc.root import queries
+from rlmc.root.calls import Call
+from rlmc.root.lookahead import Unanswered
+from rlmc.root.output import clip
+from rlmc.root.recipes import asks_a_model
+from rlmc.root.transcript import Transcript
+from rlmc.root.tree import Tree
+from rlmc.runtime import outcomes
+from rlmc.runtime.chat import prompts
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.stats import Stats
+from rlmc.sources.source import Source
+from rlmc.tokens import count_tokens
+
+_CHILDREN_AT_ONCE = 8  # for each parent, so that no child waits for a place that an ancestor holds
+_ROOM_FOR_REPLY = 0.9
+
+Solve = Callable[[Tree, Call, Transcript], Awaitable[None]]
+
+
+class Subcalls:
+    def __init__(self, tree: Tree, transcript: Transcript, solve: Solve) -> None:
+        self._tree, self._transcript, self._solve = tree, transcript, solve
+        self._places = asyncio.Semaphore(_CHILDREN_AT_ONCE)
+        limits = tree.limits
+        self.are_allowed = len(transcript.path) < limits.max_depth and limits.max_subcalls != 0
+        self.aliases = tree.aliases
+        self.stopped: str | None = None
+        """The limit that kept something from the code. From then on, nothing more is sent."""
+        self.partial: tuple[Any, ...] = ()
+        """Holds what a query had found when it was stopped."""
+        self._halted: str | None = None  # perhaps only a guess was stopped, which the code may skip
+
+    async def send(self, calls: Sequence[Call]) -> dict[Call, Any]:
+        self._require_models()
+        answers: dict[Call, Any] = {}
+        if self.stopped or self._halted:
+            return answers
+        most = self._tree.limits.max_subcall_chars
+        plain: defaultdict[int, list[Call]] = defaultdict(list)
+        work = []
+        for call in calls:
+            if most and call.size > most:
+                answers[call] = Error(f"It has {call.size:,} characters. The limit is {most:,}.")
+            elif call.child:
+                work.append(self._child(call, call, answers))
+            else:
+                plain[call.sample].append(call)
+        work += [self._prompts(group, answers) for group in plain.values()]
+        try:
+            async with self._tree.in_time():
+                await _together(work)
+        except Stop as stop:
+            self._halted = stop.reason
+        return answers
+
+    def ran_out(self) -> None:
+        self.stopped = self.stopped or self._halted
+
+    async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
+        if asks_a_model(query):
+            self._require_models()
+        await queries.check(query, sources)
+
+    async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
+        if asks_a_model(query):
+            self._require_models()
+            if self.stopped:
+                raise Unanswered
+        found = await queries.collect(self._tree, query, sources)
+        if found.stopped:
+            self._halted, self.partial = found.stopped, (found.value,)
+            raise Unanswered
+        return found.value
+
+    def note_failures(self, failed: Mapping[Call, Error]) -> None:
+        """Code that catches a failure has chosen what stands in for it, but the user is told."""
+        self._tree.failures += [
+            outcomes.Failure({"prompt": clip(call.prompt, 500)}, "rlm", str(error), tolerated=True)
+            for call, error in failed.items()
+        ]
+
+    def _require_models(self) -> None:
+        if not self.are_allowed:
+            raise Refused("No model can be asked from here. Use plain Python and free operators.")
+
+    async def _prompts(self, calls: list[Call], answers: dict[Call, Any]) -> None:
+        session = self._tree.session
+        room = session.endpoint().context * _ROOM_FOR_REPLY
+        fitting = await asyncio.to_thread(lambda: [c for c in calls if _fits(c.prompt, room)])
+        texts = [call.prompt for call in fitting]
+        found = await prompts(session, texts, Stats(), calls[0].sampling) if texts else []
+        too_long = dict.fromkeys(calls)
+        for call, outcome in zip(fitting, found, strict=True):
+            match outcome:
+                case outcomes.Unanswered(cause="overflow"):
+                    continue
+                case outcomes.Unanswered(error):
+                    answers[call] = Error(error)
+                case outcomes.Stopped(reason):
+                    self._halted = reason
+                case _:
+                    answers[call] = outcome["answer"]
+            del too_long[call]
+        await _together([self._child(call, call.as_child(), answers) for call in too_long])
+
+    async def _child(self, call: Call, task: Call, answers: dict[Call, Any]) -> None:
+        async with self._places:
+            if self._halted:
+                return
+            child = self._transcript.child(task.prompt)
+            try:
+                await self._solve(self._tree, task, child)
+            except Error as error:
+                answers[call] = Error(f"The child failed: {error}")
+                return
+        if child.stopped == "iterations":
+            guess = f" Its best guess: {child.answer[0]!r:.500}" if child.answer else ""
+            answers[call] = Error(f"The child ran out of turns.{guess}")
+        elif child.stopped:
+            self._halted = child.stopped
+        else:
+            answers[call] = task.reply(child.answer[0])
+
+
+def _fits(prompt: str, room: float) -> bool:
+    return 4 * len(prompt) <= room or (len(prompt) < 20 * room and count_tokens(prompt) <= room)
+
+
+async def _together(work: Sequence[Awaitable[None]]) -> None:
+    """Unlike a bare `gather`, this leaves nothing running when one part raises."""
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

@@ -1,0 +1,144 @@
+"""What a root and all its children share."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmc.api.result import Result
+from rlmc.errors import Refused
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.model import EMBEDDED
+from rlmc.models.usage import Usage, counted, dollars
+from rlmc.root.limits import Limits
+from rlmc.root.transcript import Transcript, Turn
+from rlmc.root.workspace import Tool
+from rlmc.runtime.budget import Budget
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.outcomes import Failure
+from rlmc.runtime.session import Session
+from rlmc.runtime.stats import Stats
+
+_EXIT_SECONDS = 30  # kept for the last turn, or a quarter of the time if that is less
+
+Watch = Callable[[Transcript, Turn], None]
+"""Called when a turn has its code, and again when it has its output."""
+
+
+@dataclass
+class Tree:
+    session: Session
+    root_model: Any
+    """None for the session's own model."""
+    predictor: Any
+    """A `dspy.Predict`, whose instruction and demos go into each turn's request."""
+    limits: Limits
+    tools: Mapping[str, Tool]
+    aliases: Sequence[str]
+    watch: Watch
+    failures: list[Failure] = field(default_factory=list)
+    approximations: list[Any] = field(default_factory=list)
+    own: Stats = field(default_factory=Stats)
+    """The root's own turns. Every other request is a subcall."""
+
+    def __post_init__(self) -> None:
+        self._subcalls = Budget(calls=self.limits.max_subcalls)
+        seconds = self.session.ledger.left("seconds")
+        self._kept = min(_EXIT_SECONDS, seconds / 4)
+
+    @property
+    def root(self) -> Endpoint:
+        return self.session.endpoint(self.root_model)
+
+    def require_a_writer(self) -> None:
+        if not (self.root_model or self.session.model) or self.root.embedded:
+            raise Refused(
+                "A root model has to write Python, which the embedded model cannot. Name a hosted "
+                "chat model that is good at code with --root-model (root_model= in Python), such "
+                "as openai/MODEL or anthropic/MODEL, or a capable open one on your own server "
+                "with --root-api-base URL too. The embedded model can still read for it: "
+                f"--model {EMBEDDED}."
+            )
+
+    async def prepare(self) -> None:
+        """Refuse a model that cannot work now, before the root's turns are paid for."""
+        await self.session.prepare(self.root)
+        if self.limits.max_depth and not (reader := self.session.endpoint()).embedded:
+            await self.session.prepare(reader)
+
+    def keep_no_time(self) -> None:
+        """For a run with no last turn."""
+        self._kept = 0
+
+    def result(self, transcript: Transcript, turns: int | None = None) -> Result:
+        details = {
+            "turns": len(transcript.turns) if turns is None else turns,
+            "subcalls": self.subcalls,
+            "children": transcript.descendants,
+            "transcript": transcript.as_json(),
+        }
+        return Result(
+            transcript.answer[0] if transcript.answer else None,
+            transcript.stopped,
+            self.failures,
+            self.session.ledger.spent,
+            self.approximations,
+            list(self.session.gateway.notes),
+            details=details,
+        )
+
+    def cannot_afford(self, cost: Usage) -> bool:
+        accounts = self.session.ledger.accounts
+        return any(account.passed_by(cost, *account.held.values()) for account in accounts)
+
+    @property
+    def subcalls(self) -> int:
+        return self.session.ledger.spent.calls - self.own.usage.calls
+
+    def left(self, unit: str) -> float:
+        if unit == "subcalls":
+            most = self.limits.max_subcalls
+            return math.inf if most is None else most - self.subcalls
+        return max(0, self.session.ledger.left(unit) - (self._kept if unit == "seconds" else 0))
+
+    def status(self) -> list[str]:
+        nouns = {"calls": "request", "subcalls": "subcall", "tokens": "token", "seconds": "second"}
+        left = {unit: self.left(unit) for unit in ("usd", *nouns)}
+        return [
+            counted(amount, nouns[unit]) if unit in nouns else dollars(amount)
+            for unit, amount in left.items()
+            if amount < math.inf
+        ]
+
+    def reason(self, stop: str) -> str:
+        return "subcalls" if stop == "calls" and self.left("subcalls") <= 0 else stop
+
+    @asynccontextmanager
+    async def in_time(self, grace: float = 0) -> AsyncIterator[None]:
+        """Raise Stop from the block when only the time for the last turn is left.
+
+        `grace` is the share of that time which the block may use too.
+        """
+        seconds = self.left("seconds") + grace * self._kept
+        if seconds <= 0:
+            raise Stop("seconds")
+        try:
+            async with asyncio.timeout(None if seconds == math.inf else seconds) as scope:
+                yield
+        except TimeoutError:
+            if scope.expired():
+                raise Stop("seconds") from None
+            raise
+
+    @asynccontextmanager
+    async def counting_subcalls(self) -> AsyncIterator[None]:
+        """The root's code runs in this block, and its turns do not."""
+        accounts = self.session.ledger.accounts
+        accounts.append(self._subcalls._account)
+        try:
+            yield
+            await self.session.gateway.drain()
+        finally:
+            accounts.remove(self._subcalls._account)
