@@ -19,3 +19,9 @@ def isolated(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name == "RLMC_MODEL" or name.endswith(("_API_KEY", "_API_BASE", "_BASE_URL")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def short_pauses(monkeypatch):
+    """Back-off keeps its shape, at a fiftieth of the length."""
+    monkeypatch.setattr("rlmc.runtime.throttle.FIRST_PAUSE", 0.002)

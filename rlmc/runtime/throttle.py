@@ -13,6 +13,7 @@ from rlmc.models.exchange import Fault
 Order = tuple[float, ...]
 """Of the requests that wait, the lowest goes first."""
 
+FIRST_PAUSE = 0.1
 _OUTAGE = 8  # lost requests in a row, after which the server is suspected and not the rows
 _PATIENCE = {"throttled": 600.0, "lost": 60.0, "unreachable": 30.0}  # seconds without a success
 _FIRST_CONTACT = 1.0  # for a server that has never answered
@@ -21,7 +22,7 @@ _jitter = random.Random()
 
 
 def backoff(tries: int, longest: float) -> float:
-    return min(longest, 0.1 * 2.0 ** min(tries, 20)) * _jitter.uniform(0.5, 1)
+    return min(longest, FIRST_PAUSE * 2.0 ** min(tries, 20)) * _jitter.uniform(0.5, 1)
 
 
 class Throttle:

@@ -1,0 +1,133 @@
+"""The language, interpreted naively: lists, Python's own eval, and one answer for each row."""
+
+import itertools
+import re
+from types import SimpleNamespace
+
+FOLDS = {
+    "count": len,
+    "sum": lambda values: sum(values) if values else None,
+    "max": lambda values: max(values, default=None),
+    "unique": lambda values: list(dict.fromkeys(values)),
+}
+
+
+def evaluate(expression, row):
+    names = dict(row)
+    for side in ("left", "right"):
+        own = {k.removeprefix(f"{side}."): v for k, v in row.items() if k.startswith(f"{side}.")}
+        names[side] = SimpleNamespace(**own)
+    try:
+        return eval(expression, {}, names)
+    except TypeError:  # arithmetic or order on None
+        return None
+
+
+def paired(a, b):
+    return {f"left.{k}": v for k, v in a.items()} | {f"right.{k}": v for k, v in b.items()}
+
+
+class Rows:
+    def __init__(self, rows, rules):
+        self.value, self._rules = list(rows), rules
+
+    def _then(self, rows):
+        return Rows(rows, self._rules)
+
+    def _rule(self, instruction):
+        [rule] = [rule for phrase, rule in self._rules.items() if phrase in instruction]
+        names = re.findall(r"{(.*?)}", instruction)
+        return rule, lambda row: [row[name] for name in names]
+
+    def rows(self):
+        return self
+
+    def using(self, **_):
+        return self
+
+    def map_llm(self, instruction, **outputs):
+        rule, sent = self._rule(instruction)
+        answers = [rule(*sent(row)) for row in self.value]
+        answers = [a if isinstance(a, dict) else dict.fromkeys(outputs, a) for a in answers]
+        return self._then(row | answer for row, answer in zip(self.value, answers, strict=True))
+
+    def filter_llm(self, instruction):
+        rule, sent = self._rule(instruction)
+        return self._then(row for row in self.value if rule(*sent(row)))
+
+    def join_llm(self, other, instruction, on="True", symmetric=False):
+        return self.join(other, on).filter_llm(instruction)
+
+    def reduce_llm(self, instruction, by):
+        rule, sent = self._rule(instruction)
+        groups = self.group_by(by).groups
+        summaries = {key: rule([sent(row)[0] for row in rows]) for key, rows in groups.items()}
+        return self._then({by: key[0], "summary": text} for key, text in summaries.items())
+
+    def rank_llm(self, instruction, k=None):
+        rule, sent = self._rule(instruction)
+        return self._then(sorted(self.value, key=lambda row: rule(*sent(row)), reverse=True)[:k])
+
+    def resolve_llm(self, instruction):
+        """For a rule that is an equivalence."""
+        rule, sent = self._rule(instruction)
+        firsts, result = [], []
+        for row in self.value:
+            if not any(rule(*sent(first), *sent(row)) for first in firsts):
+                firsts.append(row)
+            number = [rule(*sent(first), *sent(row)) for first in firsts].index(True) + 1
+            result.append(row | {"entity": number})
+        return self._then(result)
+
+    def where(self, condition):
+        return self._then(row for row in self.value if evaluate(condition, row))
+
+    def derive(self, **columns):
+        return self._then(r | {k: evaluate(e, r) for k, e in columns.items()} for r in self.value)
+
+    def select(self, *names, **columns):
+        return self._then({k: r[k] for k in (*names, *columns)} for r in self.derive(**columns).value)
+
+    def explode(self, column):
+        return self._then(row | {column: item} for row in self.value for item in row[column])
+
+    def distinct(self, *columns):
+        return self._then(rows[0] for rows in self.group_by(*columns).groups.values())
+
+    def sort(self, key, descending=False):
+        known = [row for row in self.value if evaluate(key, row) is not None]
+        known.sort(key=lambda row: evaluate(key, row), reverse=descending)
+        return self._then(known + [row for row in self.value if evaluate(key, row) is None])
+
+    def limit(self, n):
+        return self._then(self.value[:n])
+
+    def join(self, other, on, how="inner"):
+        on = f"left.{on} is not None and left.{on} == right.{on}" if on in ("n", "m") else on
+        result = []
+        for row in self.value:
+            pairs = [p for p in map(paired, itertools.repeat(row), other.value) if evaluate(on, p)]
+            unmatched = paired(row, dict.fromkeys(row))
+            result += pairs or ([unmatched] if how == "left" else [])
+        return self._then(result)
+
+    def group_by(self, *keys):
+        groups = {}
+        for row in self.value:
+            groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+
+        def fold(expression, rows):
+            name, argument = re.fullmatch(r"(\w+)\((.*)\)", expression).groups()
+            values = [evaluate(argument or "1", row) for row in rows]
+            return FOLDS[name]([value for value in values if value is not None])
+
+        def agg(**columns):
+            return self._then(
+                dict(zip(keys, key, strict=True)) | {k: fold(e, rows) for k, e in columns.items()}
+                for key, rows in groups.items()
+            )
+
+        return SimpleNamespace(groups=groups, agg=agg)
+
+    def count(self):
+        return SimpleNamespace(value=len(self.value))
