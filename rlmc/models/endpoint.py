@@ -89,7 +89,7 @@ def connect(model: Model) -> Endpoint:
         model.context or facts.get("max_input_tokens"),
         asked or facts.get("max_output_tokens") or _ASSUMED_OUTPUT,
         surplus=provider.surplus,
-        thinking=_THINKING if reasons and not provider.surplus else 0,
+        thinking=provider.thinking_budget or (_THINKING if reasons else 0),
         cold=not reasons and "temperature" not in settings,
     )
 

@@ -40,7 +40,7 @@ def classify(error: Exception) -> tuple[FaultKind, str]:
         return "overflow", ""
     if isinstance(error, lm15.RateLimitError) or status == 429:
         return "throttled", ""
-    if status in (400, 403, 422) and _POLICY.search(said):
+    if _POLICY.search(said) if status in (400, 422) else status == 403 and "flagged" in said:
         return "refused", ""
     if isinstance(error, lm15.AuthError) or status in (401, 403) or _KEY.search(said):
         return "fatal", "Check the API key."
@@ -53,6 +53,14 @@ def classify(error: Exception) -> tuple[FaultKind, str]:
     if isinstance(error, lm15.TransportError) and _UNREACHED.search(said):
         return "unreachable", "Check that the server is running and that its address is right."
     return "lost", ""
+
+
+def is_filtered_reply(error: Exception) -> bool:
+    """Gemini blocks content with status 200 and bills for it. DSPy raises that with no status."""
+    invalid = type(error) is lm15.InvalidRequestError
+    return (
+        invalid and getattr(error, "provider", None) is not None and not getattr(error, "status", 0)
+    )
 
 
 def public_address(address: str) -> str:

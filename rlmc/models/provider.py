@@ -17,7 +17,7 @@ from dspy.clients.requests import build_request, generation_options
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
 from rlmc.models.exchange import Fault, Reply, Request
-from rlmc.models.faults import classify, public_address, scrub
+from rlmc.models.faults import classify, is_filtered_reply, public_address, scrub
 from rlmc.models.model import Model
 from rlmc.models.schemas import is_closed
 
@@ -55,11 +55,14 @@ class Provider:
 
     @property
     def surplus(self) -> int:
-        """DSPy adds Anthropic's thinking budget on top of the output limit."""
-        if not (self.reasons and "claude" in self.name.lower()):
-            return 0
-        stated = (self.settings.get("thinking") or {}).get("budget_tokens")
-        return int(stated or _MOST_THINKING)
+        """DSPy turns an effort into a thinking budget, which it adds to Claude's output limit."""
+        by_effort = self.reasons and not self.thinking_budget
+        return _MOST_THINKING if by_effort and "claude" in self.name.lower() else 0
+
+    @property
+    def thinking_budget(self) -> int:
+        """One that the user stated. The output limit has to be larger."""
+        return int((self.settings.get("thinking") or {}).get("budget_tokens") or 0)
 
     def facts(self) -> dict[str, Any]:
         """The model's entry in the price table, or nothing."""
@@ -89,6 +92,8 @@ class Provider:
             else:
                 response = await asyncio.to_thread(self._lm.engine.complete, native)
         except Exception as error:  # noqa: BLE001 (engines also raise what SDKs and users do)
+            if is_filtered_reply(error):
+                return Reply(filtered=True)
             raise self._fault(error) from None
         usage, parts = response.usage, response.message.parts
         return Reply(

@@ -86,7 +86,9 @@ class Rows:
         return self._then(r | {k: evaluate(e, r) for k, e in columns.items()} for r in self.value)
 
     def select(self, *names, **columns):
-        return self._then({k: r[k] for k in (*names, *columns)} for r in self.derive(**columns).value)
+        return self._then(
+            {k: r[k] for k in (*names, *columns)} for r in self.derive(**columns).value
+        )
 
     def explode(self, column):
         return self._then(row | {column: item} for row in self.value for item in row[column])

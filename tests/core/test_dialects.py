@@ -34,7 +34,11 @@ REPLIES = {
     },
     "gemini": {
         "candidates": [{"content": {"parts": [{"text": TEXT}]}, "finishReason": "STOP"}],
-        "usageMetadata": {"promptTokenCount": 100, "candidatesTokenCount": 20, "thoughtsTokenCount": 10},
+        "usageMetadata": {
+            "promptTokenCount": 100,
+            "candidatesTokenCount": 20,
+            "thoughtsTokenCount": 10,
+        },
     },
     "litellm": {
         "choices": [{"message": {"role": "assistant", "content": TEXT}, "finish_reason": "stop"}],
@@ -98,16 +102,31 @@ def test_request_shape_and_usage(dialect, path, limit):
 @pytest.mark.parametrize(
     ("dialect", "status", "error", "outcome"),
     [
-        ("openai", 429, {"code": "rate_limit_exceeded", "message": "Rate limit reached"}, "retried"),
+        (
+            "openai",
+            429,
+            {"code": "rate_limit_exceeded", "message": "Rate limit reached"},
+            "retried",
+        ),
         ("openai", 429, {"code": "insufficient_quota", "message": "Check your plan"}, "stopped"),
         ("openai", 400, {"code": "context_length_exceeded", "message": "Too long"}, "too long"),
-        ("openai", 429, {"code": "rate_limit_exceeded", "message": "Request too large"}, "too long"),
+        (
+            "openai",
+            429,
+            {"code": "rate_limit_exceeded", "message": "Request too large"},
+            "too long",
+        ),
         ("openai", 400, {"type": "exceed_context_size_error", "message": "Exceeds"}, "too long"),
         ("anthropic", 529, {"type": "overloaded_error", "message": "Overloaded"}, "retried"),
         ("anthropic", 401, {"type": "authentication_error", "message": "Bad x-api-key"}, "stopped"),
         ("anthropic", 400, {"message": "Your credit balance is too low"}, "stopped"),
         ("anthropic", 400, {"message": "prompt is too long: 9 tokens > 8 maximum"}, "too long"),
-        ("gemini", 429, {"status": "RESOURCE_EXHAUSTED", "message": "Check your billing"}, "retried"),
+        (
+            "gemini",
+            429,
+            {"status": "RESOURCE_EXHAUSTED", "message": "Check your billing"},
+            "retried",
+        ),
         ("gemini", 400, {"status": "INVALID_ARGUMENT", "message": "API key not valid."}, "stopped"),
         ("gemini", 400, {"message": "The input token count (9) exceeds the maximum"}, "too long"),
         ("litellm", 500, {"message": "The server had an error"}, "retried"),
@@ -121,14 +140,19 @@ def test_errors(dialect, status, error, outcome):
     assert result.usage.calls == len(calls), "a library retried behind the ledger's back"
     assert result.complete == (outcome == "retried")
     assert (result.stopped == "provider") == (outcome == "stopped")
-    assert any("too long" in failure.error for failure in result.failures) == (outcome == "too long")
+    assert any("too long" in failure.error for failure in result.failures) == (
+        outcome == "too long"
+    )
 
 
 @pytest.mark.parametrize(
     ("dialect", "reply"),
     [
         ("anthropic", {**REPLIES["anthropic"], "stop_reason": "refusal"}),
-        ("gemini", {"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 9}}),
+        (
+            "gemini",
+            {"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 9}},
+        ),
         ("gemini", {**REPLIES["gemini"], "candidates": [{"finishReason": "SAFETY"}]}),
     ],
 )
@@ -138,7 +162,8 @@ def test_a_refusal_with_status_200_fails_the_row_and_is_paid_for(dialect, reply)
 
 
 @pytest.mark.parametrize(
-    "settings", [{"reasoning_effort": "high"}, {"thinking": {"type": "enabled", "budget_tokens": 5000}}]
+    "settings",
+    [{"reasoning_effort": "high"}, {"thinking": {"type": "enabled", "budget_tokens": 5000}}],
 )
 def test_a_thinking_budget_is_reserved_too(settings):
     unreported = {**REPLIES["anthropic"], "usage": {}}

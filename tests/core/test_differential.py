@@ -64,6 +64,8 @@ STEPS = [
     (".limit(12)", (), ()),
     (".limit(0)", (), ()),
 ]
+# Neighbours that ask a model are what fusion and ordering work on, so they come up often.
+STEPS += [(a + b, (), x + y) for a, _, x in STEPS[:4:3] + STEPS[5:6] for b, _, y in STEPS[1:7:5]]
 ENDINGS = [
     "",
     ".count()",
@@ -109,7 +111,7 @@ def programs(draw):
     return shared, draw(chains(joined, most=2))[0] + ending
 
 
-WORDS = ["one", "two", "four", 'x "y"\n2 "z"', "ötö 日本", "owl " * 150, "on and on " * 80]
+WORDS = ["one", "two", "four", 'x "y"\n2 "z"', "ötö 日本", "owl " * 600, "on and on " * 200]
 ROWS = st.fixed_dictionaries(
     {
         "text": st.builds("{}{}".format, st.sampled_from(WORDS), st.integers(0, 12)),
@@ -130,7 +132,7 @@ def function_of(shared, result):
 def test_every_plan_gives_the_reference_result():
     fired = Counter()
 
-    @settings(max_examples=250)
+    @settings(max_examples=200)
     @given(
         programs(),
         st.lists(ROWS, max_size=14),

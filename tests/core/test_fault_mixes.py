@@ -20,9 +20,11 @@ RULES = {
 PROGRAMS = {
     "lines": lambda P: P.documents().map_llm("Parity? {text}", it=Literal["odd", "even"]),
     "json": lambda P: P.documents().map_llm("Name it. {text}", it=str),
-    "join": lambda P: P.documents()
-    .limit(6)
-    .join_llm(P.documents().limit(9), "Same number? {left.text} {right.text}"),
+    "join": lambda P: (
+        P.documents()
+        .limit(6)
+        .join_llm(P.documents().limit(9), "Same number? {left.text} {right.text}")
+    ),
     "reduce": lambda P: P.documents().reduce_llm("Add up {text}").using(pack=7),
 }
 FAULTS = [

@@ -62,7 +62,9 @@ def test_retry_after_is_honoured(as_date):
 
 
 def test_throttling_fails_no_row_and_costs_nothing():
-    provider = rejecting(lambda call: call.number < 40, 429, "busy", "Wait.", {"Retry-After": 0.001})
+    provider = rejecting(
+        lambda call: call.number < 40, 429, "busy", "Wait.", {"Retry-After": 0.001}
+    )
     assert_exact(result := run(provider))
     assert result.usage.calls == 43 and result.usage.usd == pytest.approx(provider.billed.usd)
 
@@ -152,7 +154,9 @@ def test_a_filtered_reply_is_no_answer():
 
 
 def test_only_the_missing_row_is_asked_again():
-    provider = changing(lambda reply, call: reply.replace("\n8 odd", "") if not call.number else reply)
+    provider = changing(
+        lambda reply, call: reply.replace("\n8 odd", "") if not call.number else reply
+    )
     assert_exact(run(provider, concurrency=1))
     assert [call.rows for call in provider.calls if len(call.rows) == 1] == [["row 7"]]
 

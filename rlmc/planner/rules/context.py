@@ -93,7 +93,8 @@ def _reads(node: Node, schema: Schema) -> list[Expr]:
 
 def _needs(node: Node, above: set[str], schema: Schema) -> set[str]:
     reshapes = isinstance(node, nodes.Select | nodes.Aggregate | nodes.Reduce | nodes.Value)
-    passed = set() if reshapes else above - columns_written(node)
+    # Even a column that this node replaces, since its place in the order comes from below.
+    passed = set() if reshapes else above & schema.keys()
     return passed | columns_read(_reads(node, schema), schema)
 
 
