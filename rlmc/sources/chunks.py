@@ -100,9 +100,9 @@ def _fit(window: str, tokens: int) -> int:
     size = min(most, tokens * 4)
     for _ in range(3):
         used = count_tokens(window[:size])
-        if 0.9 * tokens <= used <= tokens or (size == most and used <= tokens):
-            break
         size = max(1, min(most, size * tokens // used))
+        if size == most or 0.6 * tokens <= used <= 1.5 * tokens:
+            break
     if len(window) <= min(most, 2 * size) and count_tokens(window.rstrip()) <= tokens:
         return len(window)
     return size if size < len(window) else max(1, size - 1)

@@ -110,7 +110,7 @@ class File:
                 split = block.endswith("\r") and following.startswith("\n")
                 yield clean(block + following[:split])
                 block = following[split:]
-            yield clean(block)
+            yield clean(block).removesuffix("\x1a")  # the end-of-file mark of DOS
 
     def _bytes(self) -> Iterator[bytes]:
         with self.open() as stream:

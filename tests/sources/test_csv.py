@@ -35,6 +35,7 @@ def rows(save):
     [
         PLAIN,
         PLAIN.rstrip(),
+        PLAIN + "\x1a",
         PLAIN.replace("\n", "\r\n"),
         PLAIN.replace("\n", "\r"),
         PLAIN.replace("\n", "\r\r\n"),
@@ -93,10 +94,10 @@ def test_a_plain_file_needs_no_notice(rows, caplog):
         (",", ['"1,234,567"', "8"], [1234567, 8]),
         (",", ["1234567890123456789"], [1234567890123456789]),
         (",", ["0.30000000000000004"], [0.30000000000000004]),
-        (";", ["1,5", "-0,25", "3"], [1.5, -0.25, 3.0]),
+        (";", ["1,50", "-0,25", "3,0"], [1.5, -0.25, 3.0]),
         (";", ["1.234,50", "1 000,00"], [1234.5, 1000.0]),
         (";", ["1.5", "2"], [1.5, 2.0]),
-        ("\t", ["1,5", "2"], [1.5, 2.0]),
+        ("\t", ["1,5", "2,10"], [1.5, 2.1]),
     ],
 )
 def test_numbers(rows, delimiter, cells, values):
@@ -154,8 +155,9 @@ def test_every_column_gets_a_name_of_its_own(rows):
         ("\n \n", []),
         ("a,b\n", []),
         ('text\n"a, b"\nc; d\ne, f\ng\n', [{"text": t} for t in ("a, b", "c; d", "e, f", "g")]),
-        ("text\na, b\nc, d\n", [{"text": "a, b"}, {"text": "c, d"}]),
+        ("text\na, b\nc, d, e\n", [{"text": "a, b"}, {"text": "c, d, e"}]),
         ("price\n1,5\n2,25\n", [{"price": 1.5}, {"price": 2.25}]),
+        ("Memo\n\na;b\nc;d, e\nf;g, h\n", [{"a": "c", "b": "d, e"}, {"a": "f", "b": "g, h"}]),
         ("land,2020,2021\nPeru,1,2\n", [{"land": "Peru", "2020": 1, "2021": 2}]),
         ("#,a\n1,#x\n", [{"#": 1, "a": "#x"}]),
         (",a\n0,x\n", [{"column_1": 0, "a": "x"}]),
@@ -166,7 +168,7 @@ def test_every_column_gets_a_name_of_its_own(rows):
         ('a\tb\nx\t"Hi" she said\n', [{"a": "x", "b": '"Hi" she said'}]),
         (f"a,b\nx,{'y' * 500_000}\n", [{"a": "x", "b": "y" * 500_000}]),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_odd_but_clear_tables(rows, content, expected):
     assert rows(content) == expected
@@ -179,6 +181,9 @@ def test_odd_but_clear_tables(rows, content, expected):
         ("ok,a\nok,b\nok,c\n", "--header 0", {"header": 0}, {"column_1": "ok", "column_2": "a"}),
         ("Memo,x\na,b,c\nd,e,f\n", "--header 2", {"header": 2}, {"a": "d", "b": "e", "c": "f"}),
         ("Our list, new\n\na,b\nc,d\n", "--header 3", {"header": 3}, {"a": "c", "b": "d"}),
+        ("My text\na, b\nc, d\n", "--header 1", {"header": 1}, {"My text": "a, b"}),
+        ("Memo\na, b\nc, d\n", "--header 2", {"header": 2}, {"a": "c", "b": "d"}),
+        ('a,b\nC:\\x,"\\"d"\n', "--quote none", {"quote": "none"}, {"a": "C:\\x", "b": '"\\"d"'}),
         ("a;b,c\nd;e,f\n", "--delimiter ';'", {"delimiter": ";"}, {"a": "d", "b,c": "e,f"}),
         ('a,b\nc,"d\ne,f\n', "--quote none", {"quote": "none"}, {"a": "c", "b": '"d'}),
         ('a\tb\nc\t"d\ne\tf"\n', "--quote none", {"quote": "none"}, {"a": "c", "b": '"d'}),

@@ -73,11 +73,11 @@ def test_rich_values():
         ([{}], ["{}"]),
     ],
 )
-@pytest.mark.parametrize("together", [True, False])
-def test_a_parquet_column_holds_all_its_values(values, stored, together):
-    rows = [{"v": value} for value in values]
-    name = write("a.parquet", *([rows] if together else [[row] for row in rows]))
-    assert pyarrow.parquet.read_table(name)["v"].to_pylist() == stored
+@pytest.mark.parametrize("copies", [1, 300])
+def test_a_parquet_column_holds_all_its_values(values, stored, copies):
+    batches = [[{"v": value}] * copies for value in values]
+    found = pyarrow.parquet.read_table(write("a.parquet", *batches))["v"].to_pylist()
+    assert found[::copies] == stored
 
 
 def test_a_formula_stays_text():

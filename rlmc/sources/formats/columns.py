@@ -134,7 +134,7 @@ class Column:
             return reading.parser()
         elif self._marked and len(possible) == 2:
             doubt = "may have a decimal mark or a thousands mark"
-        elif reading.padded and len(reading.places) > 1:
+        elif mark == "." and reading.padded and len(reading.places) > 1:
             # 1.50 beside 2.25 is a price, but 1.10 beside 1.9 may be a version.
             doubt = "or a value near it would lose a trailing zero that may matter"
         else:

@@ -12,7 +12,7 @@ from rlmc.sources import limits
 from rlmc.sources.document import Document, line_batches, line_ends
 from rlmc.sources.file import File
 from rlmc.sources.formats.grid import EMPTY, SAMPLE, Grid
-from rlmc.sources.formats.header import Record
+from rlmc.sources.formats.header import Record, unclear
 from rlmc.sources.options import NONE, notice, option
 from rlmc.sources.source import Table
 
@@ -20,6 +20,7 @@ _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\ud800"  # valid text never holds it
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel's own first line
 _FENCE = re.compile(r"```\w*\s*")
+_DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,\d+\s*")
 _PROSE_COMMA = re.compile(r", |(?<=\d),(?=\d)")
 
 
@@ -75,7 +76,7 @@ def table(file: File, as_text: frozenset[str]) -> Table:
             raise
         if dialect.delimiter in ("\t", _NO_DELIMITER):  # such files often have no quoting at all
             other, how = replace(dialect, quote=None), "quotes are read as ordinary text"
-        elif any('\\"' in line for line in _lines(file)):
+        elif _escapes_quotes(file):
             other, how = replace(dialect, escape="\\"), "backslashes are read as escapes"
         else:
             raise
@@ -100,6 +101,12 @@ def _read(file: File, dialect: _Dialect, as_text: frozenset[str]) -> Table:
         file.name, file.options, lambda: dialect.records(file.name, _lines(file)), dialect.delimiter
     )
     return grid.table(as_text)
+
+
+def _escapes_quotes(file: File) -> bool:
+    """Whether the file has escaped quotes, and no backslash that escaping would lose."""
+    escaped = {char for line in _lines(file) for char in re.findall(r"(?s)\\(.?)", line)}
+    return '"' in escaped and escaped <= {'"', "\\"}
 
 
 def _check_swallowed_rows(file: File, dialect: _Dialect) -> None:
@@ -153,6 +160,8 @@ def _delimiter(file: File, sample: list[str]) -> str:
             f"{file.name}: it is unclear whether {tied[0]!r} or {tied[1]!r} separates the cells. "
             f"Pass {option('delimiter', tied[0])} or {option('delimiter', tied[1])}."
         )
+    if tied == [","] and file.options.header is None:
+        _check_lone_column(file, sample)
     return tied[0]
 
 
@@ -161,23 +170,30 @@ def _score(file: File, delimiter: str, sample: list[str]) -> float:
     if delimiter == quote:
         return 0
     dialect = _Dialect(delimiter, quote, spaced=True)
-    rows = [cells for _, cells in dialect.records(file.name, sample, strict=False)]
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    records = list(dialect.records(file.name, sample, strict=False))
+    widths = Counter(len(cells) for _, cells in records if len(cells) > 1)
     if not widths:
         return 0
-    share = max(widths.values()) / len(rows)
-    if len(rows[0]) > 1:
-        return share
-    # The first line is whole: it is a title, or else the name of the only column.
-    first = next(cells for cells in rows if widths[len(cells)] == max(widths.values()))
-    below = rows[rows.index(first) :]
-    regular = sum(len(cells) > 1 for cells in below) > max(1, 0.8 * len(below))
-    line = delimiter.join(first)
-    prose = delimiter == "," and bool(re.search(r"\d,\d", line) or _is_prose(first, sample))
-    return share if regular and not prose else 0
+    ((width, count),) = widths.most_common(1)
+    whole = len(records[0][1]) == 1
+    if whole and (file.options.header or not _is_titled(records, width, sample)):
+        return 0
+    return count / len(records)
 
 
-def _is_prose(cells: list[str], sample: list[str]) -> bool:
-    """Under a one-word first line, a comma and a space are punctuation."""
-    heading = next(line for line in sample if line.strip()).strip()
-    return " " not in heading and any(f", {cells[1]}" in line for line in sample)
+def _is_titled(records: list[Record], width: int, sample: list[str]) -> bool:
+    """Whether an undivided first line may be a title, and not the name of the only column."""
+    place = next(at for at, (_, cells) in enumerate(records) if len(cells) == width)
+    line, widths = sample[records[place][0] - 1], [len(cells) for _, cells in records[place:]]
+    if _DECIMAL_COMMA.fullmatch(line):
+        return False
+    # Commas in prose fall anywhere, so those must agree in number.
+    regular = widths.count(width) if ", " in line else len(widths) - widths.count(1)
+    return regular > max(1, 0.8 * len(widths))
+
+
+def _check_lone_column(file: File, sample: list[str]) -> None:
+    """A word above `this, that` may be a title, or the name of a column of prose."""
+    line = next(number for number, text in enumerate(sample, 1) if text.strip())
+    if "," not in sample[line - 1] and ", " in "".join(sample[line : line + 1]):
+        raise unclear(file.name, line, line + 1)

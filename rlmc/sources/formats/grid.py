@@ -149,10 +149,8 @@ class _Tally:
         self.count, self.first = self.count + 1, self.first or line
 
     def told(self, name: str, what: str) -> list[str]:
-        where = f"{counted(self.count, 'row')}, from line {self.first},"
-        return [f"{name}: {where} {'has' if self.count == 1 else 'have'} {what}."] * bool(
-            self.count
-        )
+        rows, verb = counted(self.count, "row"), "has" if self.count == 1 else "have"
+        return [f"{name}: {rows}, from line {self.first}, {verb} {what}."] if self.count else []
 
 
 def _columns(rows: list[list[str]], width: int) -> list[tuple[str, ...]]:

@@ -1,9 +1,9 @@
 """Find the row that names the columns, below any titles."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import multimode
 
 from rlmc.errors import Refused
 from rlmc.sources.formats.columns import is_numeric
@@ -42,13 +42,12 @@ def column_names(cells: Sequence[str], width: int) -> list[str]:
     """Trim the names, number the unnamed columns, and tell repeated ones apart."""
     given = [" ".join(cell.replace("\ufeff", "").split()) for cell in cells]
     given += [""] * (width - len(given))
-    taken, names = set(given), dict[str, None]()
+    taken, names, copies = set(given), dict[str, None](), Counter[str]()
     for number, wanted in enumerate(given[:width], 1):
         name = stem = wanted or f"column_{number}"
-        copy = 1
         while name in names or (name != wanted and name in taken):
-            copy += 1
-            name = f"{stem}_{copy}"
+            copies[stem] += 1
+            name = f"{stem}_{copies[stem] + 1}"
         names[name] = None
     return list(names)
 
@@ -58,11 +57,8 @@ def _below_titles(name: str, sample: list[Record]) -> int:
     usual, written = _commonest(widths), _commonest([len(cells) for _, cells in sample])
     if len(sample[0][1]) < written:  # the table's last columns count even if they are mostly empty
         usual = max(used_width(cells) for _, cells in sample if len(cells) == written)
-    if usual == 1 and (max(widths) == 1 or _filled(sample[0][1]) > 1):
-        # One column. Only a blank line sets a title apart, unless blank lines are everywhere.
-        gaps = [b[0] - a[0] > 1 for a, b in pairwise(sample)]
-        title = max(widths) == 1 and len(gaps) > 1 and gaps[0] and not any(gaps[1:])
-        return int(title and " " in sample[0][1][0].strip() and " " not in sample[1][1][0].strip())
+    if max(widths) == 1:
+        return int(_lone_column_has_title(sample))
     wide = (
         place
         for place, (_, cells) in enumerate(sample[:_MOST_TITLES])
@@ -76,11 +72,18 @@ def _below_titles(name: str, sample: list[Record]) -> int:
         return next((at for at in range(place) if not _is_title(sample[at][1], usual, True)), 0)
     if line - sample[place - 1][0] > 1 or _names_values(cells, below):
         return place
-    raise _unclear(name, sample[0][0], line)
+    raise unclear(name, sample[0][0], line)
+
+
+def _lone_column_has_title(sample: list[Record]) -> bool:
+    """A phrase, the only blank line, and then one word."""
+    gaps = [below - above > 1 for (above, _), (below, _) in pairwise(sample)]
+    spaces = [" " in cells[0].strip() for _, cells in sample[:2]]
+    return len(gaps) > 1 and gaps[0] and not any(gaps[1:]) and spaces == [True, False]
 
 
 def _commonest(widths: list[int]) -> int:
-    return max(multimode(widths))
+    return Counter(sorted(widths, reverse=True)).most_common(1)[0][0]
 
 
 def _check_rival(name: str, sample: list[Record]) -> None:
@@ -92,10 +95,10 @@ def _check_rival(name: str, sample: list[Record]) -> None:
             below = [row for _, row in sample[place + 1 :]]
             prose = place == 1 and _is_prose(header) and not _is_prose(cells)
             if _filled(cells) >= used_width(header) and (prose or _names_values(cells, below)):
-                raise _unclear(name, first, line)
+                raise unclear(name, first, line)
 
 
-def _unclear(name: str, one: int, other: int) -> Refused:
+def unclear(name: str, one: int, other: int) -> Refused:
     return Refused(
         f"{name}: it is unclear whether line {one} or line {other} names the columns. "
         f"Pass {option('header', one)} or {option('header', other)}."

@@ -11,7 +11,7 @@ from rlmc.sources.records import batched, spelled
 from rlmc.sources.spool import Spool
 from rlmc.sources.writers.text import strict_json
 
-_GROUP = 16_384  # rows
+_BATCH, _GROUP = 256, 16_384  # rows
 _DECLARED = {bool: "bool", int: "int64", float: "double", date: "date32", datetime: "timestamp[us]"}
 
 
@@ -22,15 +22,15 @@ class Parquet:
         self._file, self._schema, self._spool = file, schema, Spool()
         self._types = {column: self._arrow.null() for column in schema}
         self._as_text: set[str] = set()
+        self._waiting: list[Row] = []
 
     def write(self, rows: list[Row]) -> None:
-        if rows and not self._types:
-            self._types = {column: self._arrow.null() for column in rows[0]}
-        for column in self._types.keys() - self._as_text:
-            self._widen(column, [row.get(column) for row in rows])
-        self._spool.append(rows)
+        self._waiting += rows
+        if len(self._waiting) >= _BATCH:
+            self._set_aside()
 
     def finish(self) -> None:
+        self._set_aside()
         # A type that one batch widened may not hold an earlier batch's values.
         for rows in self._spool.batches():
             for column in self._types.keys() - self._as_text:
@@ -43,6 +43,14 @@ class Parquet:
             for rows in batched(chain.from_iterable(self._spool.batches()), _GROUP):
                 columns = {column: self._values(column, rows) for column in self._types}
                 writer.write_table(self._arrow.table(columns, schema))
+
+    def _set_aside(self) -> None:
+        rows, self._waiting = self._waiting, []
+        if rows and not self._types:
+            self._types = {column: self._arrow.null() for column in rows[0]}
+        for column in self._types.keys() - self._as_text:
+            self._widen(column, [row.get(column) for row in rows])
+        self._spool.append(rows)
 
     def _widen(self, column: str, values: list[Any]) -> None:
         arrow = self._arrow
