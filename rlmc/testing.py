@@ -56,9 +56,9 @@ class _Engine:
 def reply_by_rules(rules: Mapping[str, Any], system: str, body: str, schema: Any) -> str:
     """The reply to one request, in the wire format that the request asks for."""
     rows = [(side, number, json.loads(value)) for side, number, value in _ROW.findall(body)]
-    instruction, _, layout = system.rpartition("\n\nEach line is an id and ")
+    instruction, packed, layout = system.rpartition("\n\nEach line is an id and ")
     fields = list((schema or {}).get("properties", ()))
-    if not layout:
+    if not packed:
         return str(_apply(rules, f"{system}\n{body}", body))
     if any(side == "R" for side, _, _ in rows):
         return _pairs(rules, instruction, rows)

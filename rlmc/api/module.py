@@ -1,95 +1,123 @@
 """`@rlmc.program`: a program as a DSPy module, with a predictor for each semantic operator."""
 
+import asyncio
 import contextlib
-import re
+import inspect
+import logging
+import os
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import dspy
 
+from rlmc.api import tuned
 from rlmc.api.building import call
+from rlmc.api.driving import await_, wait
+from rlmc.api.job import Job
 from rlmc.api.parameters import stand_ins
-from rlmc.api.running import arun, run
+from rlmc.api.predictor import Operator
+from rlmc.api.result import Result
+from rlmc.api.running import admitted
+from rlmc.api.tracing import steps_of, trace
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform, walk
-from rlmc.ir.tasks import Task, as_asked
-from rlmc.lang.tasks import make_demos, state_parameters
+from rlmc.runtime.notices import Said
+from rlmc.runtime.session import Session
 
 
 class Program(dspy.Module):  # type: ignore[misc]
-    """The predictors are never called. They hold the instructions and demos that get packed."""
+    """Runs a query over `P`. Each predictor is one step, which is applied to every row."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         if not callable(function):
             raise Refused("@rlmc.program goes on a function from P to a query.")
         self.function = function
-        self.operators: dict[str, Any] = {}
-        self._written: dict[str, str] = {}
-        """Each predictor's first instruction. While it has that one, the program's own is used."""
+        self.operators: dict[str, Operator] = {}
+        self._waiting: tuned.States = {}
+        """Loaded prompts for operators that only some values of the parameters bring about."""
+        self._said = Said()
 
     def forward(self, P: Any, **params: Any) -> Any:
-        return dspy.Prediction(value=run(self, P, params=params).value)
+        job = admitted(self, P, params, Session())
+        return self._prediction(job, wait(job.session, job.execute))
 
     async def aforward(self, P: Any, **params: Any) -> Any:
-        return dspy.Prediction(value=(await arun(self, P, params=params)).value)
+        job = await asyncio.to_thread(admitted, self, P, params, Session())
+        return self._prediction(job, await await_(job.session, job.execute))
 
     def named_parameters(self) -> Any:
+        self._discover()
+        return super().named_parameters()
+
+    def save(self, path: str | os.PathLike[str], *args: Any, **options: Any) -> None:
+        """Write the tuned instructions and demos to a .json file."""
+        if Path(path).suffix.lower() != ".json":
+            super().save(path, *args, **options)
+            return
+        self._discover()
+        tuned.write(Path(path), self.operators)
+
+    def load(self, path: str | os.PathLike[str], *args: Any, **options: Any) -> None:
+        """Take saved prompts, or refuse them all if a tuned operator has changed since."""
+        if Path(path).suffix == ".pkl":
+            super().load(path, *args, **options)
+            return
+        states = tuned.read(Path(path))
+        self._discover()
+        varies = len(inspect.signature(self.function).parameters) > 1
+        if not self.operators and not varies:
+            call(self.function, {})  # if the program is at fault, say so
+        absent = {name: state for name, state in states.items() if name not in self.operators}
+        # With no operator in common, the file is another program's.
+        waiting = absent if varies and (not self.operators or len(absent) < len(states)) else {}
+        due = {name: state for name, state in states.items() if name not in waiting}
+        if found := tuned.mismatches(due, self.operators):
+            raise Refused(
+                f"The program has changed since {path} was tuned: {'; '.join(found)}. Tune it "
+                "again, or take those operators out of the file."
+            )
+        for name, operator in self.operators.items():
+            if name in states:
+                operator.load_state(states[name])
+            else:
+                logging.getLogger("rlmc").warning(f"{path} has no prompts for {name}.")
+        self._waiting = waiting
+
+    def _prediction(self, job: Job, result: Result) -> Any:
+        trace(list(steps_of(job.run)), self.operators)
+        return dspy.Prediction(value=result.value)
+
+    def _discover(self) -> None:
         # Not at decoration, when helpers further down the program's file do not exist yet.
         if not self.operators:
             with contextlib.suppress(Refused):  # a run, with real parameters, will say why
-                self._add_predictors(call(self.function, stand_ins(self.function)))
-        return super().named_parameters()
+                self._add_operators(call(self.function, stand_ins(self.function)))
 
-    def _add_predictors(self, outputs: Outputs) -> None:
+    def _add_operators(self, outputs: Outputs) -> None:
+        found = {}
         for node in walk(*outputs.values()):
             if isinstance(node, Semantic) and (name := node.task.name) not in self.operators:
-                predictor = dspy.Predict(_signature(node.task))
-                self._written[name] = predictor.signature.instructions
-                self.operators[name] = predictor
+                found[name] = Operator(node.task)
+                if name in self._waiting:
+                    found[name].load_state(self._waiting[name])
+        for name, operator in found.items():
+            self.operators.setdefault(name, operator)  # another thread may have been first
 
     def _tuned(self, outputs: Outputs) -> Outputs:
-        self._add_predictors(outputs)
+        self._discover()
+        self._add_operators(outputs)
 
         def tune(node: Node) -> Node:
             if not isinstance(node, Semantic):
                 return node
-            return replace(node, tasks=(self._tuned_task(node.task),))
+            return replace(node, tasks=(self.operators[node.task.name].apply(node.task),))
 
         return transform(outputs, tune)
-
-    def _tuned_task(self, task: Task) -> Task:
-        predictor = self.operators[task.name]
-        if (instruction := predictor.signature.instructions) != self._written[task.name]:
-            task = replace(task, instruction=state_parameters(instruction, task.parameters))
-        fields = {field_name(name): name for name in _fields(task)}
-        demos: list[dict[str, Any]] = []
-        for demo in predictor.demos:
-            # An optimizer also hands out examples of the whole program, which lack these fields.
-            with contextlib.suppress(Refused):
-                demos += make_demos(task, [{fields[k]: demo[k] for k in fields if k in demo}])
-        return replace(task, demos=(*task.demos, *demos), model=task.model or predictor.lm)
 
 
 def program(function: Callable[..., Any]) -> Program:
     """Make a function from `P` to a query into a `dspy.Module`."""
     return Program(function)
-
-
-def field_name(column: str) -> str:
-    """A column's name in a signature."""
-    name = re.sub(r"\W", "_", column).lstrip("_") or "value"
-    return f"{name}_" if hasattr(dspy.Signature, name) else name
-
-
-def _fields(task: Task) -> list[str]:
-    return [*as_asked([task]).inputs, *(output.name for output in task.outputs)]
-
-
-def _signature(task: Task) -> Any:
-    fields = {field_name(name): (Any, dspy.InputField()) for name in as_asked([task]).inputs}
-    for output in task.outputs:
-        name = field_name(output.name)
-        fields[f"new_{name}" if name in fields else name] = (output.type, dspy.OutputField())
-    return dspy.make_signature(fields, task.instruction)

@@ -95,17 +95,7 @@ class Provider:
             if is_filtered_reply(error):
                 return Reply(filtered=True)
             raise self._fault(error) from None
-        usage, parts = response.usage, response.message.parts
-        return Reply(
-            "".join(map(_text, parts)),
-            cut_off=response.finish_reason in ("length", "error"),
-            filtered=response.finish_reason == "content_filter"
-            or any(part.type == "refusal" for part in parts),
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cache_read_tokens=usage.cache_read_tokens or 0,
-            cache_write_tokens=usage.cache_write_tokens or 0,
-        )
+        return reply_of(response)
 
     async def close(self) -> None:
         if self._route and "_engine" in vars(self):
@@ -179,6 +169,20 @@ class Provider:
             missing = litellm.validate_environment(self.name)["missing_keys"]
             if keys := [name for name in missing if name.endswith("_API_KEY")]:
                 raise Refused(f"There is no API key for {self.name}. Set {' or '.join(keys)}.")
+
+
+def reply_of(response: Any) -> Reply:
+    usage, parts = response.usage, response.message.parts
+    return Reply(
+        "".join(map(_text, parts)),
+        cut_off=response.finish_reason in ("length", "error"),
+        filtered=response.finish_reason == "content_filter"
+        or any(part.type == "refusal" for part in parts),
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens or 0,
+        cache_write_tokens=usage.cache_write_tokens or 0,
+    )
 
 
 def _language_model(model: Model) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import dspy
 
 from rlmc.root.prompt import INSTRUCTION
+from rlmc.runtime.notices import Said
 
 
 class Root(dspy.Module):  # type: ignore[misc]
@@ -23,6 +24,7 @@ class Root(dspy.Module):  # type: ignore[misc]
         self.turn = dspy.Predict(dspy.make_signature(fields, INSTRUCTION))
         # In a function, the options are neither searched for predictors nor copied with the module.
         self._options: Callable[[], dict[str, Any]] = lambda: options
+        self._said = Said()
 
     def forward(self, question: str, P: Any) -> Any:
         from rlmc.root.asking import ask

@@ -12,6 +12,7 @@ from typing import Self
 from rlmc.errors import Refused
 from rlmc.models.model import is_amount
 from rlmc.models.usage import Usage
+from rlmc.runtime.notices import Said
 
 UNITS = ("calls", "tokens", "usd")
 
@@ -22,8 +23,8 @@ _open_on_main_thread: list["Budget"] = []
 class Budget:
     """Caps that are never passed. Runs that are given the same budget share it.
 
-    `with budget:` covers every run inside the block. `seconds` counts the time during which a
-    run or a block is open.
+    `with budget:` covers every run and every plain DSPy call inside the block. `seconds` counts
+    the time during which a run or a block is open.
     """
 
     def __init__(
@@ -38,7 +39,7 @@ class Budget:
         for unit, cap in self._caps.items():
             if not is_amount(cap):
                 raise Refused(f"The budget's {unit} must be a number, 0 or more, not {cap!r}.")
-        self._account = Account(self)
+        self._account, self._said = Account(self), Said()
 
     @property
     def spent(self) -> Usage:
@@ -47,6 +48,9 @@ class Budget:
     def __enter__(self) -> Self:
         import dspy
 
+        from rlmc.runtime import metering
+
+        metering.install()
         block = ExitStack()
         # DSPy hands its own context to an optimizer's threads, and no other.
         block.enter_context(dspy.context(rlmc_budgets=(*surrounding_budgets(), self)))
@@ -117,6 +121,8 @@ class Account:
         """The worst case of each request that is in flight."""
         self.held: dict[object, Usage] = {}
         """What is kept back for last steps."""
+        self.turned_down: str | None = None
+        """The cap that stopped a plain DSPy call. An optimizer may have swallowed the error."""
         self.changed = asyncio.Event()
 
     @property

@@ -15,6 +15,7 @@ from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.replies import without_thoughts
 from rlmc.models.usage import Usage
 from rlmc.runtime.ledger import Hold, Ledger, Stop
+from rlmc.runtime.notices import already_said
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.throttle import Order, Throttle, pacer
 
@@ -35,6 +36,7 @@ class Gateway:
         self.ledger, self.concurrency = ledger, concurrency
         self.halted: str | None = None
         self.notes: list[str] = []
+        self._said = already_said()
         self.serials = itertools.count()
         self._throttles: dict[Endpoint, Throttle] = {}
         self._scopes: dict[asyncio.Timeout, bool] = {}
@@ -44,6 +46,8 @@ class Gateway:
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)
+        if message not in self._said:
+            self._said.add(message)
             logging.getLogger("rlmc").warning(message)
 
     def throttle(self, endpoint: Endpoint) -> Throttle:

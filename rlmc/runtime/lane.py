@@ -18,6 +18,7 @@ from rlmc.runtime.throttle import Order, backoff
 
 _TRIES_ALONE = {"lost": 4, "unreadable": 3}
 _TRIES_TOGETHER = 2  # before a pack is split, in case one of its rows is the cause
+_FIRST_ITEMS = 100
 _HOPELESS = 8  # lone rows rejected by a server that has yet to accept anything
 
 
@@ -46,6 +47,8 @@ class Lane:
         self.form, self.stats = form, stats
         self.waiting: list[Question] = []
         """The pack that is not full yet."""
+        self.first: list[tuple[Parts, Outcome | Question]] = []
+        """The first items, with their answers, for an optimizer to learn from."""
         self.stopped: Stopped | None = None
         self._answers, self._gateway = answers, gateway
         self._depth, self._symmetric = depth, symmetric
@@ -93,6 +96,7 @@ class Lane:
                 self.waiting.append(question)
                 entries.append(question)
         self.stats.asked += len(items)
+        self.first += zip(items[: _FIRST_ITEMS - len(self.first)], entries, strict=False)
         return entries
 
     def _launch(

@@ -31,6 +31,7 @@ class Run:
     def __init__(self, plan: Plan, session: Session) -> None:
         self.plan, self.session = plan, session
         self.stats: dict[Node, Stats] = defaultdict(Stats)
+        self.lanes: dict[Node, list[Lane]] = defaultdict(list)
         self.approximations: list[Approximation] = []
         self.demands = {node: Demand(node.n) for node in plan.dag.nodes if isinstance(node, Limit)}
         self._paced: dict[Node, Demand] = {}
@@ -52,7 +53,9 @@ class Run:
         self._paced = dict.fromkeys(Dag({"": Limit(root, _FIRST_WAVE)}).limits, demand)
 
     def lane(self, node: Node, task: Task, symmetric: bool = False) -> Lane:
-        return self.session.lane(task, self.stats[node], self.plan.dag.depths[node], symmetric)
+        lane = self.session.lane(task, self.stats[node], self.plan.dag.depths[node], symmetric)
+        self.lanes[node].append(lane)
+        return lane
 
     def spool(self, width: int = 1) -> Spool:
         return self.closing.enter_context(closing(Spool(width)))

@@ -1,0 +1,132 @@
+"""`with budget:` covers plain DSPy calls."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dspy
+import pytest
+from dspy import lm15
+
+import rlmc
+from tests.provider import Provider, Reject
+
+HELLO = {"": "<answer>hello</answer>"}
+
+
+def lm_at(provider, **settings):
+    settings = {"cache": False, **settings}
+    return dspy.LM("openai/sim", api_base=provider.url, model_type="chat", api_key="k", **settings)
+
+
+def test_an_lm_made_outside_the_block_is_counted_inside_it_only():
+    with Provider(HELLO) as provider:
+        lm = lm_at(provider)
+        with rlmc.Budget(tokens=100_000) as budget, dspy.context(lm=lm):
+            assert dspy.Predict("question -> answer")(question="Hi?").answer == "hello"
+            assert "hello" in asyncio.run(lm.acall("Hi?"))[0]
+        assert (budget.spent.calls, budget.spent.tokens) == (2, provider.billed.tokens)
+        lm("Hi?")
+    assert (budget.spent.calls, len(provider.calls)) == (2, 3)
+    assert provider.calls[1].limit < 100_000 < provider.calls[2].limit
+    assert len(lm.history) == 3
+
+
+def test_threads_cannot_pass_the_cap_and_it_is_said_once(caplog):
+    def attempt(number):
+        try:
+            return lm(f"Hi {number}?")
+        except rlmc.Error as error:
+            assert "budget ran out" in str(error)
+
+    with Provider(HELLO) as provider, rlmc.Budget(calls=5):
+        lm = lm_at(provider)
+        with ThreadPoolExecutor(8) as pool:
+            assert sum(map(bool, pool.map(attempt, range(20)))) == 5
+        pairs = [(attempt, {"number": n}) for n in range(4)]
+        caplog.clear()
+        dspy.Parallel(disable_progress_bar=True)(pairs)
+    assert len(provider.calls) == 5
+    assert caplog.text.count("budget ran out") <= 1
+
+
+def test_a_long_reply_cannot_pass_a_cap_on_tokens():
+    with (
+        Provider({"": "word " * 5000}) as provider,
+        rlmc.Budget(tokens=1000),
+        pytest.raises(rlmc.Error, match="max-tokens"),
+    ):
+        lm_at(provider)("Go on.")
+    assert 0 < provider.billed.tokens <= 1000
+
+
+def test_each_retry_and_each_candidate_is_a_call():
+    def fail_first(call):
+        if call.number == 0:
+            raise Reject(429, headers={"Retry-After": "0"})
+
+    with Provider(HELLO, before=fail_first) as provider, rlmc.Budget(calls=10) as budget:
+        assert len(lm_at(provider)("Hi?", n=2)) == 2
+    assert budget.spent.calls == len(provider.calls) == 3
+
+
+def test_a_providers_error_reaches_the_caller_as_dspy_raises_it():
+    def refuse(call):
+        raise Reject(401, "invalid_api_key")
+
+    with (
+        Provider(HELLO, before=refuse) as provider,
+        rlmc.Budget(tokens=10_000) as budget,
+        pytest.raises(dspy.LMAuthError),
+    ):
+        lm_at(provider)("Hi?")
+    assert (budget.spent.calls, budget.spent.tokens) == (1, 0)
+
+
+def test_a_limit_that_rlmc_chose_gives_way_to_a_small_context():
+    with Provider(HELLO, context=4000) as provider, rlmc.Budget(tokens=100_000):
+        assert "hello" in lm_at(provider)("Hi?")[0]
+
+
+def test_dollars_need_a_price():
+    with (
+        Provider(HELLO) as provider,
+        rlmc.Budget(usd=1),
+        pytest.raises(rlmc.Refused, match="No price"),
+    ):
+        lm_at(provider)("Hi?")
+    assert not provider.calls
+
+
+def test_a_cap_on_seconds_ends_a_call_that_hangs():
+    with (
+        Provider(HELLO, before=lambda call: time.sleep(3)) as provider,
+        rlmc.Budget(seconds=0.2),
+        pytest.raises(rlmc.Error, match="max-seconds"),
+    ):
+        lm_at(provider)("Hi?")
+
+
+def test_tools_and_settings_are_sent_as_they_were():
+    tool = lm15.FunctionTool("look_up", "Look a word up.", {"type": "object", "properties": {}})
+    config = lm15.Config(max_tokens=77, temperature=0.3)
+    request = lm15.Request("openai/sim", (lm15.Message.user("Hi?"),), tools=(tool,), config=config)
+    with Provider(HELLO) as provider:
+        lm_at(provider)(request)
+        with rlmc.Budget(tokens=10_000):
+            lm_at(provider)(request)
+    assert provider.calls[0].body == provider.calls[1].body
+
+
+def test_a_custom_engine_is_counted():
+    lm = dspy.utils.DummyLM([{"answer": "blue"}])
+    with rlmc.Budget(calls=1) as budget, dspy.context(lm=lm):
+        assert dspy.Predict("question -> answer")(question="Sky?").answer == "blue"
+    assert budget.spent.calls == 1
+
+
+def test_a_run_and_a_plain_call_share_the_pot():
+    with Provider({"": "hello", "Is it long?": True}) as provider, rlmc.Budget(calls=1):
+        lm_at(provider)("Hi?")
+        program = rlmc.program(lambda P: P.lines().filter_llm("Is it long? {text}"))
+        assert rlmc.run(program, "a", model=provider.model()).stopped == "calls"
