@@ -141,6 +141,12 @@ def test_a_page_is_read_as_its_reader_sees_it(save):
     assert texts(load("a.html", format="text"))[0].startswith("<!DOCTYPE")
 
 
+def test_a_table_that_lays_out_a_page_is_not_shown_as_one(save):
+    page = "<table><tr><td><table><tr><td><h2>News</h2><p>One<td>Two</table></table>"
+    assert texts(load(save("a.html", page))) == ["## News", "One", "Two"]
+    assert texts(load(save("b.html", "<table><tr><td colspan=²>Cell</table>"))) == ["Cell"]
+
+
 def test_deeply_nested_tags_lose_no_text(save):
     page = "".join(f"<div><span>w{n} " for n in range(3000))
     assert load(save("a.html", page)).text().split() == [f"w{n}" for n in range(3000)]

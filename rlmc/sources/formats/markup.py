@@ -28,6 +28,10 @@ def html_text(file: File) -> Iterator[str]:
     page = _parse("".join(file.blocks()), file)
     for tag in page.find_all(_BLOCKS):
         tag.name = "p"  # or else the converter runs their words together
+    for tag in page.find_all("table"):
+        if tag.find(["table", "h1", "h2", "h3"]):  # it lays out the page, as in an email
+            for part in [tag, *tag.find_all(["tr", "td", "th"])]:
+                part.name = "div"
     converter = MarkdownConverter(
         heading_style="ATX",
         strip=_INLINE,
@@ -40,7 +44,7 @@ def html_text(file: File) -> Iterator[str]:
     )
     try:
         text = converter.convert_soup(page)
-    except RecursionError:  # unclosed tags can nest deeper than the converter goes
+    except (RecursionError, ValueError):  # unclosed tags nest too deep, or an attribute is odd
         text = page.get_text("\n")
     yield from blocks_of(re.sub(r"\n{3,}", "\n\n", valid(text)).strip() + "\n")
 
