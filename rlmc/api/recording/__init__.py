@@ -1,0 +1,1 @@
+"""Turn a session's journal into a record, and keep it."""

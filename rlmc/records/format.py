@@ -1,0 +1,128 @@
+"""What a record holds. Adding a field with a default needs no new version."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmc.models.usage import Usage
+
+VERSION = 1
+ANSWERED = "answered"
+MOST_PLANS, MOST_ROWS, MOST_FAILURES, MOST_EXCHANGES, MOST_NOTES = 20, 20, 50, 24, 30
+_MOST_ATTEMPTS, _MOST_FAULTS = 1000, 200
+
+
+@dataclass
+class Summary:
+    """All that a list of runs needs."""
+
+    id: str
+    kind: str
+    title: str
+    started: float
+    seconds: float = 0
+    status: str = "complete"
+    """Or incomplete, failed, interrupted or unfinished."""
+    stopped: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    models: list[str] = field(default_factory=list)
+    runs: int = 1
+    """More if the record is shared, as by an optimizer's runs."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    operator: str
+    outcome: str
+    start: float
+    seconds: float
+    usage: Usage
+
+
+@dataclass
+class Timeline:
+    """The first faults, and an even sample of the other attempts."""
+
+    faults: list[Attempt] = field(default_factory=list)
+    others: list[Attempt] = field(default_factory=list)
+    one_in: int = 1
+    passed: int = 0
+    outcomes: dict[str, int] = field(default_factory=dict)
+    """These count every attempt."""
+
+    def add(self, attempt: Attempt) -> None:
+        self.outcomes[attempt.outcome] = self.outcomes.get(attempt.outcome, 0) + 1
+        if attempt.outcome != ANSWERED and len(self.faults) < _MOST_FAULTS:
+            self.faults.append(attempt)
+            return
+        if self.passed % self.one_in == 0:
+            self.others.append(attempt)
+        self.passed += 1
+        if len(self.others) > _MOST_ATTEMPTS:
+            self.others, self.one_in = self.others[::2], 2 * self.one_in
+
+
+@dataclass
+class Exchange:
+    attempt: Attempt
+    messages: list[tuple[str, str]]
+    """Roles and texts. The embedded model's plain prompts have the role "prompt"."""
+    schema: str | None
+    reply: str
+    """Or the fault."""
+
+
+@dataclass
+class Step:
+    label: str
+    place: str
+    inputs: list[int]
+    asks: bool
+    rows: int
+    usage: Usage
+    seconds: float
+
+
+@dataclass
+class Query:
+    steps: list[Step]
+    """Inputs come before the steps that read them."""
+    outputs: dict[str, int]
+    rewrites: list[str]
+    rows: dict[str, list[dict[str, Any]]]
+    """The first few of each output."""
+    times: int = 1
+
+
+@dataclass
+class Saving:
+    items: int = 0
+    usage: Usage = field(default_factory=Usage)
+
+    def __add__(self, other: "Saving") -> "Saving":
+        return Saving(self.items + other.items, self.usage + other.usage)
+
+
+@dataclass
+class FailedRow:
+    row: dict[str, Any]
+    operator: str
+    error: str
+
+
+@dataclass
+class Record:
+    summary: Summary
+    caps: dict[str, float] = field(default_factory=dict)
+    error: str = ""
+    notes: list[str] = field(default_factory=list)
+    approximations: list[str] = field(default_factory=list)
+    queries: list[Query] = field(default_factory=list)
+    queries_left_out: int = 0
+    savings: dict[str, Saving] = field(default_factory=dict)
+    """By cause: rewrites, duplicates, cache, unreached and packing."""
+    timeline: Timeline = field(default_factory=Timeline)
+    exchanges: list[Exchange] = field(default_factory=list)
+    failures: list[FailedRow] = field(default_factory=list)
+    failed: int = 0
+    details: dict[str, Any] = field(default_factory=dict)
+    """A result's `details`, or what a shared record's owner put there."""
