@@ -1,1 +1,1 @@
-"""The HTML view of a run's record."""
+"""HTML views: a run's record as a page, and queries and results in a notebook."""

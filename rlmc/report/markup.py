@@ -1,0 +1,74 @@
+"""Templates in which every value stays text."""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from rlmc.ir.values import encode, jsonable
+from rlmc.models.usage import counted, dollars
+from rlmc.report import wording
+
+# These would be invisible, reorder the text around them, or not survive UTF-8.
+_UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CELL = 400
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    rows: list[list[str | None]]
+    numeric: list[bool]
+
+
+def render(template: str, /, **values: Any) -> str:
+    html = _environment().get_template(template).render(values)
+    return _UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], html)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(row, Mapping) for row in value[:100])
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [[_cell(row.get(name)) for name in names] for row in rows]
+    kinds = [{type(row.get(name)) for row in rows} - {type(None)} for name in names]
+    return Table(names, cells, [bool(found) and found <= {int, float} for found in kinds])
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}" if abs(value) < 1e5 else str(round(value, 2))
+    if isinstance(value, str | int):
+        return str(value)
+    try:
+        plain = jsonable(value)
+    except ValueError:  # such as bytes that are not text
+        return repr(value)
+    return plain if isinstance(plain, str) else encode(plain)
+
+
+def _cell(value: Any) -> str | None:
+    if value is None:
+        return None
+    return text if len(text := as_text(value)) <= _CELL else text[:_CELL] + "…"
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rlmc.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    words = (wording.duration, wording.headline, wording.moment, wording.state)
+    environment.filters |= {f.__name__: f for f in (as_text, counted, dollars, table, *words)}
+    environment.filters["number"] = "{:,}".format
+    environment.tests["table"] = is_table
+    return environment
