@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from dataclasses import replace
 from typing import Any
 
+from rlmc.api.recording.keeping import keep
 from rlmc.api.result import Interrupted, Result
 from rlmc.errors import Refused
 from rlmc.runtime import loop
@@ -18,8 +19,14 @@ Work = Callable[[], Coroutine[Any, Any, Result]]
 
 def begin(session: Session, work: Work) -> Future[Result]:
     async def entered() -> Result:
-        async with session:
-            return await work()
+        try:
+            async with session:
+                result = await work()
+        except Exception as error:
+            await keep(session, error)
+            raise
+        await keep(session, result)
+        return result
 
     return loop.start(entered())
 

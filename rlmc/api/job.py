@@ -43,7 +43,8 @@ class Job:
         with contextlib.suppress(Stop):  # the executor reports it
             for task in (task for node in self.plan.semantic for task in node.tasks):
                 await self.session.prepare(self.session.endpoint(task.model))
-        gaps, gateway = await execute(self.run, sink or keep), self.session.gateway
+        watched = self.session.journal.watching(self.run, sink or keep)
+        gaps, gateway = await execute(self.run, watched), self.session.gateway
         if gaps.stopped in CAPS:
             gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
         return Result(

@@ -41,5 +41,6 @@ def explain(
 
 def admitted(program: Any, P: Any, params: Params, session: Session) -> Job:
     job = Job(build(program, params), bind(P), session)
+    session.journal.title = getattr(getattr(program, "function", program), "__name__", "program")
     job.admit()
     return job

@@ -48,11 +48,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--disable", action="append", default=[], metavar="RULE", help=about)
     declare_cache(group)
     group.add_argument("--no-cache", action="store_true", help="read and keep nothing")
+    group.add_argument("--no-record", action="store_true", help="keep no record for `rlmc report`")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def declare_cache(parser: argparse._ActionsContainer) -> None:
-    about = "where answers are kept (default: $RLMC_CACHE, or else your cache folder)"
+    about = "where answers and records are kept (default: $RLMC_CACHE, or else your cache folder)"
     parser.add_argument("--cache", metavar="DIR", help=about)
 
 
@@ -66,6 +67,7 @@ def read(args: argparse.Namespace) -> "Options":
         "models": models,
         "budget": Budget(**caps),
         "cache": False if args.no_cache else args.cache,
+        "record": False if args.no_record else None,
         "concurrency": args.concurrency,
         "pack": args.pack,
         "disable": args.disable,

@@ -46,7 +46,11 @@ def lay_out(query: Query) -> Graph:
     own = [(layer, at, at) for at, layer in enumerate(layers)]
     places = _place({*own, *(slot for route in routes for slot in route)}, steps)
     boxes = [
-        Box(step, [name for name, root in query.outputs.items() if name and root == at], *places[slot])
+        Box(
+            step,
+            [name for name, root in query.outputs.items() if name and root == at],
+            *places[slot],
+        )
         for at, (step, slot) in enumerate(zip(steps, own, strict=True))
     ]
     edges = [_path([places[slot] for slot in route]) for route in routes]

@@ -70,6 +70,7 @@ class Inquiry:
         self._brief, self.tree = brief, plant(options, watch)
         self._save = saved.check_place(save) if (save := options.get("save")) else None
         self.tree.require_a_writer()
+        self.tree.session.journal.kind, self.tree.session.journal.title = "ask", brief.question
 
     async def answer(self) -> Result:
         tree, transcript = self.tree, Transcript(self._brief.question)

@@ -24,6 +24,7 @@ def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -
     if options.get("save"):
         raise Refused("save goes with ask. A .rlm program is already saved.")
     code, inputs, tree = saved.load(path), bind(P), plant(options, None)
+    tree.session.journal.title = os.path.basename(path)
     return wait(tree.session, lambda: _run(tree, os.fspath(path), code, inputs))
 
 

@@ -14,6 +14,7 @@ from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.replies import without_thoughts
 from rlmc.models.usage import Usage
+from rlmc.runtime.journal import Journal
 from rlmc.runtime.ledger import Hold, Ledger, Stop
 from rlmc.runtime.notices import already_said
 from rlmc.runtime.stats import Stats
@@ -36,6 +37,7 @@ class Gateway:
         self.ledger, self.concurrency = ledger, concurrency
         self.halted: str | None = None
         self.notes: list[str] = []
+        self.journal = Journal()
         self._said = already_said()
         self.serials = itertools.count()
         self._throttles: dict[Endpoint, Throttle] = {}
@@ -154,18 +156,21 @@ class Gateway:
         self, endpoint: Endpoint, request: Request, reservation: object, stats: Stats
     ) -> Reply:
         sent_at, usage = time.monotonic(), Usage()
+        ending: Reply | Fault | None = None
         try:
             async with self.until_halted(in_flight=True):
                 usage = endpoint.worst(request)  # it stands unless the outcome becomes known
-                reply = await _within_time(endpoint, request)
+                ending = reply = await _within_time(endpoint, request)
             usage = endpoint.billed(request, reply)
         except Fault as fault:
+            ending = fault
             if fault.kind != "lost":
                 usage = Usage(calls=int(fault.kind != "unreachable"))
             raise self._react(endpoint, request, fault, sent_at) from None
         finally:
             self.ledger.settle(reservation, usage)
             stats.usage += usage
+            self.journal.sent(stats, endpoint, request, ending, sent_at, usage)
         self.throttle(endpoint).succeeded()
         self._learn_from(endpoint, request, usage)
         cut_off = reply.cut_off or bool(request.messages and reply.output_tokens == request.limit)

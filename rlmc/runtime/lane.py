@@ -96,6 +96,7 @@ class Lane:
                 self.waiting.append(question)
                 entries.append(question)
         self.stats.asked += len(items)
+        self._gateway.journal.asked(self.stats, self.form, items, keys, cached)
         self.first += zip(items[: _FIRST_ITEMS - len(self.first)], entries, strict=False)
         return entries
 

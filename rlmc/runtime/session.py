@@ -44,6 +44,8 @@ class Options(TypedDict, total=False):
     budget: Budget | None
     cache: bool | str | os.PathLike[str] | None
     """A folder, or False to keep nothing."""
+    record: bool | None
+    """False keeps no record of the run."""
     concurrency: int | None
     pack: int | None
     """The most rows in a request, for operators that do not say."""
@@ -64,6 +66,9 @@ class Session:
         concurrency, pack = options.get("concurrency"), options.get("pack")
         concurrency = CONCURRENCY if concurrency is None else count_of("concurrency", concurrency)
         self.gateway = Gateway(self.ledger, concurrency)
+        self.journal = self.gateway.journal
+        if (record := options.get("record")) is not None or cache is False:
+            self.journal.wanted = bool(record) and cache is not False
         self.pack = None if pack is None else count_of("pack", pack)
         disabled = options.get("disable") or ()
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)

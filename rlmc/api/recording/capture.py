@@ -67,7 +67,9 @@ def _add_result(record: Record, result: Result) -> None:
     record.summary.stopped = result.stopped
     if not result.complete:
         record.summary.status = "interrupted" if result.stopped == "interrupt" else "incomplete"
-    record.approximations = [str(each["message"]) for each in result.approximations[: format.MOST_NOTES]]
+    record.approximations = [
+        str(each["message"]) for each in result.approximations[: format.MOST_NOTES]
+    ]
     first = result.failures[: format.MOST_FAILURES]
     record.failures = [FailedRow(each.row, each.operator, each.error) for each in first]
     record.failed, record.details = len(result.failures), dict(result.details)

@@ -75,6 +75,9 @@ class _OneByOne(Estimator):
         self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
     ) -> tuple[Cost, dict[Parts, Any]]:
         form, sample = self.form(task), items[:: 1 + len(items) // _PRICED]
-        total, asked = sum((_alone(form, item) for item in sample), Usage()), len(items) * scale.likely
+        total, asked = (
+            sum((_alone(form, item) for item in sample), Usage()),
+            len(items) * scale.likely,
+        )
         cost = Cost(total * (asked / max(1, len(sample))), asked=asked)
         return cost, dict.fromkeys(items)
