@@ -32,6 +32,23 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Cascade:
+    """A cheap model, and how well the result must agree with the main one. None is no leeway."""
+
+    cheap: Any
+    accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    confidence: float | None = None
+    """None means the run's."""
+
+    @property
+    def targets(self) -> dict[str, float]:
+        named = {"accuracy": self.accuracy, "precision": self.precision, "recall": self.recall}
+        return {name: target for name, target in named.items() if target}
+
+
+@dataclass(frozen=True)
 class Task:
     kind: TaskKind
     instruction: str
@@ -51,6 +68,15 @@ class Task:
     """The program's parameters that the instruction names."""
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """Overrides the model's settings. A `rollout_id` is not sent, but keeps answers apart."""
+    cascade: Cascade | None = None
+    scored: bool = False
+    """Each answer comes with its probability."""
+
+
+def for_cheap_model(task: Task) -> Task:
+    """What a cascade asks first."""
+    assert task.cascade
+    return replace(task, model=task.cascade.cheap, cascade=None, scored=True)
 
 
 def as_asked(tasks: Sequence[Task]) -> Task:

@@ -60,18 +60,24 @@ class Network:
         prompts = request.prompts
         sources = [self._read(prompt.text) for prompt in prompts]
         answers: list[str | None] = [None] * len(prompts)
+        weights: list[tuple[float, ...]] = [()] * len(prompts)
         written = 0
         for options in dict.fromkeys(prompt.options for prompt in prompts):
             where = [at for at, prompt in enumerate(prompts) if prompt.options == options]
             batch = [sources[at] for at in where]
             if options:
-                found = [(options[best], 1) for best in self.weigh(batch, options).argmax(axis=1)]
+                scores = self.weigh(batch, options)
+                found = [(options[best], 1) for best in scores.argmax(axis=1)]
+                for at, row in zip(where, scores.tolist(), strict=True):
+                    weights[at] = tuple(row)
             else:
                 found = self._write(batch, request.limit)
             for at, (text, size) in zip(where, found, strict=True):
                 answers[at], written = text, written + size
         sent = sum(map(len, sources))
-        return Reply(answers=tuple(answers), input_tokens=sent, output_tokens=written)
+        return Reply(
+            answers=tuple(answers), input_tokens=sent, output_tokens=written, weights=tuple(weights)
+        )
 
     def weigh(self, sources: Sequence[list[str]], options: Sequence[str]) -> np.ndarray:
         """Each option's log-likelihood, up to a constant, for each source."""

@@ -33,6 +33,7 @@ class Request:
     sampling: Mapping[str, Any] = field(default_factory=dict)
     cold: bool = False
     """Asks for temperature 0 on rlmc's own account, not the user's."""
+    logprobs: bool = False
 
     @cached_property
     def most_tokens(self) -> int:
@@ -48,6 +49,14 @@ def _bytes(text: str) -> int:
 
 
 @dataclass(frozen=True)
+class Token:
+    text: str
+    logprob: float
+    others: tuple[tuple[str, float], ...] = ()
+    """The likeliest tokens at this place, each with its log-probability."""
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str = ""
     answers: tuple[str | None, ...] = ()
@@ -58,6 +67,10 @@ class Reply:
     output_tokens: int | None = None
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    tokens: tuple[Token, ...] = ()
+    """The text again, if log-probabilities were asked for and given."""
+    weights: tuple[tuple[float, ...], ...] = ()
+    """For each plain prompt, its options' log-likelihoods, up to a constant."""
 
 
 FaultKind = Literal[

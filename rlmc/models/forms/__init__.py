@@ -7,11 +7,14 @@ from rlmc.models.forms.pairs import PairForm
 from rlmc.models.forms.plain import EmbeddedForm, PromptForm
 from rlmc.models.forms.reduce import ReduceForm
 from rlmc.models.forms.rows import JsonForm, LineForm, fits_a_line
+from rlmc.models.forms.scores import scoring_form
 
 __all__ = ["Form", "Item", "form_for"]
 
 
 def form_for(task: Task, endpoint: Endpoint) -> Form:
+    if task.scored:
+        return scoring_form(task, endpoint)
     if endpoint.embedded:
         return EmbeddedForm(task, endpoint)
     if task.kind in ("join", "resolve"):

@@ -1,0 +1,132 @@
+"""A closed-set answer together with the probability that the model gives it."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
+from rlmc.ir.types import type_name
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.exchange import Reply, Request, Token
+from rlmc.models.forms.base import Form, Item, Parts, lines, payload
+from rlmc.models.forms.pairs import pair_parts, sides
+from rlmc.models.forms.plain import EmbeddedForm
+from rlmc.models.forms.rows import LineForm, fits_a_line, options_of
+
+SURE = "\0sure"
+"""The key of the probability in a scored answer. No output can have this name."""
+
+_LINE = re.compile(r"^[-* ]*([0-9]{1,9})\W+?([^\s:.)*].*)$", re.MULTILINE)
+_TRIM = " \t\r\n\"'`*.“”"
+
+
+def scoring_form(task: Task, endpoint: Endpoint) -> Form:
+    [output] = task.outputs
+    if not (options_of(output) and fits_a_line(task)):
+        raise Refused(
+            f"A cascade needs a choice among short labels, not {output.name}="
+            f"{type_name(output.type)}. Use bool, Literal[...], an enum or rlmc.Labels([...])."
+        )
+    if endpoint.embedded:
+        return EmbeddedScores(task, endpoint)
+    if not getattr(endpoint.engine, "may_give_logprobs", True):
+        raise no_probabilities(endpoint, "Its provider has none to give.")
+    return LineScores(task, endpoint)
+
+
+def no_probabilities(endpoint: Endpoint, evidence: str) -> Refused:
+    return Refused(
+        f"{endpoint.name} gives no log-probabilities, so a cascade cannot tell when it is sure. "
+        f"{evidence} Name a model that has them, or the embedded one: cheap='local/google/"
+        "flan-t5-base'."
+    )
+
+
+class _Scored(Form):
+    @cached_property
+    def digest(self) -> str:
+        return f"{super().digest} scored"
+
+    def validate(self, answer: Row) -> Row:
+        return super().validate(answer) | {SURE: float(answer[SURE])}
+
+
+class EmbeddedScores(_Scored, EmbeddedForm):
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        return {
+            position: answer | {SURE: _largest_share(reply.weights[position])}
+            for position, answer in super().read(pack, reply).items()
+        }
+
+
+class LineScores(_Scored, LineForm):
+    """A pair takes a line of its own here, since a block has no token for a pair left out."""
+
+    _has_scored = False
+
+    def parts(self, values: Any) -> Parts:
+        return pair_parts(self.task, values) if self.task.kind == "join" else super().parts(values)
+
+    def body(self, pack: Sequence[Item]) -> str:
+        if self.task.kind != "join":
+            return super().body(pack)
+        return lines([self._as_one_row(item.parts) for item in pack])
+
+    def request(self, pack: Sequence[Item]) -> Request:
+        return replace(super().request(pack), logprobs=True)
+
+    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+        answers = super().read(pack, reply)
+        if answers and not (reply.tokens or self._has_scored):
+            raise no_probabilities(self.endpoint, "It was asked for them, and replied without.")
+        self._has_scored |= bool(reply.tokens)
+        text = "".join(token.text for token in reply.tokens)
+        spans = {int(line[1]) - 1: line.span(2) for line in _LINE.finditer(text)}
+        if len(pack) == 1 and not spans and text:  # a lone row's reply may leave the id out
+            spans = {0: (len(text.rstrip()) - len(text.strip().split("\n")[-1]), len(text))}
+        return {
+            position: answer | {SURE: self._sureness(answer, reply.tokens, *spans[position])}
+            for position, answer in answers.items()
+            if position in spans
+        }
+
+    def _sureness(self, answer: Row, tokens: Sequence[Token], start: int, end: int) -> float:
+        """At each of the answer's tokens, the weight on any spelling of it, out of all labels'."""
+        given = answer[self._output.name]
+        words = {word.casefold(): value == given for word, value in self._accepted.items()}
+        sure, said, at = 1.0, "", 0
+        for token in tokens:
+            at += len(token.text)
+            if at <= start or at - len(token.text) >= end:
+                continue
+            ours = rivals = 0.0
+            for text, logprob in ({token.text: token.logprob} | dict(token.others)).items():
+                begun = (said + text).strip(_TRIM).casefold()
+                fits = [same for word, same in words.items() if begun and word.startswith(begun)]
+                ours += math.exp(min(logprob, 0)) * any(fits)
+                rivals += math.exp(min(logprob, 0)) * (bool(fits) and not any(fits))
+            if ours:  # with no rival in sight, whatever is unaccounted for may be one
+                sure *= ours / (ours + rivals) if rivals else min(1, ours)
+            said += token.text
+            begun = said.strip(_TRIM).casefold()
+            if not any(word.startswith(begun) for word, same in words.items() if not same):
+                break
+        return sure
+
+    def _as_one_row(self, pair: Parts) -> str:
+        names, values = list[str](), list[Any]()
+        for side, part in zip(sides(self.task), pair, strict=True):
+            value = json.loads(part)
+            names += side
+            values += value.values() if len(side) > 1 else [value]
+        return payload(names, values)
+
+
+def _largest_share(weights: Sequence[float]) -> float:
+    return 1 / sum(math.exp(weight - max(weights)) for weight in weights)
