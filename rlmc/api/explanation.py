@@ -49,6 +49,8 @@ def explanation(plan: Plan, session: Session) -> Explanation:
     for node in plan.semantic:
         if k := getattr(node, "candidates", None):
             warnings.append(str(narrowed(node.task.name, k)["message"]))
+        elif isinstance(node, nodes.JoinLLM):
+            warnings.append("A join's likely cost assumes that about one pair in 100 matches.")
         if not (endpoint := session.endpoint(node.task.model)).price:
             warnings.append(f"No price is known for {endpoint.name}, so it counts as $0.")
     fresh = Estimator(plan.catalog, session.form, size=THOROUGH)

@@ -33,8 +33,7 @@ def present(result: Result, as_data: bool) -> int:
 
 
 def show_json(value: Any) -> None:
-    """Escaped to ASCII on a terminal only, where a control character could act."""
-    print(json.dumps(jsonable(value), ensure_ascii=sys.stdout.isatty()))
+    print(printable(json.dumps(jsonable(value), ensure_ascii=False), as_json=True))
 
 
 def show_value(value: Any) -> None:

@@ -15,7 +15,7 @@ from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, comparison, leaves, unordered
-from rlmc.models.forms.pairs import sides
+from rlmc.models.forms.pairs import PairForm, sides
 from rlmc.models.usage import Usage
 from rlmc.planner import profiles
 from rlmc.planner.catalog import Catalog
@@ -24,6 +24,7 @@ from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.profiles import PASSING, Profile
 
 QUICK, THOROUGH = 2000, 50_000  # rows in the sample
+_MANY = 10**9
 
 Recall = Callable[[Form, Sequence[Parts]], Sequence[Row | None]]
 
@@ -189,7 +190,11 @@ class Estimator:
             distinct.setdefault(unordered(item) if symmetric else item, item)
         answers = dict(zip(distinct.values(), self._recall(form, list(distinct)), strict=True))
         missing = [Item(item) for item, answer in answers.items() if answer is None]
-        return replace(_price(form, missing, scale), asked=len(items) * scale.likely), answers
+        cost = replace(_price(form, missing, scale), asked=len(items) * scale.likely)
+        if isinstance(form, PairForm):  # a reply is longest when every pair matches
+            form.judged = form.matched = _MANY
+            cost = replace(cost, most=_price(form, missing, scale).most)
+        return cost, answers
 
 
 def _price(form: Form, items: Sequence[Item], scale: Profile) -> Cost:

@@ -18,7 +18,8 @@ def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator
     for node in plan.semantic:
         with blame(node.at):
             for task in node.tasks:
-                session.form(as_asked([task]))
+                if caveat := session.form(as_asked([task])).caveat:
+                    session.gateway.note(caveat)
     size = THOROUGH if thorough or _all_pairs(plan) else QUICK
     return Estimator(plan.catalog, session.form, session.recall, size)
 

@@ -58,6 +58,9 @@ def lines(parts: Sequence[str], side: str = "") -> str:
 
 
 class Form(ABC):
+    caveat: str | None = None
+    """What the user should know before trusting its answers."""
+
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         self.task, self.endpoint = task, endpoint
         self.rows = task.pack or PACK_ROWS

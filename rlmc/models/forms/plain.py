@@ -43,6 +43,11 @@ class EmbeddedForm(Form):
         self.rows = 1 if task.kind == "reduce" else _BATCH
         self._options = [_options(output, endpoint) for output in task.outputs]
         self._writes = not all(self._options)
+        if self._writes:
+            self.caveat = (
+                f"{endpoint.name} is good only for choosing among labels. When it writes, as for "
+                f"{task.name}, it often invents things. Name a larger model for that."
+            )
 
     @property
     def room(self) -> int:

@@ -1,0 +1,242 @@
+"""The parsers of replies, templates and expressions, on anything at all.
+
+RLMC_FUZZ_SECONDS=600 keeps each property going that long, on new random inputs.
+"""
+
+import contextlib
+import os
+import time
+from datetime import date
+from typing import Literal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rlmc
+from rlmc.ir.patterns import LinePattern
+from rlmc.ir.terms import term
+from rlmc.lang.expressions import read_expression
+from rlmc.lang.tasks import make_task
+from rlmc.models import replies
+from rlmc.models.exchange import Reply
+from rlmc.planner.kernels import ROW_ERRORS
+
+OPTIONS = {"yes": True, "no": False}
+SCHEMA = {
+    "n": int,
+    "x": float,
+    "s": str,
+    "b": bool,
+    "d": date,
+    "l": list[int],
+    "r": dict,
+    "a": object,
+}
+SCHEMA["k"] = Literal["p", "q"]
+ROWS = [
+    {
+        "n": 0,
+        "x": 2.5,
+        "s": "a1",
+        "b": True,
+        "d": date(2024, 1, 2),
+        "l": [1],
+        "r": {},
+        "a": 1,
+        "k": "p",
+    },
+    {
+        "n": -3,
+        "x": 0.0,
+        "s": "",
+        "b": False,
+        "d": date.max,
+        "l": [],
+        "r": {"n": []},
+        "a": "t",
+        "k": "q",
+    },
+    dict.fromkeys(SCHEMA),
+]
+
+
+def fuzzed(*strategies):
+    def decorate(check):
+        def test():
+            seconds = float(os.environ.get("RLMC_FUZZ_SECONDS", 0))
+            deadline = time.monotonic() + seconds
+            settings(max_examples=200)(given(*strategies)(lambda data: check(data)))()
+            while time.monotonic() < deadline:
+                fresh = settings(max_examples=2000, derandomize=False)
+                fresh(given(*strategies)(lambda data: check(data)))()
+
+        return test
+
+    return decorate
+
+
+def soup(*words):
+    return st.lists(st.sampled_from(words) | st.text(max_size=3), max_size=14).map("".join)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1 yes\n2 no", {0: True, 1: False}),
+        ("```\n2: No.\r\n**1.** YES\n```", {0: True, 1: False}),
+        ("- 1) `yes`\n2 - no", {0: True, 1: False}),
+        ("1 yes\n1 yes\n2 no", {1: False}),
+        ("1 yes, I think\n2 not really", {}),
+        ("yes\nno", {}),
+        ("0 yes\n1 no", {}),
+        ("2 yes\n3 no", {}),
+    ],
+)
+def test_numbered_lines(text, expected):
+    assert replies.numbered(Reply(text), 2, lambda w: replies.choice(w, OPTIONS)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"), [("1.5", 1.5), ("1", 1), ("1 -5", -5), ("1. 5.", 5), ("1 - 5", None)]
+)
+def test_one_number(text, expected):
+    assert replies.numbered(Reply(text), 1, replies.number).get(0) == expected
+
+
+def test_what_was_cut_off_is_dropped():
+    assert replies.numbered(Reply("1 10\n2 1", cut_off=True), 2, replies.number) == {0: 10}
+    assert replies.json_rows('{"rows":[{"id":1,"a":"}"},{"id":2,"a":"par') == [{"id": 1, "a": "}"}]
+
+
+@fuzzed(
+    soup(
+        *("1", "2", "3", " ", " ", "\n", "yes", "no", ".", ":", "L1", "R2", "none", "e9", "-", "*"),
+        *('{"rows":[', '{"id":1', ',"a":', "}", "]", "[", '"', "NaN", "<think>", "</think>", "```"),
+    )
+)
+def test_any_reply(text):
+    for cut_off in (False, True):
+        reply = Reply(replies.without_thoughts(text), cut_off=cut_off)
+        found = replies.numbered(reply, 2, lambda word: replies.choice(word, OPTIONS))
+        for position, answer in found.items():
+            assert str(position + 1) in text and ("yes" if answer else "no") in text.casefold()
+        assert set(replies.numbered(reply, 1, replies.number)) <= {0}
+        partners = replies.numbered(reply, 1, lambda word: replies.partners(word, 2), left=True)
+        assert partners.get(0, set()) <= {0, 1}
+    assert all(isinstance(row, dict) for row in replies.json_rows(text))
+    with contextlib.suppress(ValueError):
+        assert isinstance(replies.json_object(text), dict)
+
+
+@fuzzed(
+    soup(
+        "{", "}", "{{", "}}", "{a}", "{n}", "{d:", "%Y", "%d}", "%", "%b", ":", " ", "{}", "(", "\\"
+    )
+)
+def test_any_template(text):
+    with contextlib.suppress(rlmc.Refused):
+        assert make_task("filter", text, {"keep": bool}, {"n": 1}).inputs
+    for types in ({}, {"n": int}, {"d": date}):
+        try:
+            pattern = LinePattern(text, types)
+        except rlmc.Refused:
+            continue
+        for line in (text, "", "12 2024 Jan"):
+            with contextlib.suppress(ValueError):
+                assert pattern.read(line).keys() == pattern.schema.keys()
+    literal = text.replace("{", "{{").replace("}", "}}")
+    assert make_task("filter", literal + "? {a}", {}, {}).instruction == f"{text}?".strip()
+
+
+ATOMS = st.sampled_from(
+    [
+        *SCHEMA,
+        "r.n",
+        "d.year",
+        "0",
+        "-1",
+        "2.5",
+        "10**30",
+        "''",
+        "'p'",
+        "'('",
+        "'2024-01-01'",
+        "None",
+        "True",
+        "[]",
+    ]
+)
+FORMS = st.sampled_from(
+    [
+        f"(A {sign} B)"
+        for sign in [
+            "+",
+            "-",
+            "*",
+            "/",
+            "//",
+            "%",
+            "**",
+            "==",
+            "!=",
+            "<",
+            ">=",
+            "in",
+            "and",
+            "or",
+            "is",
+        ]
+    ]
+    + ["(not A)", "(-A)", "A[B]", "A[B:C]", "[A, B]", "(A if B else C)", "(A).n", "f'{n}' + A"]
+    + [
+        f"{name}(A)"
+        for name in [
+            "len",
+            "abs",
+            "round",
+            "int",
+            "float",
+            "str",
+            "bool",
+            "date",
+            "days",
+            "max",
+            "lower",
+            "split",
+        ]
+    ]
+    + [
+        f"{name}(A, B)"
+        for name in ["min", "coalesce", "round", "strip", "startswith", "matches", "extract"]
+    ]
+    + [f"{name}(A, B)" for name in ["date", "datetime", "strftime", "join", "count", "find"]]
+    + [f"{name}(A, B, C)" for name in ["sub", "replace", "extract", "split", "date"]]
+)
+TREES = st.recursive(
+    ATOMS,
+    lambda parts: st.builds(
+        lambda form, *three: form.translate(dict(zip(b"ABC", three, strict=True))),
+        FORMS,
+        parts,
+        parts,
+        parts,
+    ),
+    max_leaves=9,
+)
+
+
+@fuzzed(
+    TREES | soup("n", "s", "(", ")", ".", "'", "[", "]", " if ", "lambda", "*", ",", "\n", "\\")
+)
+def test_any_expression(text):
+    try:
+        found = term(read_expression(text, {}), SCHEMA)
+    except rlmc.Refused:
+        return
+    assert str(found.expr)
+    for row in ROWS:
+        try:
+            found.evaluate(row)
+        except ROW_ERRORS:
+            assert not found.total, "the planner would move an expression that can fail"
