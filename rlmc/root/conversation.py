@@ -1,14 +1,16 @@
 """The loop: a root model writes code, is shown what came of it, and at last assigns `Final`."""
 
 import asyncio
+import functools
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import dspy
 
 from rlmc.errors import Error
+from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Message, Reply
 from rlmc.models.usage import Usage, counted
 from rlmc.root import prompt
@@ -28,6 +30,7 @@ from rlmc.sources.inputs import bind
 from rlmc.sources.source import Source
 
 _REPLY, _LAST_REPLY, _LIKELY_REPLY = 4096, 1024, 300  # tokens
+_GRACE = 0.5  # seconds, in which code that is waiting for a model ends with its variables intact
 _LAST_OUTPUT = 2000  # the bytes of new text that the last request is sure to have room for
 
 
@@ -70,12 +73,11 @@ class _Conversation:
         self._subcalls, self._workspace = subcalls, workspace
         self._is_root, self._ledger = not transcript.path, tree.session.ledger
         predictor = tree.predictor
-        system = prompt.system(
-            predictor.signature.instructions, predictor.demos, tree.tools, subcalls.are_allowed
-        )
-        self._history = History(
-            system, prompt.opening(brief.question, shape, brief.expected.schema)
-        )
+        reader = tree.session.endpoint() if subcalls.are_allowed else None
+        guide = prompt.guide(reader, tree.limits.max_subcall_chars, tree.tools)
+        system = prompt.system(predictor.signature.instructions, guide, predictor.demos)
+        opening = prompt.opening(brief.question, shape, brief.expected.schema)
+        self._history = History(system, opening)
 
     async def hold(self) -> None:
         try:
@@ -93,17 +95,17 @@ class _Conversation:
     async def _turn(self, turns_left: int) -> bool:
         """Whether it gave the answer. Raises Stop."""
         tree = self._tree
-        self._history.tell(f"Left: {', '.join([counted(turns_left, 'turn'), *tree.status()])}.")
         last = self._worst(self._history.messages, _LAST_OUTPUT) if self._is_root else Usage()
         if self._is_root and self._transcript.turns:
             request = chat_request(tree.root, self._history.messages, _REPLY)
             if cap := self._ledger.passed_by(tree.root.usage(request.tokens, _LIKELY_REPLY) + last):
                 raise Stop(cap)
+        self._history.tell(f"Left: {', '.join([counted(turns_left, 'turn'), *tree.status()])}.")
         with self._ledger.hold(last):
             async with tree.in_time():
                 reply = await self._ask(_REPLY)
             async with tree.counting_subcalls() if self._is_root else nullcontext():
-                await self._act(reply, grace=0.2)
+                await self._act(reply, tree.in_time(_GRACE))
         if self._subcalls.stopped:
             raise Stop(self._subcalls.stopped)
         return bool(self._transcript.answer)
@@ -115,18 +117,13 @@ class _Conversation:
             await self._workspace.define("partial", partial[0])
         self._history.tell(prompt.last_turn(reason, bool(partial)))
         self._history.fit(lambda messages: not self._ledger.passed_by(self._worst(messages)))
-        try:
+        fallbacks = partial
+        with suppress(Stop):
             reply = await self._ask(_LAST_REPLY)
-            await self._act(reply, grace=1)
-        except Stop:
-            return
-        finally:
-            self._transcript.answer = self._transcript.answer or self._brief.expected.salvage(
-                partial
-            )
-        if not self._transcript.turns[-1].code and not reply.cut_off and reply.text.strip():
-            said = self._brief.expected.salvage((reply.text.strip(),))
-            self._transcript.answer = self._transcript.answer or said
+            await self._act(reply, nullcontext())
+            if "```" not in reply.text and reply.text.strip() and not reply.cut_off:
+                fallbacks = (reply.text.strip(), *partial)  # it answered in words
+        self._transcript.answer = self._transcript.answer or self._brief.expected.first(fallbacks)
 
     def _worst(self, messages: list[Message], more: int = 0) -> Usage:
         root = self._tree.root
@@ -135,40 +132,35 @@ class _Conversation:
     async def _ask(self, limit: int) -> Reply:
         tree, root = self._tree, self._tree.root
         stats = tree.own if self._is_root else Stats()
-        for retries in (2, 1, 0):
-            room = root.context - min(limit + root.thinking, root.context // 4)
-            self._history.fit(lambda messages: chat_request(root, messages, 1).tokens <= room)  # noqa: B023
+        while True:
+            context = root.context
+            room = context - min(limit + root.thinking, context // 4)
+            self._history.fit(functools.partial(_within, root, room))
             messages, sampling = self._history.messages, self._brief.sampling
             try:
                 return await converse(tree.session, root, messages, limit, stats, None, sampling)
             except Fault as fault:
-                if (
-                    fault.kind == "overflow" and retries
-                ):  # the endpoint now knows that it is smaller
+                # An overflow has taught the endpoint a smaller size to cut the history to.
+                if root.context < context and _within(root, room, messages):
                     continue
                 if self._is_root:
                     raise tree.session.gateway.give_up(str(fault)) from None
                 raise Error(str(fault)) from None
-        raise AssertionError
 
-    async def _act(self, reply: Reply, grace: float) -> None:
+    async def _act(self, reply: Reply, deadline: AbstractAsyncContextManager[None]) -> None:
         tree, transcript = self._tree, self._transcript
         reading = read_reply(reply.text)
-        if reply.cut_off and not reading.dropped:
+        if reply.cut_off and not reading.kept.endswith("```"):
             reading = replace(reading, code="")
         turn = Turn(len(transcript.turns) + 1, reading.kept, reading.code)
         transcript.turns.append(turn)
-        if dspy.settings.trace is not None:
-            situation = {"situation": self._history.situation}
-            dspy.settings.trace.append(
-                (tree.predictor, situation, dspy.Prediction(reply=turn.reply))
-            )
+        self._trace(turn.reply)
         tree.watch(transcript, turn)
         told = [prompt.CUT_OFF if reply.cut_off else prompt.NO_CODE]
         try:
             if reading.code:
                 told = [prompt.UNFINISHED]
-                async with tree.session.gateway.until_halted(), tree.in_time(grace):
+                async with tree.session.gateway.until_halted(), deadline:
                     step = await self._workspace.run(reading.code)
                 turn.reached = step.reached
                 told = [prompt.observation(step), self._accept(step)]
@@ -178,6 +170,14 @@ class _Conversation:
             if turn.output:
                 tree.watch(transcript, turn)
 
+    def _trace(self, reply: str) -> None:
+        """As a call of the predictor would, so that optimizers see the turn."""
+        trace, most = dspy.settings.trace, dspy.settings.max_trace_size
+        if trace is not None and most > 0:
+            situation = {"situation": self._history.situation}
+            trace.append((self._tree.predictor, situation, dspy.Prediction(reply=reply)))
+            del trace[:-most]
+
     def _accept(self, step: Step) -> str:
         """Returns what is wrong with `Final`, if anything."""
         self._subcalls.note_failures(step.failed)
@@ -186,3 +186,7 @@ class _Conversation:
         except Error as error:
             return str(error)
         return ""
+
+
+def _within(root: Endpoint, room: int, messages: list[Message]) -> bool:
+    return chat_request(root, messages, 1).tokens <= room

@@ -1,5 +1,6 @@
 """What `Final` has to be."""
 
+from contextlib import suppress
 from typing import Any
 
 import pydantic
@@ -47,9 +48,9 @@ class Expected:
                 "\n".join(["Final has the wrong type. Assign it again.", *faults])
             ) from None
 
-    def salvage(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Those that would do as an answer."""
-        try:
-            return tuple(map(self.validate, values))
-        except Error:
-            return ()
+    def first(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Holds the first that would do as an answer, if any would."""
+        for value in values:
+            with suppress(Error):
+                return (self.validate(value),)
+        return ()

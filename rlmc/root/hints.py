@@ -34,6 +34,7 @@ _HINTS = {
         "For an output type use Literal['a', 'b'], Labels([...]) or a @dataclass."
     ),
     r"named '(rlmc?)'": "P, rlm, query, Labels and Field are already defined.",
+    r"name '(itertools|statistics|random|collections|heapq)' is not": "Import it first.",
     r"ModuleNotFoundError": f"The modules here include {MODULES}.",
     r"PermissionError|not supported in this environment": (
         "There are no files, network or environment here. The input is already in P."
@@ -46,6 +47,7 @@ _HINTS = {
     r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",
     r"'list' object is not an iterator": "Wrap it in iter(...) first.",
     r"no attribute '(maketrans|translate)'": "Use re.sub or str.replace.",
+    r"'dict' object has no attribute '(?!get')": "Rows and records are dicts: write row['name'].",
     r"object has no attribute '(get|lower|upper|strip|split|append|count|index)'$": (
         "If it does have that method: here a built-in method can be called but not passed "
         "around, so wrap it in a lambda."
@@ -53,9 +55,15 @@ _HINTS = {
 }
 
 
+def no_operator(name: str) -> str:
+    if name in VIEWS:
+        return f"{name} starts a query, as in P.{name}(...). To filter one, use .where(expr)."
+    return unknown("operator", name, (*OPERATORS, "collect"))
+
+
 def with_hint(error: str) -> str:
     if missing := re.search(r"'Query' object has no attribute '(\w+)'", error):
-        return unknown("operator", missing[1], (*OPERATORS, "collect"))
+        return no_operator(missing[1])
     if "'NoneType'" in error:
         return error
     hint = next((hint for pattern, hint in _HINTS.items() if re.search(pattern, error)), None)

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rlmc.models.endpoint import Endpoint
 from rlmc.root.output import MOST_OUTPUT, clip
 from rlmc.root.workspace import Step, Tool
 
@@ -28,20 +29,21 @@ Think briefly, write one ```python block, and stop. It is run, and you are shown
 (up to {MOST_OUTPUT:,} characters). Variables last between turns. Assigning `Final = value` ends \
 the work, so do it only once you have seen all that you need.
 
-The sandbox has re, json, math, datetime, collections, itertools, statistics and dataclasses, but \
-no files, network, numpy or pandas.
+re, json, math, date, datetime, Counter, dataclass and Literal are imported already. The sandbox \
+has itertools, statistics and a few more, but no files, network, numpy or pandas.
 
 # Queries
 P is a string: len(P), P[a:b], P.splitlines() and re work on it. It also has views, which start a \
 lazy query. `.collect()` checks a query, runs it, and gives a list of dicts.
-  P.lines()  P.documents()  P.chunks(tokens=300, overlap=0, at=None)  # at: a regex for headings
-  P.grep(regex, around=0, ignore_case=False)  # a row for each matching line, with lines around it
+  P.lines()  P.documents()
+  P.chunks(tokens=300, overlap=0, at=None)  # at: a regex for headings, kept in `heading`
+  P.grep(regex, around=0, ignore_case=False)  # each matching line, `around` lines each side
   P.search(words, k=10)  # the best passages, by keyword, with a score
-These have the columns text, file, line and offset. Any other string has the same views.
+These have the columns text, file, line and offset. Your own strings and lists have views too.
   P.rows()  # a table, with its own columns
   query(a_list)  # from your own dicts, or from strings as the column text
 Free operators:
-  .parse("{{day:%b %d, %Y}} | {{user}}: {{body}}", day=date, user=int)  # matches all of text
+  .parse("{{day:%b %d, %Y}} | {{user}}: {{body}}", day=date, user=int)  # every row must match
   .where(expr)  .derive(name=expr)  .select("a", b=expr)  .distinct("a")  .explode("a")
   .sort(expr, descending=False)  .limit(n)  .join(other, on="key", how="inner")
   .group_by("a").agg(n="count()", m="mean(x)")  # also sum min max any all first list unique
@@ -59,7 +61,7 @@ These operators pack many rows into each request, so they are by far the cheapes
   .rank_llm("Which is more urgent? {text}", k=5)  # the best rows first
   .join_llm(other, "Is {left.name} the same as {right.name}?", candidates=10)  # left.*, right.*
 An output's type is str, bool, int, float, date, Literal[...], Labels({"label": "meaning"}), a \
-@dataclass, or a list of one. For example:
+@dataclass (whose values come back as dicts), or a list of one. For example:
   rows = P.lines().filter_llm("Is this spam? {text}").select("line", "text").collect()
 A wrong query, or one that would pass the budget, is refused for free. Asking again is free too.
 
@@ -82,10 +84,20 @@ _ALONE = (
 )
 
 
-def system(instruction: str, demos: Iterable[Any], tools: Mapping[str, Tool], asks: bool) -> str:
-    parts = [instruction, _BASICS, _MODELS if asks else _NO_MODELS]
+def guide(reader: Endpoint | None, most_characters: int | None, tools: Mapping[str, Tool]) -> str:
+    """`reader` is the model that code may ask, if there is one."""
+    parts = [_BASICS, _NO_MODELS]
+    if reader:
+        size = min(2 * reader.context, most_characters or 2 * reader.context)
+        small = " It is small: ask it only to pick a label or say yes or no." * reader.embedded
+        parts[1] = f"{_MODELS}\nThe model reads up to about {size:,} characters at once.{small}"
     if tools:
         parts.append("\n".join(["# Your other functions", *map(_declare, tools, tools.values())]))
+    return "\n\n".join(parts)
+
+
+def system(instruction: str, guide: str, demos: Iterable[Any]) -> str:
+    parts = [instruction, guide]
     shown = [_example(demo) for demo in demos if "situation" in demo and "reply" in demo]
     if shown:
         parts.append("\n".join(["# Good turns, from other questions", *shown]))

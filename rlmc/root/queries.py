@@ -8,16 +8,17 @@ from typing import Any
 from rlmc.api.job import Job
 from rlmc.api.result import Result
 from rlmc.errors import Error, Refused
-from rlmc.ir.nodes import Value
+from rlmc.ir.nodes import Parse, Semantic, Value, walk
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.lang.outputs import outputs_of
 from rlmc.lang.query import Query
 from rlmc.models.usage import counted
 from rlmc.planner.catalog import Catalog
+from rlmc.root.sandbox import portable
 from rlmc.root.tree import Tree
+from rlmc.runtime.executor import Sink
 from rlmc.runtime.ledger import Stop
-from rlmc.sources.records import plain
 from rlmc.sources.source import Source
 
 MOST_COLLECTED = 100_000_000  # characters, roughly
@@ -44,7 +45,9 @@ async def collect(tree: Tree, query: Query, sources: Mapping[str, Source]) -> Fo
         )
     rows = _Rows()
     try:
-        result = await _execute(tree, job, rows)
+        if job.cost.likely.calls:
+            await _try_parses(tree, job, sources)
+        result = await _execute(tree, job, rows.keep)
     except Stop as stop:
         return Found(rows.value(query), stop.reason)
     if not result.stopped and not result.complete:
@@ -54,13 +57,29 @@ async def collect(tree: Tree, query: Query, sources: Mapping[str, Source]) -> Fo
     return Found(rows.value(query), result.stopped)
 
 
-async def _execute(tree: Tree, job: Job, rows: "_Rows") -> Result:
+async def _try_parses(tree: Tree, job: Job, sources: Mapping[str, Source]) -> None:
+    """A header line or a wrong pattern is the commonest mistake, and costs nothing to find."""
+
+    async def discard(_: str, rows: list[Row]) -> None:
+        pass
+
+    dag = job.plan.dag
+    for node in dag.nodes:
+        is_strict = isinstance(node, Parse) and node.on_error == "fail" and node not in dag.limits
+        if is_strict and not any(isinstance(each, Semantic) for each in walk(node)):
+            trial = await asyncio.to_thread(Job, {"": node}, sources, tree.session)
+            result = await _execute(tree, trial, discard)
+            if not result.stopped and not result.complete:
+                raise Refused(f"{_failed(result)} Nothing was spent.")
+
+
+async def _execute(tree: Tree, job: Job, sink: Sink) -> Result:
     if job.plan.semantic:
         async with tree.in_time():
-            return await job.execute(rows.keep)
+            return await job.execute(sink)
     seconds = _FREE_QUERY_TURNS * tree.limits.turn_seconds
     try:
-        return await asyncio.wait_for(job.execute(rows.keep), seconds)
+        return await asyncio.wait_for(job.execute(sink), seconds)
     except TimeoutError:
         raise Error(f"The query took over {seconds:g} seconds. Narrow it.") from None
 
@@ -71,7 +90,7 @@ class _Rows:
         self._size = 0
 
     async def keep(self, _: str, rows: list[Row]) -> None:
-        rows = list(map(plain, rows))
+        rows = list(map(portable, rows))
         self._size += len(repr(rows))
         if self._size > MOST_COLLECTED:
             raise Error("That is too much to collect. Filter, aggregate or .limit(n) first.")
@@ -87,7 +106,7 @@ def _failed(result: Result) -> str:
     failures = [failure for failure in result.failures if not failure.tolerated]
     shown = [f"{each.operator} on {encode(each.row):.300}: {each.error}" for each in failures[:3]]
     advice = (
-        "Mend the query or leave those rows out. Or put .using(on_error='null') after a parse or "
-        "a model's operator to get None for them."
+        "Mend the query, or leave those rows out with .grep or .where. Or put "
+        ".using(on_error='null') after a parse or a model's operator to get None for them."
     )
     return "\n".join([f"{counted(len(failures), 'row')} failed, such as:", *shown, advice])

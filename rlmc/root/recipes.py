@@ -11,6 +11,7 @@ from rlmc.lang.locations import written_at
 from rlmc.lang.query import Groups, Query
 from rlmc.root.annotations import Classes, read_annotation
 from rlmc.root.code.prepare import OPERATORS, VIEWS
+from rlmc.root.hints import no_operator
 from rlmc.sources.inputs import as_source
 from rlmc.sources.source import Source
 
@@ -32,7 +33,7 @@ class Builder:
         built: Any = Input()[self._source(kind, source)]
         for number, (name, arguments, keywords) in enumerate(steps, 1):
             if name not in (OPERATORS if number > 1 else VIEWS):
-                raise Refused(unknown("operator", name, OPERATORS))
+                raise Refused(no_operator(name))
             if isinstance(built, Groups) and name != "agg":
                 raise Refused("group_by(...) is followed by .agg(...), as in .agg(n='count()').")
             values = [self._argument(*each) for each in arguments]

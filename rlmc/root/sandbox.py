@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,11 @@ import pydantic_monty as monty
 
 from rlmc.errors import Error
 from rlmc.root.output import Output
+from rlmc.sources.records import plain
 
 MOST_MEMORY = 1 << 30
 _MOST_HOST_CALLS = 2_000_000  # in one sandbox's life
+_PORTABLE = {str, int, float, bool, type(None), bytes, date, datetime, timedelta, Decimal}
 _INSIDE = Path(__file__).with_name("inside")
 
 Host = Callable[..., Awaitable[Any]]
@@ -48,8 +52,10 @@ class Sandbox:
         self._lease = AsyncExitStack()
         self._session: monty.AsyncMontySession
         self._paused: monty.AsyncFunctionSnapshot
-        self._before: bytes | None = None
+        self._before = b""
         self._spoiled = False
+        self.behind = False
+        """The heap has outgrown a checkpoint, so undoing goes back further than one run."""
 
     @classmethod
     @asynccontextmanager
@@ -72,7 +78,7 @@ class Sandbox:
     async def run(self, code: str, host: Host, output: Output) -> Outcome:
         """If this is cancelled, the code is undone."""
         await self._recover()
-        self._before = await self._checkpoint()
+        await self._checkpoint()
         self._spoiled = True
         outcome = await self._attempt(code, host, output)
         self._spoiled = outcome.undone
@@ -120,17 +126,15 @@ class Sandbox:
         )
         return self._pool.checkout(limits=limits, os_policy={"sleep": "zero"})
 
-    async def _checkpoint(self) -> bytes | None:
+    async def _checkpoint(self) -> None:
         try:
-            return await self._session.dump()
-        except (monty.MontyError, RuntimeError):  # the heap is larger than one message
-            return None
+            self._before, self.behind = await self._session.dump(), False
+        except (monty.MontyError, RuntimeError):  # it is larger than one message
+            self.behind = True
 
     async def _recover(self) -> None:
         if not self._spoiled:
             return
-        if self._before is None:
-            raise Error("The sandbox hit a limit while it held too much data to be restored.")
         await self._lease.aclose()
         self._session = await self._lease.enter_async_context(self._checkout())
         await self._session.load_session(self._before)
@@ -148,6 +152,21 @@ class Sandbox:
                 self._paused = state
                 state = await state.resume(await _call(host, state))
         return state.output
+
+
+def portable(value: Any) -> Any:
+    """A value that Monty can take. Models become dicts, and other objects become text."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: convert(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(convert, value))
+        if isinstance(value, datetime) and value.tzinfo:
+            return value.replace(tzinfo=timezone(value.utcoffset() or timedelta()))
+        return value if type(value) in _PORTABLE else str(value)
+
+    return convert(plain(value))
 
 
 def _rlmc_host() -> None:

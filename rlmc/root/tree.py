@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ from rlmc.runtime.outcomes import Failure
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
 
-_EXIT_SECONDS = 30  # kept for the last turn, or a quarter of the time if that is less
+_EXIT_SECONDS, _EXIT_SHARE = 30, 0.25  # the lesser of these is kept for the last turn
 
 Watch = Callable[[Transcript, Turn], None]
 """Called when a turn has its code, and again when it has its output."""
@@ -46,7 +46,7 @@ class Tree:
     def __post_init__(self) -> None:
         self._subcalls = Budget(calls=self.limits.max_subcalls)
         seconds = self.session.ledger.left("seconds")
-        self._kept = min(_EXIT_SECONDS, seconds / 4)
+        self._kept = min(_EXIT_SECONDS, seconds * _EXIT_SHARE)
 
     @property
     def root(self) -> Endpoint:
@@ -117,11 +117,8 @@ class Tree:
 
     @asynccontextmanager
     async def in_time(self, grace: float = 0) -> AsyncIterator[None]:
-        """Raise Stop from the block when only the time for the last turn is left.
-
-        `grace` is the share of that time which the block may use too.
-        """
-        seconds = self.left("seconds") + grace * self._kept
+        """Raise Stop from the block `grace` seconds after only the last turn's time is left."""
+        seconds = self.left("seconds") + min(grace, self._kept / 2)
         if seconds <= 0:
             raise Stop("seconds")
         try:
@@ -139,6 +136,8 @@ class Tree:
         accounts.append(self._subcalls._account)
         try:
             yield
-            await self.session.gateway.drain()
+            with suppress(Stop):  # a query that failed may have left requests in flight
+                async with self.in_time():
+                    await self.session.gateway.drain()
         finally:
             accounts.remove(self._subcalls._account)

@@ -16,14 +16,16 @@ from rlmc.root.hints import with_hint
 from rlmc.root.lookahead import Lookahead, Unanswered, later
 from rlmc.root.output import Output, clip
 from rlmc.root.recipes import Builder, asks_a_model
-from rlmc.root.sandbox import Halt, Outcome, Sandbox, Throw
+from rlmc.root.sandbox import Halt, Outcome, Sandbox, Throw, portable
 from rlmc.root.shape import copied, corpus
-from rlmc.sources.records import plain
 from rlmc.sources.source import Source
 
 NAMES = ("P", "context", "rlm", "query", "Labels", "Field", "Literal", "Annotated", "Final")
 _SETUP = """
-import json, re
+import json, math, re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from typing import Annotated, Literal
 from _rlmc import Field, Labels, query, rlm
 _rlmc.declare(_views, _operators)
@@ -36,6 +38,7 @@ _COPY = """
 _rlmc.texts.update(_texts)
 P = _texts.get("", P) if "" in _inputs else {**P, **_texts}
 """
+_BAD_ARGUMENTS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
 _MOST_ALONE = 5
 _STOPPED = "a limit was reached, so no more can be asked of a model"
 
@@ -113,7 +116,7 @@ class Workspace:
             yield cls(sandbox, inputs, spender, tools)
 
     async def define(self, name: str, value: Any) -> None:
-        await self._sandbox.bind("pass", **{name: plain(value)})
+        await self._sandbox.bind("pass", **{name: value})
 
     async def run(self, code: str) -> Step:
         try:
@@ -135,8 +138,10 @@ class Workspace:
         lines = [prepared.origin(line) for line in outcome.lines]
         # An answer from code that failed must not pass for the next turn's.
         await self._sandbox.bind("Final = _rlmc.UNSET")
+        if behind := outcome.undone and self._sandbox.behind:
+            self._uncopied = {"P", "context"}
         reached = 0 if outcome.undone or not lines else lines[0] or float("inf")
-        return Step(str(output), _report(outcome, lines, code), reached, alone=alone)
+        return Step(str(output), _report(outcome, lines, code, behind), reached, alone=alone)
 
     async def _check(self, code: str) -> None:
         for line, recipe in written_queries(code):
@@ -144,8 +149,8 @@ class Workspace:
             try:
                 if recipe[1][-1][0] != "group_by":  # or its `agg` is known only at run time
                     await self._spender.check(builder.build(recipe), builder.sources)
-            except Refused as refusal:
-                raise Refused(f"Line {line}: {refusal}") from None
+            except (Error, *_BAD_ARGUMENTS) as error:
+                raise Refused(f"Line {line}: {error}") from None
 
     async def _copy_in(self, prepared: Prepared) -> None:
         """The text comes in only once code wants it, since queries never do."""
@@ -172,13 +177,18 @@ class Workspace:
                 raise Halt(f"SystemExit: {_STOPPED}") from None
             self._warned = True
             raise Throw(SystemExit(_STOPPED)) from None
+        except _BAD_ARGUMENTS as error:
+            raise Error(f"An argument is not what was expected: {error!r}") from None
 
     async def _serve_copy(self, verb: str, *arguments: Any) -> Any:
-        if verb == "collect":
-            return await self._collect(*arguments, may_spend=False)
-        if not self._tools[arguments[0]].reads_only:
-            raise later()
-        return await self._use(*arguments)
+        try:
+            if verb == "collect":
+                return await self._collect(*arguments, may_spend=False)
+            if self._tools[arguments[0]].reads_only:
+                return await self._use(*arguments)
+        except (Unanswered, *_BAD_ARGUMENTS):
+            raise Halt from None
+        raise later()
 
     async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
         builder = Builder(self._inputs, classes, self._spender.aliases)
@@ -195,15 +205,16 @@ class Workspace:
         function = self._tools[name].function
         try:
             value = await asyncio.to_thread(function, *args, **kwargs)
-            return plain(await value if inspect.isawaitable(value) else value)
+            return portable(await value if inspect.isawaitable(value) else value)
         except Exception as error:  # the user's own code, whose failure the model may mend
             raise Error(f"{name} failed with {type(error).__name__}: {error}") from error
 
 
-def _report(outcome: Outcome, lines: list[int], code: str) -> str:
+def _report(outcome: Outcome, lines: list[int], code: str, behind: bool) -> str:
     written = code.split("\n")
     shown = list(dict.fromkeys(lines))[-3:]
     where = [f"Line {n}: {written[n - 1].strip():.200}" if n else "In Final:" for n in shown]
     error = with_hint(clip(outcome.error or "", 2000))
-    undone = ["The variables are as they were before this turn."] if outcome.undone else []
+    when = "an earlier turn, since they had grown too large to keep" if behind else "this turn"
+    undone = [f"The variables are as they were before {when}."] if outcome.undone else []
     return "\n".join([*where, error, *undone])

@@ -1,6 +1,8 @@
 """Ask a model outside any query: a turn of a conversation, or plain prompts."""
 
 import asyncio
+import os
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,7 +19,14 @@ from rlmc.runtime.stats import Stats
 from rlmc.runtime.throttle import backoff
 from rlmc.tokens import count_tokens
 
+Frame = tuple[str, str]
+"""What comes before and after each row's own part of a prompt."""
+
 _TRIES = 4
+_WHOLE = "Each row is a prompt. Reply to each as you would if it were the only one."
+_FRAMED = "Reply to this prompt for each row, with the row in place of <row>:\n\n{}<row>{}"
+_NO_FRAME = ("", "")
+_LEAST_FRAME, _MOST_FRAME = 160, 8000  # characters
 
 
 def chat_request(
@@ -63,15 +72,55 @@ async def prompts(
     stats: Stats,
     sampling: Mapping[str, Any] | None = None,
 ) -> list[Outcome]:
-    """`{"answer": text}` for each: deduplicated, cached and packed. A lone prompt goes plain."""
-    task = Task(
-        "prompt",
-        "Each row is a prompt. Reply to each as you would if it were the only one.",
-        ("prompt",),
-        (Output("answer", str),),
-        name="rlm",
-        pack=1 if len(set(texts)) == 1 else None,
-        sampling=sampling or {},
-    )
-    await session.prepare(session.endpoint())
-    return await session.lane(task, stats).ask([(encode(text),) for text in texts])
+    """`{"answer": text}` for each prompt: deduplicated, cached and packed. One alone goes plain."""
+    endpoint = session.endpoint()
+    await session.prepare(endpoint)
+
+    async def ask(frame: Frame, texts: list[str]) -> dict[str, Outcome]:
+        start, end = frame
+        instruction = _FRAMED.format(start, end) if any(frame) else _WHOLE
+        task = Task(
+            "prompt",
+            "" if endpoint.embedded else instruction,
+            ("prompt",),
+            (Output("answer", str),),
+            name="rlm",
+            pack=1 if len(texts) == 1 else None,
+            sampling=sampling or {},
+        )
+        rows = [(encode(text[len(start) : len(text) - len(end)]),) for text in texts]
+        return dict(zip(texts, await session.lane(task, stats).ask(rows), strict=True))
+
+    distinct = list(dict.fromkeys(texts))
+    packs = session.pack != 1 and not endpoint.embedded
+    groups = _by_frame(distinct) if packs else {_NO_FRAME: distinct}
+    found = await asyncio.gather(*map(ask, groups, groups.values()))
+    outcomes = {text: outcome for group in found for text, outcome in group.items()}
+    return [outcomes[text] for text in texts]
+
+
+def _by_frame(texts: list[str]) -> dict[Frame, list[str]]:
+    """Prompts made from one long template share a request in which it is written once."""
+    alike: defaultdict[str, list[str]] = defaultdict(list)
+    groups: defaultdict[Frame, list[str]] = defaultdict(list)
+    for text in texts:
+        alike[text[:_LEAST_FRAME]].append(text)
+    for group in alike.values():
+        groups[_frame(group)] += group
+    return groups
+
+
+def _frame(texts: list[str]) -> Frame:
+    """The start and end that all share, cut where a template's slot is likely to be."""
+    start = _shared_start(texts)
+    cut = start.rfind("\n") + 1
+    start = start[: cut if cut >= _LEAST_FRAME else max(cut, start.rfind(": ") + 2)]
+    if len(texts) < 2 or not _LEAST_FRAME <= len(start) <= _MOST_FRAME:
+        return _NO_FRAME
+    shared = _shared_start([text[len(start) :][::-1] for text in texts])[::-1]
+    end = "".join(shared.partition("\n")[1:])
+    return start, end if len(end) <= _MOST_FRAME else ""
+
+
+def _shared_start(texts: list[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071 (these are not paths)

@@ -1,0 +1,90 @@
+"""A .rlm file holds the code that gave the answer, and runs again with no root model."""
+
+import json
+
+import pytest
+
+import rlmc
+from rlmc.cli.main import main
+
+ODD = {"Odd?": lambda text: "yes" if int(text.split()[-1]) % 2 else "no"}
+HEADER = "# rlmc program, format 1\n"
+
+
+def test_only_the_code_that_led_to_the_answer_is_kept(scripted, tmp_path):
+    models = scripted(
+        "first = P[:20]\nprint(first, rlm('Odd? 5'))",
+        "# One number a line.\nlines = P.splitlines()\nlines.nothing()\nlines = []",
+        "def odd(line):\n    return rlm(cue + line) == 'yes'\ncue = 'Odd? '",
+        "kept = []\nsame = kept\nfor line in lines:\n    if odd(line):\n        same.append(line)",
+        "print(kept[2]); Final = kept",
+        rules=ODD,
+    )
+    path = tmp_path / "odd.rlm"
+    assert models.ask("1\n2\n3\n5", question="Which?\nAll.", save=path).value == ["1", "3", "5"]
+    text = path.read_text()
+    assert text.startswith(f"{HEADER}# Question: Which?\n# All.\n\n# One number a line.\nlines =")
+    assert "first" not in text and "print" not in text and "nothing" not in text
+    again = rlmc.rerun(path, "7\n8", model=models.model())
+    assert (again.value, len(models.turns), again.details["turns"]) == (["7"], 5, 0)
+
+
+@pytest.mark.parametrize(
+    ("turns", "note"),
+    [
+        (["print(P)", "Final = 'two'"], "does not read its input"),
+        (
+            ["n = []\nfor w in P.split():\n    n.append(w[4])", "Final = [n, P]"],
+            "a loop that failed",
+        ),
+        (["print(P)"], "incomplete"),
+    ],
+)
+def test_the_user_is_told_when_the_program_will_not_do(scripted, tmp_path, turns, note):
+    result = scripted(*turns).ask(save=tmp_path / "a.rlm", max_iterations=2)
+    assert note in result.notes[-1]
+    assert (tmp_path / "a.rlm").exists() == result.complete
+
+
+def test_a_rerun_keeps_to_its_budget(scripted, tmp_path):
+    (path := tmp_path / "a.rlm").write_text(
+        f"{HEADER}Final = [rlm(f'Odd? {{n}}') for n in range(99)]"
+    )
+    models = scripted(rules=ODD)
+    assert (
+        rlmc.rerun(path, "", model=models.model(), budget=rlmc.Budget(calls=2)).stopped == "calls"
+    )
+    assert len(models.calls) == 2
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_command_runs_a_file_as_editors_save_it(tmp_path, capsys, encoding):
+    text = f"{HEADER}Final = 'é' + P.strip()\n".replace("\n", "\r\n")
+    (tmp_path / "a.rlm").write_bytes(text.encode(encoding))
+    (tmp_path / "in.txt").write_text("x")
+    assert main(["run", str(tmp_path / "a.rlm"), str(tmp_path / "in.txt"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["value"] == "éx"
+
+
+@pytest.mark.parametrize("command", ["run", "explain"])
+@pytest.mark.parametrize("name", ["a.rlm", "a.RLM", "a.rlm:main"])
+def test_a_file_never_runs_outside_the_sandbox(tmp_path, command, name):
+    made, path = tmp_path / "made", tmp_path / name.partition(":")[0]
+    path.write_text(f"{HEADER}open({str(made)!r}, 'w').close()")
+    assert main([command, str(tmp_path / name), str(path)]) == 2
+    assert not made.exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Final = 1", "must start with"),
+        ("# rlmc program, format 2\nFinal = 1", "Upgrade"),
+        (f"{HEADER}\nFinal = nothing", "Line 3: Final = nothing"),
+        (f"{HEADER}x = 1", "did not assign Final"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, cause):
+    (tmp_path / "a.rlm").write_text(text)
+    with pytest.raises(rlmc.Refused, match=cause):
+        rlmc.rerun(tmp_path / "a.rlm", "")
