@@ -53,7 +53,7 @@ An expr is a string of simple Python over the columns, never a lambda: \
 
 _MODELS = """\
 # Asking a model
-These operators pack many rows into each request, so they are by far the cheapest way. Only the \
+These operators pack many rows into each request, and are the cheapest way. Only the \
 {columns} that the instruction names are sent.
   .map_llm("What is it about? {text}", topic=Literal["sport", "law"], urgent=bool)  # new columns
   .filter_llm("Is this a complaint? {text}")
@@ -79,7 +79,7 @@ CUT_OFF = "Your reply was cut off at its length limit, so nothing ran. Write a s
 DROPPED = "What followed your code was ignored. Stop after one block, and wait for its real output."
 UNFINISHED = "The code was stopped before its end. The variables are as they were before it."
 _ALONE = (
-    "Those rlm() calls went one at a time, which is slow and dear. They are sent together in a for "
+    "Those rlm() calls went one at a time, which is slow. They are sent together in a for "
     "loop with no break, if no prompt depends on an earlier iteration."
 )
 
