@@ -21,12 +21,16 @@ _PRICED = 16  # items for each operator of a plan that did not run
 
 def savings(journal: Journal) -> dict[str, Saving]:
     found = dict.fromkeys(("rewrites", "duplicates", "cache", "unreached", "packing"), Saving())
-    for tally in journal.tallies.values():
+    one_by_one: dict[int, Usage] = {}
+    for key, tally in journal.tallies.items():
+        one_by_one[key] = tally.stats.usage
         for cause, saving in _of_operator(tally).items():
             found[cause] += saving
+            one_by_one[key] += saving.usage
     for run, _ in journal.queries:
         if run.plan.rewrites:
-            found["rewrites"] += _of_rewrites(run)
+            parts = (one_by_one.get(id(stats), Usage()) for stats in run.stats.values())
+            found["rewrites"] += _of_rewrites(run, sum(parts, Usage()))
     return found
 
 
@@ -58,14 +62,17 @@ def _alone(form: Form, parts: Parts, answer: float | None = None) -> Usage:
     return form.endpoint.usage(form.request(pack).tokens, received)
 
 
-def _of_rewrites(run: Run) -> Saving:
-    """A run that stopped early is credited only with the share of its plan that it reached."""
+def _of_rewrites(run: Run, one_by_one: Usage) -> Saving:
+    """If the plan that ran came to less than its estimate, the saving shrinks in proportion."""
     estimator = _OneByOne(run.plan.catalog, run.session.form)
-    written, planned = estimator.total(run.plan.written), estimator.total(run.plan.dag)
-    asked = sum(stats.asked for stats in run.stats.values())
-    share = min(1, asked / planned.asked) if planned.asked else 1
-    saved = written.likely - planned.likely
-    return Saving(len(run.plan.rewrites), saved * share if saved.tokens > 0 else Usage())
+    written, planned = (estimator.total(dag).likely for dag in (run.plan.written, run.plan.dag))
+
+    def saved(unit: str) -> float:
+        before, after, seen = (getattr(usage, unit) for usage in (written, planned, one_by_one))
+        return float(max(0, before - after) * (min(1, seen / after) if after else 1))
+
+    calls, sent, received = (round(saved(u)) for u in ("calls", "input_tokens", "output_tokens"))
+    return Saving(len(run.plan.rewrites), Usage(calls, sent, received, saved("usd")))
 
 
 class _OneByOne(Estimator):
@@ -75,9 +82,6 @@ class _OneByOne(Estimator):
         self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
     ) -> tuple[Cost, dict[Parts, Any]]:
         form, sample = self.form(task), items[:: 1 + len(items) // _PRICED]
-        total, asked = (
-            sum((_alone(form, item) for item in sample), Usage()),
-            len(items) * scale.likely,
-        )
-        cost = Cost(total * (asked / max(1, len(sample))), asked=asked)
-        return cost, dict.fromkeys(items)
+        total = sum((_alone(form, item) for item in sample), Usage())
+        asked = len(items) * scale.likely
+        return Cost(total * (asked / max(1, len(sample))), asked=asked), dict.fromkeys(items)
