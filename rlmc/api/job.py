@@ -55,6 +55,7 @@ class Job:
             self.run.approximations,
             list(gateway.notes),
             actuals(self.run),
+            _schemas={n: self.plan.catalog.columns(q) for n, q in self.plan.dag.outputs.items()},
         )
 
     def _shaped(self, tables: Mapping[str, list[Row]]) -> Any:

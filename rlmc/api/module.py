@@ -86,6 +86,11 @@ class Program(dspy.Module):  # type: ignore[misc]
                 logging.getLogger("rlmc").warning(f"{path} has no prompts for {name}.")
         self._waiting = waiting
 
+    def _repr_html_(self) -> str | None:
+        from rlmc.report.notebook import program_view
+
+        return program_view(self)
+
     def _prediction(self, job: Job, result: Result) -> Any:
         trace(list(steps_of(job.run)), self.operators)
         return dspy.Prediction(value=result.value)

@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from rlmc.api import conversions
+from rlmc.api.conversions import M
 from rlmc.errors import Incomplete
+from rlmc.ir.rows import Schema
 from rlmc.models.usage import Usage, counted
 from rlmc.runtime.outcomes import Failure
 from rlmc.runtime.run import Approximation
@@ -35,6 +38,8 @@ class Result:
     """The plan, with what each operator did."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """What only some kinds of run have, as JSON values."""
+    _schemas: Mapping[str, Schema] = field(default_factory=dict, compare=False)
+    """Each output's columns, which a table with no rows cannot tell."""
 
     @property
     def complete(self) -> bool:
@@ -51,6 +56,25 @@ class Result:
                 "See result.partial and result.failures. A rerun pays only for what is missing."
             )
         return self.partial
+
+    def to_pandas(self, output: str | None = None) -> Any:
+        """The rows of `value` as a DataFrame. `output` names one of a program's several."""
+        rows = conversions.rows_of(self.value, output)
+        return conversions.to_pandas(rows, self._schemas.get(output or "", {}))
+
+    def to_polars(self, output: str | None = None) -> Any:
+        """The rows of `value` as a Polars DataFrame."""
+        rows = conversions.rows_of(self.value, output)
+        return conversions.to_polars(rows, self._schemas.get(output or "", {}))
+
+    def to_pydantic(self, model: type[M], output: str | None = None) -> list[M]:
+        """The rows of `value`, each validated as a `model`."""
+        return conversions.to_pydantic(conversions.rows_of(self.value, output), model)
+
+    def _repr_html_(self) -> str:
+        from rlmc.report.notebook import result_view
+
+        return result_view(self)
 
     def __repr__(self) -> str:
         shown = f"{self.partial!r:.500}" if self.complete else f"incomplete: {shortfall(self)}"

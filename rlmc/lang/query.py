@@ -218,6 +218,11 @@ class Query:
         """The number of rows, as a single value."""
         return self._then(nodes.Value(self.agg(count="count()")._node, "count"))
 
+    def _repr_html_(self) -> str:
+        from rlmc.report.notebook import query_view
+
+        return query_view(self)
+
     def __bool__(self) -> NoReturn:
         raise Refused(f"{caller()}: A query has no value until it is run, so `if` cannot test it.")
 
