@@ -8,20 +8,35 @@ from typing import Any
 
 
 def jsonable(value: Any) -> Any:
-    """Dates, enums and models as plain JSON values. NaN, which JSON lacks, becomes None."""
+    """Dates, enums and models as plain JSON values. Bytes become base64.
+
+    JSON has no NaN, which becomes None, and no infinity, which becomes text.
+    """
     from pydantic_core import to_json
 
-    return json.loads(to_json(value, inf_nan_mode="null", serialize_unknown=True))
+    text = to_json(value, bytes_mode="base64", inf_nan_mode="constants", serialize_unknown=True)
+    return json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
 
 
 _LINE_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=jsonable).encode
+_encode = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=jsonable
+).encode
 
 
 def encode(value: Any) -> str:
     """Compact JSON on one line, by any definition of a line."""
-    text = _encode(value)
+    try:
+        text = _encode(value)
+    except ValueError:  # NaN or infinity
+        text = _encode(jsonable(value))
     return text if text.isascii() else text.translate(_LINE_BREAKS)
+
+
+def as_text(value: Any) -> str:
+    """A value for one cell: its JSON, without the quotes if that is a string."""
+    found = value if isinstance(value, str) else jsonable(value)
+    return found if isinstance(found, str) else encode(found)
 
 
 def identity(values: Iterable[Any]) -> str:

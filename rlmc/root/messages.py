@@ -8,10 +8,11 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.ir.values import encode
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
 from rlmc.sources.options import Options
-from rlmc.sources.records import batched, to_json
+from rlmc.sources.records import batched
 from rlmc.sources.store.entries import Entry, checked_id
 from rlmc.sources.views import line_rows
 from rlmc.sources.writers import open_writer
@@ -67,7 +68,7 @@ def _turn_of(message: object, where: str) -> Entry:
 
 def _text_of(content: Any) -> str:
     if not isinstance(content, list):
-        return "" if content is None else to_json(content)
+        return "" if content is None else encode(content)
     parts = (part.get("text") if isinstance(part, dict) else part for part in content)
     return "\n".join(part for part in parts if isinstance(part, str))
 

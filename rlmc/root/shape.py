@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice
 
 from rlmc.errors import Refused
-from rlmc.sources.records import to_json
+from rlmc.ir.values import encode
 from rlmc.sources.source import Source
 
 MOST_COPIED = 32_000_000  # characters. Each turn and each wave copies the sandbox's heap.
@@ -30,7 +30,7 @@ def corpus(inputs: Mapping[str, Source]) -> list[str]:
 def _documents(source: Source) -> list[str]:
     if source.kind == "table":
         with suppress(Refused):
-            return [to_json(row) for row in source.rows().read()]
+            return [encode(row) for row in source.rows().read()]
     return [row["text"] for row in source.documents().read()]
 
 
@@ -54,7 +54,7 @@ def _describe(name: str, source: Source, small: bool) -> str:
         said.append(f"{P}.read(id, start=0, end=None) is a view too: one row, a document's text.")
     if source.kind != "text":
         with suppress(Refused):
-            rows = [_sample(to_json(row), 2) for row in islice(source.rows().read(), 3)]
+            rows = [_sample(encode(row), 2) for row in islice(source.rows().read(), 3)]
             if small and not name:
                 said.append("`context` is a list with one string for each of them.")
             return "\n".join([" ".join(said), f"The first of {P}.rows():", *rows])
@@ -64,7 +64,7 @@ def _describe(name: str, source: Source, small: bool) -> str:
     if small and not name and (count := source.documents().count or 0) > 1:
         said.append(f"`context` is the list of its {count:,} documents, as strings.")
     step = max(1, min(lines.count or 0, _SAMPLED_LINES) // _SAMPLES)
-    rows = [_sample(to_json(row["text"])) for row in islice(lines.read(), 0, step * _SAMPLES, step)]
+    rows = [_sample(encode(row["text"])) for row in islice(lines.read(), 0, step * _SAMPLES, step)]
     return "\n".join([" ".join(said), "Some of its lines, as JSON strings:", *rows])
 
 

@@ -1,10 +1,9 @@
 """Turn dicts of any shape into a table with an exact schema."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
-from datetime import date, datetime, time
+from datetime import datetime
 from enum import Enum
 from itertools import chain, islice
 from types import GenericAlias, NoneType
@@ -140,17 +139,3 @@ def _unwrap(value: Any) -> Any:
             value = value.astype(f"{value.dtype.kind}8[us]")
         return float(value) if kind.__name__ == "longdouble" else value.tolist()
     return str.__str__(value[:]) if isinstance(value, str) else value
-
-
-def spelled(value: Any) -> str:
-    """The text for a value that JSON has no type for."""
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, bytes):
-        from base64 import b64encode
-
-        return b64encode(value).decode()
-    return str(value)
-
-
-to_json = json.JSONEncoder(ensure_ascii=False, default=spelled).encode

@@ -7,12 +7,13 @@ from itertools import chain, islice
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.ir.values import encode
 from rlmc.sources.document import BLOCK, Document, blocks_of, line_ends
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table
 from rlmc.sources.options import Options
-from rlmc.sources.records import as_row, batched, plain, table_of, to_json
+from rlmc.sources.records import as_row, batched, plain, table_of
 from rlmc.sources.source import Table, counted
 from rlmc.sources.spool import Spool
 from rlmc.sources.views import TextSource
@@ -109,4 +110,4 @@ class Items(TextSource):
 
 
 def _as_text(item: Any) -> str:
-    return item if isinstance(item, str) else "" if item is None else to_json(item)
+    return item if isinstance(item, str) else "" if item is None else encode(item)

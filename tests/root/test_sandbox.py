@@ -44,7 +44,7 @@ def test_everyday_python_gives_what_cpython_gives(code):
 
 def test_a_corpus_is_also_a_list_of_strings():
     assert final("Final = [context, P]", P=["one", "two"]) == [["one", "two"], "one\ntwo"]
-    assert final("Final = context", P=[{"id": 1, "text": "a"}]) == ['{"id": 1, "text": "a"}']
+    assert final("Final = context", P=[{"id": 1, "text": "a"}]) == ['{"id":1,"text":"a"}']
 
 
 def test_named_inputs_are_a_dict_of_strings():

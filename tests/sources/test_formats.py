@@ -98,7 +98,7 @@ def test_parquet():
         "day": date,
         "tags": list[str],
     }
-    assert '"day": "2024-01-02", "tags": ["é"]' in texts(load("export"))[0]
+    assert '"day":"2024-01-02","tags":["é"]' in texts(load("export"))[0]
     pyarrow.parquet.write_table(table.slice(0, 0), "empty.parquet")
     assert list(load("empty.parquet").rows().schema) == list(rows[0])
 

@@ -131,7 +131,7 @@ def test_models_and_dataclasses_become_plain_rows():
     source = as_source([Order(id=1, box=Box(Size.BIG)), {"id": numpy.int64(2)}])
     assert list(source.rows().read()) == [{"id": 1, "box": {"size": "big"}}, {"id": 2, "box": None}]
     assert source.rows().schema["id"] is int
-    assert column(source.lines())[0] == '{"id": 1, "box": {"size": "big"}}'
+    assert column(source.lines())[0] == '{"id":1,"box":{"size":"big"}}'
     assert (source.kind, source.describe()) == ("table", "2 rows with the columns id, box")
 
 

@@ -1,19 +1,23 @@
 import csv
 import json
+import math
 import os
 import subprocess
 import sys
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from enum import Enum
 from pathlib import Path
 
+import numpy
 import pyarrow.parquet
 import pydantic
 import pytest
 
 import rlmc
 from rlmc import Refused
-from rlmc.sources.inputs import load
+from rlmc.ir.values import encode, jsonable
+from rlmc.sources.inputs import as_source, load
 from rlmc.sources.writers import open_writer
 
 pytestmark = pytest.mark.usefixtures("save")
@@ -55,10 +59,32 @@ def test_rich_values():
     line = Path(write("a.jsonl", [row])).read_text()
     assert json.loads(line) == {"boxes": boxes, "id": 10**30, "nan": None, "inf": "Infinity"}
     with open(write("a.csv", [row]), newline="") as file:
-        assert list(csv.reader(file))[1] == [json.dumps(boxes), str(10**30), "", "inf"]
+        assert list(csv.reader(file))[1] == [
+            json.dumps(boxes, separators=",:"),
+            str(10**30),
+            "",
+            "inf",
+        ]
     assert pyarrow.parquet.read_table(write("a.parquet", [row])).to_pylist() == [
         {**row, "boxes": [{"size": "big", "day": box.day}], "id": str(10**30), "nan": None}
     ]
+
+
+def test_prompts_and_files_spell_whatever_a_reader_yields_alike():
+    deep = json.loads("[" * 98 + "]" * 98)
+    values = [
+        b"\xff\0",
+        Decimal("1.10"),
+        numpy.float32("nan"),
+        -math.inf,
+        timedelta(1),
+        10**30,
+        deep,
+    ]
+    (row,) = as_source([{"v": values}]).rows().read()
+    expected = {"v": ["_wA=", "1.10", None, "-Infinity", "P1D", 10**30, deep]}
+    assert jsonable(row) == json.loads(encode(row)) == expected
+    assert json.loads(Path(write("a.jsonl", [row])).read_text()) == expected
 
 
 @pytest.mark.parametrize(
@@ -68,7 +94,7 @@ def test_rich_values():
         ([[], ["a"]], [[], ["a"]]),
         ([1, 2**70], ["1", str(2**70)]),
         ([2**60 + 1, 0.5], [str(2**60 + 1), "0.5"]),
-        ([1, "a", {"b": 2}], ["1", "a", '{"b": 2}']),
+        ([1, "a", {"b": 2}], ["1", "a", '{"b":2}']),
         ([date(2024, 1, 2), datetime(2024, 1, 2, 9)], ["2024-01-02", "2024-01-02T09:00:00"]),
         ([{}], ["{}"]),
     ],
@@ -114,7 +140,7 @@ def test_the_old_file_stays_until_a_clean_exit(save):
         writer.write([{"n": 2}])
         writer.path = Path("a.partial.jsonl")
     found = {path.name: path.read_text() for path in Path().iterdir()}
-    assert found == {"a.jsonl": "old", "a.partial.jsonl": '{"n": 2}\n'}
+    assert found == {"a.jsonl": "old", "a.partial.jsonl": '{"n":2}\n'}
 
 
 def test_a_link_and_a_private_mode_are_kept(save):

@@ -6,11 +6,12 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.ir.values import encode
 from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
 from rlmc.sources.formats.header import column_names
-from rlmc.sources.records import batched, plain, table_of, to_json
+from rlmc.sources.records import batched, plain, table_of
 from rlmc.sources.source import Table
 
 
@@ -24,7 +25,7 @@ def table(file: File) -> Table:
 
 def text(file: File) -> Iterator[str]:
     for rows in batched(_rows(file)):
-        yield from blocks_of("".join(f"{to_json(row)}\n" for row in rows))
+        yield from blocks_of("".join(f"{encode(row)}\n" for row in rows))
 
 
 def _rows(file: File) -> Iterator[Row]:

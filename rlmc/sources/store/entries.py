@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.ir.values import encode
 from rlmc.sources.document import line_ends
-from rlmc.sources.records import plain, to_json
+from rlmc.sources.records import plain
 
 Id = str | int
 
@@ -104,5 +105,5 @@ def encodable(text: str) -> str:
 
 def _storable(fields: Row) -> Row:
     """The fields as JSON will give them back: a date, for one, becomes its ISO text."""
-    stored: Row = json.loads(to_json(plain(fields))) if fields else {}
+    stored: Row = json.loads(encode(plain(fields))) if fields else {}
     return stored

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rlmc.errors import Refused
+from rlmc.ir.values import encode
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
 from rlmc.sources.formats import read_text
 from rlmc.sources.options import Options, notice
 from rlmc.sources.paths import STDIN, find
-from rlmc.sources.records import to_json
 from rlmc.sources.source import Table, counted
 from rlmc.sources.store.entries import Entry, Id, entry_of
 from rlmc.sources.store.places import is_store
@@ -213,9 +213,9 @@ class _Indexer:
             text = fields.pop(self.text_column)
             if "text" in fields:
                 fields["given_text"] = fields.pop("text")
-            fields["text"] = text if text is None or isinstance(text, str) else to_json(text)
+            fields["text"] = text if text is None or isinstance(text, str) else encode(text)
             if isinstance(fields.get("id"), float | list | dict):
-                fields["id"] = to_json(fields["id"])
+                fields["id"] = encode(fields["id"])
             fields["id"] = None if fields.get("id") == "" else fields.get("id")
             yield replace(entry_of(fields, f"Row {number} of {file.name}"), file=file.name)
 

@@ -5,11 +5,11 @@ from itertools import chain
 from typing import Any, BinaryIO, get_args, get_origin
 
 from rlmc.ir.rows import Row, Schema
+from rlmc.ir.values import as_text
 from rlmc.sources.extras import need
 from rlmc.sources.options import notice
-from rlmc.sources.records import batched, spelled
+from rlmc.sources.records import batched
 from rlmc.sources.spool import Spool
-from rlmc.sources.writers.text import strict_json
 
 _BATCH, _GROUP = 256, 16_384  # rows
 _DECLARED = {bool: "bool", int: "int64", float: "double", date: "date32", datetime: "timestamp[us]"}
@@ -93,10 +93,6 @@ class Parquet:
 
     def _values(self, column: str, rows: list[Row]) -> list[Any]:
         values = [row.get(column) for row in rows]
-        return [_text(value) for value in values] if column in self._as_text else values
-
-
-def _text(value: Any) -> str | None:
-    if value is None:
-        return None
-    return strict_json(value) if isinstance(value, list | dict) else spelled(value)
+        if column in self._as_text:
+            return [None if value is None else as_text(value) for value in values]
+        return values
