@@ -11,6 +11,7 @@ from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
 from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.plan import make_plan
+from rlmc.planner.savings import trial
 from rlmc.runtime.admission import CAPS, admit, estimator, raising
 from rlmc.runtime.executor import Sink, execute
 from rlmc.runtime.ledger import Stop
@@ -24,10 +25,12 @@ class Job:
 
     def __init__(self, outputs: Outputs, sources: Mapping[str, Source], session: Session) -> None:
         self.session = session
-        self.plan = make_plan(outputs, sources, session.form, session.disabled)
+        self.plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
         self.estimator: Estimator = estimator(self.plan, session)
         self.cost: Cost = self.estimator.total(self.plan.dag)
         self.run = Run(self.plan, session)
+        if rows := session.sampling.sample:
+            self.run.approximations.append(trial(rows))
 
     def admit(self) -> None:
         if warning := admit(self.plan, self.session, self.estimator):
@@ -43,6 +46,8 @@ class Job:
         with contextlib.suppress(Stop):  # the executor reports it
             for task in (task for node in self.plan.semantic for task in node.tasks):
                 await self.session.prepare(self.session.endpoint(task.model))
+                if task.cascade:
+                    await self.session.prepare(self.session.endpoint(task.cascade.cheap))
         watched = self.session.journal.watching(self.run, sink or keep)
         gaps, gateway = await execute(self.run, watched), self.session.gateway
         if gaps.stopped in CAPS:

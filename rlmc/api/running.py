@@ -35,7 +35,8 @@ def explain(
 ) -> Explanation:
     """The plan that `run` would follow, and its cost. Nothing is sent."""
     session = Session(**options)
-    plan = make_plan(build(program, params), bind(P), session.form, session.disabled)
+    outputs = build(program, params)
+    plan = make_plan(outputs, bind(P), session.form, session.disabled, session.sampling)
     return explanation(plan, session)
 
 

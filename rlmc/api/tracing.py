@@ -32,6 +32,8 @@ def steps_of(run: Run) -> Iterator[Step]:
         by_name = {task.name: task for task in node.tasks}
         # A reduce's second lane combines answers, under another instruction.
         for lane in run.lanes[node][: 1 if node.task.kind == "reduce" else None]:
+            if lane.form.task.scored:  # a cheap model's guesses are no examples
+                continue
             tasks = [by_name[name] for name in lane.form.task.name.split("+")]
             for parts, entry in lane.first:
                 answer = entry.outcome if isinstance(entry, Question) else entry

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rlmc.cli import ask, inputs, options, programs
+from rlmc.cli import ask, inputs, options, programs, sampling
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
 
@@ -18,6 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     programs.declare(parser)
     inputs.declare(parser)
     options.declare(parser)
+    sampling.declare(parser)
     parser.add_argument("--out", metavar="FILE", help="write the rows as JSONL, CSV or Parquet")
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
@@ -30,12 +31,14 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.runtime.session import Session
 
     if args.program.lower().endswith(".rlm"):
+        if sampling.read(args):
+            raise Refused("A .rlm program takes no --within, --confidence, --sample or --seed.")
         return ask.execute_saved(args)
     if ask.read_limits(args):
         raise Refused(
             "--max-depth and the like limit a .rlm program. Use --max-calls or --max-usd."
         )
-    session = Session(**options.read(args))
+    session = Session(**options.read(args) | sampling.read(args))
     job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
     result = _write(job, args.out) if args.out else _run(job)
     if args.stats:

@@ -47,6 +47,11 @@ class Node(_Frozen):
     def children(self) -> tuple["Node", ...]:
         return ()
 
+    @property
+    def feeds(self) -> tuple["Node", ...]:
+        """The nodes whose streams its operator is given."""
+        return self.children
+
     def over(self, *children: "Node") -> Self:
         """The same operator on other inputs."""
         return self
@@ -137,10 +142,42 @@ class Limit(Unary):
     n: int
 
 
+class Sample(Unary):
+    n: int
+    seed: int | None = None
+    """None means the run's."""
+
+
 class Aggregate(Unary):
     by: tuple[str, ...]
     folds: tuple[tuple[str, str, Expr], ...]
     """The result's name, the fold's name, and what it folds."""
+
+
+class Estimate(Aggregate):
+    """Draws rows from `depth` nodes down, and sends only those through the nodes between."""
+
+    depth: int
+    within: float | None
+    """None means as closely as the budget allows."""
+    confidence: float
+    affordable: int | None
+    """About how many rows the budget pays for, if that is not all."""
+
+    @property
+    def steps(self) -> list[Node]:
+        found = [self.child]
+        while len(found) < self.depth:
+            found.append(found[-1].children[0])
+        return found[::-1]
+
+    @property
+    def population(self) -> Node:
+        return self.steps[0].children[0]
+
+    @property
+    def feeds(self) -> tuple[Node, ...]:
+        return (self.population,)
 
 
 class Value(Unary):
@@ -182,6 +219,11 @@ class Resolve(Unary, Semantic):
 
 Outputs = Mapping[str, Node]
 """A program's results by name. A program with one result names it ""."""
+
+
+def has_cascade(*nodes: Node) -> bool:
+    """A cascade's guarantee is about the rows that reach it, so no rule may change those."""
+    return any(task.cascade for node in nodes for task in getattr(node, "tasks", ()))
 
 
 def walk(*roots: Node) -> Iterator[Node]:

@@ -12,6 +12,7 @@ from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.patterns import LinePattern
 from rlmc.ir.tasks import OnError, Task, TaskKind
 from rlmc.lang.aggregates import aggregate
+from rlmc.lang.cascades import make_cascade
 from rlmc.lang.expressions import Expression, read_expression
 from rlmc.lang.locations import blame, caller
 from rlmc.lang.tasks import make_demos, make_task
@@ -119,8 +120,16 @@ class Query:
         examples: Iterable[Mapping[str, Any]] | None = None,
         on_error: OnError | None = None,
         name: str | None = None,
+        cheap: Any = None,
+        accuracy: float | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        confidence: float | None = None,
     ) -> "Query":
-        """Set options on the semantic operator just before. `parse` takes `on_error` too."""
+        """Set options on the semantic operator just before. `parse` takes `on_error` too.
+
+        With a `cheap` model and a target, that model decides the rows that it is sure enough of.
+        """
         if on_error not in (None, "fail", "null"):
             raise Refused(f"on_error is 'fail' or 'null', not {on_error!r}.")
         if name is not None and not (isinstance(name, str) and name.isidentifier()):
@@ -128,6 +137,12 @@ class Query:
         given = {"model": model, "pack": _optional_count("pack", pack), "name": name}
         options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
         node = self._rows
+        figures = {"accuracy": accuracy, "precision": precision, "recall": recall}
+        if any(given is not None for given in (cheap, confidence, *figures.values())):
+            task = node.task if isinstance(node, nodes.Semantic) else None
+            options["cascade"] = task and make_cascade(
+                task, cheap, confidence=confidence, **figures
+            )
         if isinstance(node, nodes.Parse) and on_error and len(options) == 1 and not examples:
             return self._then(replace(node, on_error=on_error))
         if not isinstance(node, nodes.Semantic):
@@ -186,6 +201,13 @@ class Query:
     def limit(self, n: int, /) -> "Query":
         """The first `n` rows. Only as much of the input is read as they need."""
         return self._then(nodes.Limit(self._rows, count_of("limit", self._value(n), least=0)))
+
+    @located
+    def sample(self, n: int, /, seed: int | None = None) -> "Query":
+        """`n` rows drawn at random, in input order. With no seed, the run's is used."""
+        seed = seed if seed is None else count_of("seed", self._value(seed), least=0)
+        size = count_of("sample", self._value(n), least=0)
+        return self._then(nodes.Sample(self._rows, size, seed))
 
     @located
     def join(

@@ -16,7 +16,7 @@ from dspy.clients.requests import build_request, generation_options
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
-from rlmc.models.exchange import Fault, Reply, Request
+from rlmc.models.exchange import Fault, Reply, Request, Token
 from rlmc.models.faults import classify, is_filtered_reply, public_address, scrub
 from rlmc.models.model import Model
 from rlmc.models.schemas import is_closed
@@ -24,6 +24,7 @@ from rlmc.models.schemas import is_closed
 _MOST_CONNECTIONS = 4096  # the gateway decides how many are used
 _PATIENCE = 86_400.0  # and it keeps the time
 _MOST_THINKING = 32_768  # the largest budget that DSPy derives from an effort
+_RIVAL_TOKENS = 5  # some servers allow no more
 _NEVER_SENT = ("max_tokens", "max_completion_tokens", "n", "rollout_id")
 
 
@@ -63,6 +64,11 @@ class Provider:
     def thinking_budget(self) -> int:
         """One that the user stated. The output limit has to be larger."""
         return int((self.settings.get("thinking") or {}).get("budget_tokens") or 0)
+
+    @property
+    def may_give_logprobs(self) -> bool:
+        """For any engine but DSPy's native one, only a request can tell."""
+        return not (self._route and self._route.native) or "logprobs" in self._lm.supported_params
 
     def facts(self) -> dict[str, Any]:
         """The model's entry in the price table, or nothing."""
@@ -134,6 +140,8 @@ class Provider:
         options = {**request.sampling, "max_tokens": request.limit}
         if request.cold:
             options["temperature"] = 0
+        if request.logprobs:
+            options |= {"logprobs": True, "top_logprobs": _RIVAL_TOKENS}
         prompt = SimpleNamespace(system=system or None, messages=turns)
         native = build_request(self._lm, prompt, options)
         if not request.schema:
@@ -182,6 +190,10 @@ def reply_of(response: Any) -> Reply:
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens or 0,
         cache_write_tokens=usage.cache_write_tokens or 0,
+        tokens=tuple(
+            Token(each.token, each.logprob, tuple((top.token, top.logprob) for top in each.top))
+            for each in response.logprobs or ()
+        ),
     )
 
 

@@ -8,7 +8,7 @@ from rlmc.ir import nodes
 from rlmc.ir.nodes import Node, Outputs
 
 # These must read all of their input before they can give their first row.
-_BLOCKING = (nodes.Sort, nodes.Aggregate, nodes.Reduce, nodes.Rank, nodes.Resolve)
+_BLOCKING = (nodes.Sort, nodes.Sample, nodes.Aggregate, nodes.Reduce, nodes.Rank, nodes.Resolve)
 
 
 class Dag:
@@ -40,6 +40,8 @@ class Dag:
         """The nodes that may stop early because only limits read them, each with such a limit."""
         found: dict[Node, nodes.Limit] = {}
         for node in reversed(self.nodes):
+            if nodes.has_cascade(node):  # it decides all of its rows together
+                continue
             limits = [
                 reader
                 if isinstance(reader, nodes.Limit)

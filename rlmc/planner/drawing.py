@@ -89,11 +89,11 @@ def _arguments(node: Node) -> Iterator[str]:
             yield from node.columns
         case nodes.Sort():
             yield from (f"{key} descending" if down else str(key) for key, down in node.keys)
-        case nodes.Limit():
+        case nodes.Limit() | nodes.Sample():
             yield str(node.n)
         case nodes.Aggregate():
             yield from (f"{n}={fold}({'' if e == Const(1) else e})" for n, fold, e in node.folds)
-    for option in ("by", "k", "candidates", "symmetric"):
+    for option in ("by", "k", "candidates", "symmetric", "seed", "within"):
         if value := getattr(node, option, None):
             yield f"{option}={' '.join(value) if isinstance(value, tuple) else value}"
 
@@ -101,6 +101,8 @@ def _arguments(node: Node) -> Iterator[str]:
 def _task(task: Task) -> str:
     outputs = [output.name for output in task.outputs]
     more = f" -> {' '.join(outputs)}" if task.kind == "map" and outputs != [task.name] else ""
+    if task.cascade:
+        more += ", cascade" + "".join(f" {k}={v}" for k, v in task.cascade.targets.items())
     return f"{task.name}: {_short(task.instruction)}{more}"
 
 

@@ -11,13 +11,13 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import column_of, unprefixed
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row, Schema
-from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
+from rlmc.ir.tasks import Task, as_asked, combining, for_cheap_model, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, comparison, leaves, unordered
 from rlmc.models.forms.pairs import PairForm, sides
 from rlmc.models.usage import Usage
-from rlmc.planner import profiles
+from rlmc.planner import profiles, savings
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.kernels import encoder, keyer
@@ -40,6 +40,11 @@ class Cost:
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(self.likely + other.likely, self.most + other.most, self.asked + other.asked)
 
+    def scaled(self, share: float) -> "Cost":
+        """If only a share of the rows is likely to be asked about, though all could be."""
+        likely = replace(self.likely * share, calls=math.ceil(self.likely.calls * share))
+        return Cost(likely, self.most, self.asked * share)
+
 
 class Estimator:
     def __init__(
@@ -59,12 +64,17 @@ class Estimator:
     def cost(self, node: Node, dag: Dag | None = None) -> Cost:
         """The node's own cost. In a plan, a limit above it may leave most of that unspent."""
         cost = self._study(node)[1]
+        if dag and (estimates := savings.drawn_by(node, dag)):
+            drawn = max(
+                savings.share_drawn(each, self._catalog, self.profile(each.population))
+                for each in estimates
+            )
+            return cost.scaled(drawn)
         if not (dag and cost.likely.calls and (limit := dag.limits.get(node))):
             return cost
         needed = 1.2 * limit.n / max(1, self.profile(limit.child).rows)
         share = min(1, max(needed, 8 / max(1, cost.asked))) if limit.n else 0
-        likely = replace(cost.likely * share, calls=math.ceil(cost.likely.calls * share))
-        return Cost(likely, cost.most, cost.asked * share)
+        return cost.scaled(share)
 
     def total(self, dag: Dag) -> Cost:
         return sum((self.cost(n, dag) for n in dag.nodes if isinstance(n, nodes.Semantic)), Cost())
@@ -194,6 +204,9 @@ class Estimator:
         if isinstance(form, PairForm):  # a reply is longest when every pair matches
             form.judged = form.matched = _MANY
             cost = replace(cost, most=_price(form, missing, scale).most)
+        if task.cascade and missing:
+            scoring = self._ask(for_cheap_model(task), items, scale, symmetric)[0]
+            cost = scoring + cost.scaled(savings.share_sent(task.cascade, cost.asked))
         return cost, answers
 
 

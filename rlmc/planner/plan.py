@@ -12,6 +12,7 @@ from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.rules import RULES
 from rlmc.planner.rules.context import Context
+from rlmc.planner.sampling import Sampling, estimated, on_trial
 from rlmc.sources.source import Source
 
 
@@ -40,10 +41,12 @@ def make_plan(
     sources: Mapping[str, Source],
     form: Callable[[Task], Form],
     disabled: Collection[str] = (),
+    sampling: Sampling | None = None,
 ) -> Plan:
+    sampling = sampling or Sampling()
     for name in set(disabled) - RULES.keys():
         raise Refused(unknown("rule", name, RULES))
-    catalog, written = Catalog(sources), Dag(outputs)
+    catalog, written = Catalog(sources), Dag(on_trial(outputs, sampling.sample))
     schemas = _schemas(written, catalog)
     # Rules never look at the cache, so that a second run has the same plan and finds its answers.
     estimator = Estimator(catalog, form)
@@ -52,7 +55,7 @@ def make_plan(
         dag = rewrite.after
         rewrites.append(rewrite)
         assert _schemas(dag, catalog) == schemas, f"{rewrite.rule} changed the result's columns"
-    return Plan(written, dag, tuple(rewrites), catalog)
+    return Plan(written, estimated(dag, catalog, estimator, sampling), tuple(rewrites), catalog)
 
 
 def _next_rewrite(context: Context, disabled: Collection[str]) -> Rewrite | None:

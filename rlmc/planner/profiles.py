@@ -93,7 +93,7 @@ def of_plain(node: nodes.Node, schema: Schema, rows: Profile) -> Profile:
             return rows.scaled(_ITEMS).awaiting([node.column])
         case nodes.Distinct() if rows.knows(schema, *map(Ref, node.columns or schema)):
             return _of_groups(node.columns or list(schema), schema, rows)
-        case nodes.Limit():
+        case nodes.Limit() | nodes.Sample():
             return rows.first(node.n)
         case nodes.Aggregate():
             return of_groups(node.by, [name for name, _, _ in node.folds], schema, rows)

@@ -94,6 +94,8 @@ def plant(options: AskOptions, watch: Watch | None) -> Tree:
     for name in options.keys() - AskOptions.__annotations__.keys():
         raise Refused(unknown("option", name, ["returns", *AskOptions.__annotations__]))
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    for name in given.keys() & {"within", "sample"}:
+        raise Refused(f"{name} is for a program that you wrote. A root model's queries are exact.")
     limits = Limits(
         **{each.name: given[each.name] for each in fields(Limits) if each.name in given}
     )

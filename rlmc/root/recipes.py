@@ -61,8 +61,9 @@ class Builder:
     def _step(self, owner: Any, at: Location, values: list[Any], named: dict[str, Any]) -> Any:
         method = getattr(owner, at.file)
         # The user chooses what is paid for. Code may only choose among the user's aliases.
-        if at.file == "using" and named.get("model") not in (None, *self._aliases):
-            raise Refused(unknown("model", str(named["model"]), self._aliases))
+        for option in ("model", "cheap") if at.file == "using" else ():
+            if named.get(option) not in (None, *self._aliases):
+                raise Refused(unknown("model", str(named[option]), self._aliases))
         token = written_at.set(at)
         try:
             return method(*values, **named)

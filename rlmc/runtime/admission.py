@@ -2,11 +2,12 @@
 
 from rlmc.errors import Refused
 from rlmc.ir import nodes
-from rlmc.ir.tasks import as_asked
+from rlmc.ir.tasks import Task, as_asked, for_cheap_model
 from rlmc.lang.locations import blame
 from rlmc.models.usage import counted
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.plan import Plan
+from rlmc.planner.sampling import offer
 from rlmc.runtime.ledger import DEFAULT_USD
 from rlmc.runtime.session import Session
 
@@ -18,6 +19,8 @@ def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator
     for node in plan.semantic:
         with blame(node.at):
             for task in node.tasks:
+                if task.cascade:
+                    _check_cheap_model(task, session)
                 if caveat := session.form(as_asked([task])).caveat:
                     session.gateway.note(caveat)
     size = THOROUGH if thorough or _all_pairs(plan) else QUICK
@@ -45,12 +48,22 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
     return (
         f"This plan may need about {likely}. It will stop at the cap on {CAPS[cap]} and keep the "
         f"answers that it has. To finish, {raising(session, cap)}"
+        f"{offer(plan.dag, plan.catalog, estimates)}"
     )
 
 
 def raising(session: Session, cap: str) -> str:
     default = f" With no limit given, it is ${DEFAULT_USD:g}." if session.ledger.is_default else ""
     return f"raise the cap with --max-{cap} or Budget({cap}=...).{default}"
+
+
+def _check_cheap_model(task: Task, session: Session) -> None:
+    cheap = session.form(for_cheap_model(task)).endpoint
+    if cheap.identity == session.endpoint(task.model).identity:
+        raise Refused(
+            f"The cheap model and the main one are both {cheap.name}. Name a main model with "
+            "--model NAME or model=..."
+        )
 
 
 def _all_pairs(plan: Plan) -> list[nodes.JoinLLM | nodes.Resolve]:

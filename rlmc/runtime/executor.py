@@ -33,7 +33,7 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     def stream(node: Node) -> Stream:
         if node in tees:
             return tees[node].read()
-        rows = OPERATORS[type(node)](node, run, *map(stream, node.children))
+        rows = OPERATORS[type(node)](node, run, *map(stream, node.feeds))
         run.closing.push_async_callback(rows.aclose)
         rows = _counted(node, run, rows)
         if not run.plan.dag.is_shared(node):

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from rlmc.errors import Refused, unknown
 from rlmc.home import cache_folder
@@ -22,6 +22,7 @@ from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
+from rlmc.planner.sampling import Sampling
 from rlmc.runtime.answers import Answers
 from rlmc.runtime.budget import Budget, surrounding_budgets
 from rlmc.runtime.cache import Cache, key_of
@@ -51,6 +52,13 @@ class Options(TypedDict, total=False):
     """The most rows in a request, for operators that do not say."""
     disable: Collection[str] | None
     """Rules to switch off."""
+    within: float | Literal["budget"] | None
+    """Estimate counts, sums and means to this error. For a count, it is a share of the rows."""
+    confidence: float | None
+    """Of estimates, and of cascades that do not say."""
+    sample: int | None
+    """Try the program on this many rows of each input."""
+    seed: int | None
 
 
 class Session:
@@ -72,6 +80,9 @@ class Session:
         self.pack = None if pack is None else count_of("pack", pack)
         disabled = options.get("disable") or ()
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
+        chance = {name: options.get(name) for name in ("within", "confidence", "sample", "seed")}
+        given: dict[str, Any] = {name: value for name, value in chance.items() if value is not None}
+        self.sampling = Sampling(**given, left=self.ledger.left)
         self.folder = None if cache is False else cache_folder()
         if isinstance(cache, str | os.PathLike):
             self.folder = Path(cache).expanduser()

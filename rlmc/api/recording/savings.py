@@ -65,7 +65,8 @@ def _alone(form: Form, parts: Parts, answer: float | None = None) -> Usage:
 def _of_rewrites(run: Run, one_by_one: Usage) -> Saving:
     """If the plan that ran came to less than its estimate, the saving shrinks in proportion."""
     estimator = _OneByOne(run.plan.catalog, run.session.form)
-    written, planned = (estimator.total(dag).likely for dag in (run.plan.written, run.plan.dag))
+    dags = run.plan.written, run.plan.rewrites[-1].after  # what an estimate saves is no rewrite's
+    written, planned = (estimator.total(dag).likely for dag in dags)
 
     def saved(unit: str) -> float:
         before, after, seen = (getattr(usage, unit) for usage in (written, planned, one_by_one))

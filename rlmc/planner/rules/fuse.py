@@ -5,7 +5,8 @@
 
 Several outputs need a JSON reply, which costs more than it saves on short rows, so the cost model
 decides. Both operators must read the same columns of the same rows with the same options, and
-have no examples. Nothing fuses onto a filter, whose rejected rows the next operator never reads.
+have no examples and no cascade. Nothing fuses onto a filter, whose rejected rows the next
+operator never reads.
 """
 
 from dataclasses import replace
@@ -31,6 +32,7 @@ def fuse(node: Node, context: Context) -> Rewritten:
         context.dag.is_shared(below)
         or any(task.kind != "map" for task in below.tasks)
         or any(_options(task) != _options(below.task) for task in node.tasks)
+        or nodes.has_cascade(fused)
         or any(task.demos for task in fused.tasks)
         or read & columns_written(below)
         or len(set(outputs)) < len(outputs)

@@ -4,7 +4,7 @@
     P.rows().filter_llm(A and B, in either order).map_llm(...)
 
 The executor orders merged filters by their cost and by how many of the first rows each rejects.
-A filter stays above a map whose outputs it reads, and above a shared subplan.
+A filter stays above a map whose outputs it reads, above a shared subplan and above a cascade.
 """
 
 from dataclasses import replace
@@ -18,7 +18,9 @@ from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns
 def order_filters(node: Node, context: Context) -> Rewritten:
     if not isinstance(node, nodes.Filter) or context.dag.is_shared(below := node.child):
         return None
-    if isinstance(below, nodes.Filter):
+    if nodes.has_cascade(below):
+        return None
+    if isinstance(below, nodes.Filter) and not nodes.has_cascade(node):
         merged = replace(below, tasks=below.tasks + node.tasks)
         return merged, f"{names(merged)} are ordered by cost and observed selectivity."
     inputs = [Ref(name) for task in node.tasks for name in task.inputs]

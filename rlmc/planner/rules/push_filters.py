@@ -4,8 +4,8 @@
     P.rows().where("film == 'Up'").filter_llm(...)
 
 A condition stays where it is if it reads what an operator below wrote, if a limit, a host
-function or a shared subplan is in the way, or if it can fail and would meet rows that the program
-never shows it.
+function, a sample, a cascade or a shared subplan is in the way, or if it can fail and would meet
+rows that the program never shows it.
 """
 
 from dataclasses import replace
@@ -40,7 +40,7 @@ class _Sinker:
         self.origin, self.total, self.context = origin, total, context
 
     def sink(self, test: Expr, node: Node) -> Sunk:
-        if self.context.dag.is_shared(node):
+        if self.context.dag.is_shared(node) or nodes.has_cascade(node):
             return None
         if isinstance(node, nodes.Pairing):
             return self._into_join(test, node) if self.total else None

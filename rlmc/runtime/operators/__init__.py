@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from rlmc.ir import nodes
-from rlmc.runtime.operators import blocking, joins, mapping, rank, reduce, resolve, rowwise
+from rlmc.runtime.operators import (
+    blocking,
+    estimate,
+    joins,
+    mapping,
+    rank,
+    reduce,
+    resolve,
+    rowwise,
+    sample,
+)
 from rlmc.runtime.outcomes import Stream
 
 OPERATORS: dict[type[nodes.Node], Callable[..., Stream]] = {
@@ -17,6 +27,8 @@ OPERATORS: dict[type[nodes.Node], Callable[..., Stream]] = {
     nodes.Limit: rowwise.limit,
     nodes.Value: rowwise.value,
     nodes.Sort: blocking.sort,
+    nodes.Sample: sample.sample,
+    nodes.Estimate: estimate.estimate,
     nodes.Aggregate: blocking.aggregate,
     nodes.Join: joins.join,
     nodes.JoinLLM: joins.join_llm,

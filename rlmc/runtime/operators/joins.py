@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
+from rlmc.models.forms.base import Parts
 from rlmc.planner.check import joined_names
 from rlmc.planner.kernels import side_encoders
+from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.operators.partners import Partners
 from rlmc.runtime.outcomes import Batch, Missing, Outcome, Stopped, Stream
 from rlmc.runtime.run import Run, missing
@@ -45,10 +47,29 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
 
 async def join_llm(node: nodes.JoinLLM, run: Run, left: Stream, right: Stream) -> Stream:
     pairing = Partners(node, run, side_encoders(node.task, *run.plan.catalog.inputs(node)))
-    lane, demand = run.lane(node, node.task, node.symmetric), run.demand(node)
     if node.candidates:
         run.approximations.append(narrowed(node.task.name, node.candidates))
-    reader, pulled = Reader(_pairs(node, pairing, pairing.open(left, right))), 0
+    pairs = _pairs(node, pairing, pairing.open(left, right))
+    async for batch in (
+        _cascaded(node, run, pairs) if node.task.cascade else _judged(node, run, pairs, pairing)
+    ):
+        yield batch
+
+
+async def _cascaded(node: nodes.JoinLLM, run: Run, pairs: Stream) -> Stream:
+    async for entries in cascade(node, run, pairs, _item, PAIRS_AT_ONCE):
+        outcomes = (outcome for _, outcome in entries if outcome)
+        async for batch in flow(_matches(node, [pair for pair, _ in entries], outcomes)):
+            yield batch
+
+
+def _item(pair: object) -> Parts | None:
+    return (pair[0][1], pair[1][1]) if type(pair) is tuple else None
+
+
+async def _judged(node: nodes.JoinLLM, run: Run, pairs: Stream, pairing: Partners) -> Stream:
+    lane, demand = run.lane(node, node.task, node.symmetric), run.demand(node)
+    reader, pulled = Reader(pairs), 0
     while not (stopped := lane.stopped or run.halted):
         size = max(PAIRS_AT_ONCE, min(5 * PAIRS_AT_ONCE, lane.form.rows * pairing.widest))
         size = min(size, max(_LEAST_PAIRS, demand.wave(pulled, growth=8))) if demand else size

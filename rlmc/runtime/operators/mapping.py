@@ -10,6 +10,7 @@ from rlmc.ir.tasks import Task, as_asked, verdicts_of
 from rlmc.models.forms import Item
 from rlmc.planner.kernels import Encoder, encoder
 from rlmc.runtime.lane import Lane
+from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.outcomes import Batch, Failure, Question, Stream
 from rlmc.runtime.run import Run, missing
 from rlmc.runtime.streams import Demand, Reader, flow, weight
@@ -57,12 +58,12 @@ def _cost(task: Task, node: nodes.Filter, run: Run, batch: Batch) -> float:
     return usage.usd or 1e-9 * (1 + usage.tokens)
 
 
-async def _answered(node: nodes.Unary, tasks: Sequence[Task], run: Run, rows: Stream) -> Stream:
+async def _answered(
+    node: nodes.Map | nodes.Filter, tasks: Sequence[Task], run: Run, rows: Stream
+) -> Stream:
     task, verdicts = as_asked(tasks), verdicts_of(tasks)
     blank = dict.fromkeys(output.name for output in task.outputs)
-    feed = _Feed(run, run.lane(node, task), encoder(task.inputs, run.schema(node.child)))
-    demand = run.demand(node)
-    async with aclosing(feed.in_waves(rows, demand) if demand else feed.ahead(rows)) as submitted:
+    async with aclosing(_submitted(node, task, run, rows)) as submitted:
         async for entries in submitted:
             done: Batch = []
             for row, entry in entries:
@@ -86,6 +87,26 @@ async def _answered(node: nodes.Unary, tasks: Sequence[Task], run: Run, rows: St
                 elif all(entry[name] for name in verdicts):
                     done.append(row | {k: v for k, v in entry.items() if k not in verdicts})
             yield done
+
+
+def _submitted(
+    node: nodes.Map | nodes.Filter, task: Task, run: Run, rows: Stream
+) -> AsyncGenerator[Entries, None]:
+    encode = encoder(task.inputs, run.schema(node.child))
+
+    def text_of(row: Any) -> str | None:
+        text = encode(row) if type(row) is dict else None
+        if not text and type(row) is dict:
+            run.session.gateway.note(
+                f"Some rows have None for {' and '.join(task.inputs)}. {task.name} is not asked "
+                "about them, and its answer for them is None."
+            )
+        return text
+
+    if task.cascade:
+        return cascade(node, run, rows, lambda row: (text,) if (text := text_of(row)) else None)
+    feed, demand = _Feed(run, run.lane(node, task), text_of), run.demand(node)
+    return feed.in_waves(rows, demand) if demand else feed.ahead(rows)
 
 
 class _Feed:
@@ -141,13 +162,6 @@ class _Feed:
             lane.flush()
 
     def _submit(self, batch: Batch) -> Entries:
-        texts = [self._encode(row) if type(row) is dict else None for row in batch]
-        asked = [(text,) for text in texts if text]
-        if len(asked) < _count(batch):
-            task = self._lane.form.task
-            self._run.session.gateway.note(
-                f"Some rows have None for {' and '.join(task.inputs)}. {task.name} is not asked "
-                "about them, and its answer for them is None."
-            )
-        entries = iter(self._lane.submit(asked))
+        texts = list(map(self._encode, batch))
+        entries = iter(self._lane.submit([(text,) for text in texts if text]))
         return [(row, text and next(entries)) for row, text in zip(batch, texts, strict=True)]

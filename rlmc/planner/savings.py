@@ -1,0 +1,92 @@
+"""How many rows an estimate or a cascade is likely to send, and what each one promises."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Const, Expr
+from rlmc.ir.tasks import Cascade
+from rlmc.models.usage import counted
+from rlmc.planner import ranges
+from rlmc.planner.catalog import Catalog
+from rlmc.planner.dag import Dag
+from rlmc.planner.profiles import PASSING, Profile
+from rlmc.statistics.intervals import Measure, rows_needed
+
+
+def drawn_by(node: nodes.Node, dag: Dag) -> list[nodes.Estimate]:
+    """The estimates that send rows through a node, unless something else needs all of them."""
+    estimates = [each for each in dag.nodes if isinstance(each, nodes.Estimate)]
+    mine = [estimate for estimate in estimates if node in estimate.steps]
+    return mine if mine and node not in _read_whole(*dag.outputs.values()) else []
+
+
+def share_drawn(node: nodes.Estimate, catalog: Catalog, rows: Profile) -> float:
+    read = ranges.widened({}, rows.sample, catalog.schema(node.population))
+    size = max(1, round(rows.rows))
+    return rows_wanted(node, ranges.measures(node, catalog, read), size) / size
+
+
+def rows_wanted(node: nodes.Estimate, measures: list[Measure], size: int) -> int:
+    if node.within:
+        return rows_needed(measures, bool(node.by), size, node.within, 1 - node.confidence)
+    return min(size, node.affordable or size)
+
+
+def share_sent(cascade: Cascade, rows: float) -> float:
+    """To the main model: the sample, and a guess at the rest until the cheap one has been heard."""
+    from rlmc.statistics.thresholds import sample_size
+
+    size = max(1, round(rows))
+    sampled = sample_size(size, (1 - max(cascade.targets.values())) * size, 0.05) / size
+    return sampled + (1 - sampled) * PASSING
+
+
+def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
+    """What `explain` says of each approximation."""
+    for node in dag.nodes:
+        if isinstance(node, nodes.Estimate):
+            error = (
+                f"to within {node.within:g}" if node.within else "as closely as the budget allows"
+            )
+            unit = "" if not node.within else " (for a count or a sum, times the number of rows)"
+            yield (
+                f"{', '.join(title(*fold) for fold in node.folds)} will be estimated from a random "
+                f"sample, {error}{unit}, with {percent(node.confidence)} confidence."
+            )
+        elif isinstance(node, nodes.Semantic) and (cascade := node.task.cascade):
+            promised = promise(cascade, cascade.confidence or confidence)
+            yield (
+                f"{node.task.name} is a cascade. {promised} The likely cost guesses that "
+                f"{percent(PASSING)} of the rows outside its sample go to that model."
+            )
+
+
+def trial(rows: int) -> dict[str, Any]:
+    message = f"This is a trial on at most {counted(rows, 'row')} of each input, drawn at random."
+    return {"operator": "sample", "kind": "sample", "rows": rows, "message": message}
+
+
+def title(name: str, fold: str, expr: Expr) -> str:
+    """An aggregate inside a larger expression has no name that the program gave it."""
+    return f"{fold}({'' if expr == Const(1) else expr})" if name.startswith("_") else name
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def promise(cascade: Cascade, confidence: float) -> str:
+    targets = " and ".join(
+        f"{name} is at least {percent(t)}" for name, t in cascade.targets.items()
+    )
+    return f"With {percent(confidence)} confidence, {targets}, measured against the main model."
+
+
+def _read_whole(*roots: nodes.Node) -> set[nodes.Node]:
+    found, unseen = set(roots), list(roots)
+    while unseen:
+        new = set(unseen.pop().feeds) - found
+        found |= new
+        unseen += new
+    return found

@@ -1,0 +1,94 @@
+"""An aggregate from as few rows, drawn at random, as make its intervals tight.
+
+The order comes from the seed alone. The cache only makes some of those rows free, and a look is
+taken only when every row before it has been asked, so neither cache nor budget picks the rows.
+"""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+from rlmc.ir import nodes
+from rlmc.ir.rows import Row
+from rlmc.planner import ranges, savings
+from rlmc.runtime.admission import CAPS
+from rlmc.runtime.chance import Shelf, generator
+from rlmc.runtime.outcomes import Batch, Failure, Missing, Stopped, Stream
+from rlmc.runtime.run import Run, consume
+from rlmc.runtime.stats import Stats
+from rlmc.runtime.streams import flow
+from rlmc.runtime.tallies import Finding, Tallies
+from rlmc.statistics.intervals import Look
+from rlmc.statistics.looks import looks
+
+
+async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream:
+    shelf, schema = Shelf(run.spool()), run.schema(node.population)
+    read: ranges.Ranges = {}
+
+    def take(batch: Batch) -> None:
+        nonlocal read
+        shelf.add(batch)
+        read = ranges.widened(read, batch, schema)
+
+    yield (gaps := await consume(population, take))
+    if any(isinstance(gap, Stopped) for gap in gaps):
+        return  # the start of an input says nothing about the rest
+    measures = ranges.measures(node, run.plan.catalog, read)
+    tallies, size = Tallies(node, run.schema(node.child), measures), shelf.size
+    aim = min(savings.rows_wanted(node, measures, size), node.affordable or size)
+    # All estimates draw in one order, so those over the same rows share their answers.
+    order = generator(run.session.sampling.seed, "estimate").permutation(size)
+    finding = None if size else tallies.finding(Look(0, 0, 0))
+    done = failed = 0
+    for end, share in looks(size, aim):
+        gaps = await consume(_through(node, run, shelf.at(order[done:end])), tallies.add)
+        yield [gap for gap in gaps if isinstance(gap, Failure)]
+        if stop := next((gap for gap in gaps if isinstance(gap, Stopped)), None):
+            if node.within or not finding or stop.reason not in CAPS:
+                yield [stop]
+            break
+        done, failed = end, failed + sum(map(_lacks_a_value, gaps))
+        look = Look(done, size, share * (1 - node.confidence), failed)
+        finding = await asyncio.to_thread(tallies.finding, look)
+        if node.within and await asyncio.to_thread(_is_enough, tallies, finding, node.within):
+            break
+    if finding:
+        run.approximations.append(finding.approximation())
+        async for batch in flow(finding.rows()):
+            yield batch
+
+
+def _is_enough(tallies: Tallies, finding: Finding, within: float) -> bool:
+    """Failures leave the result incomplete however much is read, so they do not prolong it."""
+    look = finding.look
+    if look.failed == look.read:
+        return False
+    if look.failed:
+        finding = tallies.finding(replace(look, read=look.read - look.failed, failed=0))
+    return finding.is_within(within)
+
+
+def _lacks_a_value(gap: Missing) -> bool:
+    """A tolerated failure goes on as None, just as it does in an exact run."""
+    return isinstance(gap, Failure) and not gap.tolerated
+
+
+def _through(node: nodes.Estimate, run: Run, rows: Iterable[Row]) -> Stream:
+    from rlmc.runtime.operators import OPERATORS
+
+    stream = flow(rows)
+    for step in node.steps:
+        stream = OPERATORS[type(step)](step, run, stream)
+        run.closing.push_async_callback(stream.aclose)
+        stream = _counted(run.stats[step], stream)
+    return stream
+
+
+async def _counted(stats: Stats, rows: Stream) -> Stream:
+    stats.started = stats.started or time.monotonic()
+    async for batch in rows:
+        stats.rows += sum(type(row) is dict for row in batch)
+        stats.ended = time.monotonic()
+        yield batch

@@ -1,0 +1,28 @@
+"""sample: the rows that draw the lowest lots, so a larger sample holds every smaller one."""
+
+import heapq
+
+from rlmc.ir import nodes
+from rlmc.ir.rows import Row
+from rlmc.runtime.chance import generator
+from rlmc.runtime.outcomes import Batch, Stream
+from rlmc.runtime.run import Run, consume
+from rlmc.runtime.streams import flow
+
+
+async def sample(node: nodes.Sample, run: Run, rows: Stream) -> Stream:
+    seed = run.session.sampling.seed if node.seed is None else node.seed
+    # A sample of a sample must not draw the same lots again.
+    earlier = sum(isinstance(below, nodes.Sample) for below in nodes.walk(node.child))
+    lots, seen = generator(seed, f"sample {earlier}"), 0
+    kept: list[tuple[float, int, Row]] = []
+
+    def take(batch: Batch) -> None:
+        nonlocal seen
+        for lot, row in zip(lots.random(len(batch)).tolist(), batch, strict=True):
+            seen += 1
+            (heapq.heappush if len(kept) < node.n else heapq.heappushpop)(kept, (-lot, seen, row))
+
+    yield await consume(rows, take)
+    async for batch in flow(row for _, _, row in sorted(kept, key=lambda entry: entry[1])):
+        yield batch
