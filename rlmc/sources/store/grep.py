@@ -14,6 +14,7 @@ import re2
 
 from rlmc.ir.rows import Row
 from rlmc.sources.document import Document, line_ends
+from rlmc.sources.patterns import bounded_search
 from rlmc.sources.store.entries import encodable
 
 _ANYTHING = r"[^\r\n]*"
@@ -92,11 +93,12 @@ def _every_character() -> str:
 
 
 def grep_rows(document: Document, exact: re.Pattern[str], sieve: Any, around: int) -> Iterator[Row]:
+    confirm = bounded_search(exact)
     for text, start, end, line, offset in _windows(document, around):
         counted = 0
         for found in sieve.finditer(encodable(text[start:end])):
             first, last = _back(text, start + found.start(), 0), start + found.end()
-            if match := exact.search(text[first:last]):
+            if match := confirm(text[first:last]):
                 line += line_ends(text[counted:first])
                 counted, lead = first, _back(text, first, around)
                 shown = text[lead : _forward(text, last, around + 1)]

@@ -1,6 +1,8 @@
 """A local store's keyword index, kept level with the text in SQLite."""
 
+import ctypes
 import json
+import platform
 import shutil
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from rlmc.sources.store.shelf import Progress
 
 _SHARD = 150_000  # passages
 _STEP = 50_000  # passages a commit, which is the most that a killed indexer does again
+_TRIM_THRESHOLD = -1  # mallopt's name for how much free memory a thread may keep
 _ANALYSIS = 1  # raise this when texts are split into terms differently
 
 
@@ -83,6 +86,8 @@ class KeywordFolder:
                 shard = self._shard(after // _SHARD)
                 shard.change(_shown(added, progress, start, wanted.passages), unmarked)
                 self._save(Mark(upto, wanted.removals))
+                if upto - after == _STEP:
+                    _return_memory()
         except ValueError as error:
             raise self._broken(error) from None
 
@@ -140,6 +145,14 @@ class KeywordFolder:
             f"The keyword index in {self._folder} failed: {error}. The text is safe: "
             f"`rlmc index {self._database.folder} --rebuild` makes the index again."
         )
+
+
+def _return_memory() -> None:
+    """Each commit runs on new threads, and glibc keeps what each one freed: a gigabyte in all."""
+    if platform.libc_ver()[0] == "glibc":
+        allocator = ctypes.CDLL(None)
+        allocator.mallopt(_TRIM_THRESHOLD, 2 << 20)
+        allocator.malloc_trim(0)
 
 
 def _shown(
