@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from rlmc.runtime.outcomes import Failure as Failure
     from rlmc.sources.inputs import load as load
     from rlmc.sources.store import Store as Store
+    from rlmc.tuning.evaluation import evaluate as evaluate
+    from rlmc.tuning.tuning import tune as tune
 
 __version__ = "0.1.0"
 
@@ -51,12 +53,14 @@ _HOMES = {
     "arun": "api.running",
     "ask": "root.asking",
     "astream": "api.streaming",
+    "evaluate": "tuning.evaluation",
     "explain": "api.running",
     "load": "sources.inputs",
     "program": "api.module",
     "rerun": "root.rerun",
     "run": "api.running",
     "stream": "api.streaming",
+    "tune": "tuning.tuning",
 }
 __all__ = list(_HOMES)
 

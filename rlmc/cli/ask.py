@@ -87,8 +87,8 @@ def execute_saved(args: argparse.Namespace) -> int:
     from rlmc.cli.output import present
     from rlmc.root.rerun import rerun
 
-    if args.param or args.out or args.stats:
-        raise Refused("A .rlm program takes no --param, --out or --stats. Use --json > FILE.")
+    if args.param or args.out or args.stats or args.tuned:
+        raise Refused("A .rlm program takes no --param, --tuned, --stats or --out. Use --json.")
     chosen: dict[str, Any] = {**options.read(args), **read_limits(args)}
     try:
         return present(rerun(args.program, inputs.read(args), **chosen), args.json)

@@ -13,6 +13,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("program", metavar="PROGRAM.py[:name]")
     about = "a value for one of the program's parameters"
     parser.add_argument("--param", action="append", default=[], metavar="NAME=VALUE", help=about)
+    parser.add_argument("--tuned", metavar="FILE", help="use the prompts that `rlmc tune` wrote")
 
 
 def parameters(args: argparse.Namespace) -> dict[str, str]:
@@ -23,6 +24,15 @@ def parameters(args: argparse.Namespace) -> dict[str, str]:
 
 
 def load(args: argparse.Namespace) -> Any:
+    program = _find(args)
+    if args.tuned:
+        if not args.tuned.lower().endswith(".json"):
+            raise Refused(f"--tuned takes a .json file from `rlmc tune`, not {args.tuned}.")
+        program.load(args.tuned)
+    return program
+
+
+def _find(args: argparse.Namespace) -> Any:
     from rlmc.api.module import Program
 
     file, colon, name = args.program.rpartition(":")

@@ -31,7 +31,7 @@ _NEVER_SENT = ("max_tokens", "max_completion_tokens", "n", "rollout_id")
 class Provider:
     def __init__(self, model: Model) -> None:
         try:
-            self._lm = lm = _language_model(model)
+            self._lm = lm = language_model(model)
             self.settings: dict[str, Any] = generation_options(lm)
             self._probe = build_request(lm, ".")
             custom = not isinstance(lm.engine, str)
@@ -197,7 +197,7 @@ def reply_of(response: Any) -> Reply:
     )
 
 
-def _language_model(model: Model) -> Any:
+def language_model(model: Model) -> Any:
     if not isinstance(model.name, str):
         return model.name.copy(api_base=model.api_base) if model.api_base else model.name
     if not model.api_base:

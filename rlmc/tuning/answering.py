@@ -1,0 +1,135 @@
+"""Put labelled rows to a program's operators, packed as they are in any other run."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import cycle, islice
+from typing import Any
+
+from rlmc.api.driving import wait
+from rlmc.api.result import Result
+from rlmc.api.tracing import Step, steps_in
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import as_asked
+from rlmc.ir.values import jsonable
+from rlmc.models.forms import Form, Item
+from rlmc.models.forms.base import Parts
+from rlmc.models.usage import Usage
+from rlmc.planner.kernels import ROW_ERRORS, Kernel
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.outcomes import Stopped, Unanswered
+from rlmc.runtime.session import Session
+from rlmc.runtime.stats import Stats
+from rlmc.tuning.labels import Case, Target
+from rlmc.tuning.stages import Asking, Chain, tasks_in
+
+
+class CutShort(BaseException):
+    """Nothing more can be asked. It is no Exception, since optimizers swallow those."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass
+class Answer:
+    case: Case
+    outputs: dict[str, Row] = field(default_factory=dict)
+    """JSON values, by operator and output."""
+    steps: dict[str, Step] = field(default_factory=dict)
+    error: str | None = None
+
+    def value(self, target: Target) -> Any:
+        return self.outputs.get(target.task.name, {}).get(target.output.name)
+
+
+@dataclass
+class Sitting:
+    """One set of prompts, answering one set of rows."""
+
+    answers: list[Answer]
+    asked: list[tuple[Form, list[Parts]]] = field(default_factory=list)
+
+    def cost_of(self, rows: int) -> Usage:
+        """An estimate for so many rows like these, in full packs and with nothing cached."""
+        total = Usage()
+        for form, parts in self.asked:
+            fills = form.task.kind in ("map", "filter", "rank")
+            count = form.rows * -(-len(parts) // form.rows) if fills else len(parts)
+            items = [Item(each) for each in islice(cycle(parts), count)]
+            usage = Usage()
+            for pack in form.packs(items):
+                received = round(form.likely_output(pack))
+                usage += form.endpoint.usage(form.request(pack).tokens, received)
+            total += usage * (rows * len(parts) / len(self.answers) / count)
+        return total
+
+
+def sit(chains: Sequence[Chain], cases: Sequence[Case], session: Session) -> Sitting:
+    """Raises CutShort unless every row was answered or failed."""
+    sitting = Sitting([Answer(case) for case in cases])
+
+    async def work() -> Result:
+        stopped = None
+        try:
+            for task in tasks_in(chains):
+                await session.prepare(session.endpoint(task.model))
+            for chain in chains:
+                await _follow(chain, sitting, session)
+        except Stop as stop:
+            stopped = session.gateway.halted or stop.reason
+        await session.gateway.drain()
+        return Result(None, stopped, [], session.ledger.spent)
+
+    if stopped := wait(session, work).stopped:
+        raise CutShort(stopped)
+    return sitting
+
+
+Live = list[tuple[Answer, Row]]
+
+
+async def _follow(chain: Chain, sitting: Sitting, session: Session) -> None:
+    live = [(answer, answer.case.row) for answer in sitting.answers]
+    for stage in chain:
+        if isinstance(stage, Asking):
+            live = await _ask(stage, live, sitting, session)
+        else:
+            live = await asyncio.to_thread(_compute, stage, live)  # it may be the user's function
+
+
+def _compute(apply: Kernel, live: Live) -> Live:
+    done = []
+    for answer, row in live:
+        try:
+            done.append((answer, apply(row)[0]))
+        except ROW_ERRORS as error:
+            answer.error = f"{type(error).__name__}: {error}"
+    return done
+
+
+async def _ask(stage: Asking, live: Live, sitting: Sitting, session: Session) -> Live:
+    lane, items = session.lane(as_asked(stage.tasks), Stats()), []
+    for answer, row in live:
+        values = {name: read(row) for name, read in stage.readers.items()}
+        if any(value is not None for value in values.values()):
+            items.append((answer, row, lane.form.parts(values)))
+        else:
+            answer.error = f"it has no {' and no '.join(values)}"
+    if parts := [each for _, _, each in items]:
+        sitting.asked.append((lane.form, parts))
+    done = []
+    for (answer, row, each), outcome in zip(items, await lane.ask(parts), strict=True):
+        if isinstance(outcome, Stopped):
+            raise Stop(outcome.reason)
+        if isinstance(outcome, Unanswered):
+            answer.error = outcome.error
+            continue
+        for step in steps_in(stage.tasks, each, outcome):
+            task, _, outputs = step
+            named = dict(zip((o.name for o in task.outputs), outputs.values(), strict=True))
+            answer.steps[task.name], answer.outputs[task.name] = step, jsonable(named)
+            row = row | named if task.kind == "map" else row
+        done.append((answer, row))
+    return done

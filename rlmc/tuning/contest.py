@@ -1,0 +1,129 @@
+"""Scores candidate prompts, and remembers the best so far."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from rlmc.api.module import Program
+from rlmc.api.predictor import Operator
+from rlmc.ir.rows import Row
+from rlmc.ir.values import encode, identity, jsonable
+from rlmc.models.forms.base import PACK_ROWS
+from rlmc.runtime.budget import Budget
+from rlmc.tuning.answering import Answer, CutShort, Sitting
+from rlmc.tuning.exam import Exam
+from rlmc.tuning.labels import Case
+from rlmc.tuning.split import Split
+
+Prompts = Mapping[str, Mapping[str, Any]]
+"""Each operator's saved state."""
+
+
+def prompts_of(operators: Mapping[str, Operator]) -> Prompts:
+    return {name: operator.dump_state() for name, operator in operators.items()}
+
+
+class Contest:
+    """Optimizers ask for one row at a time. Here its whole pack is answered, once."""
+
+    def __init__(self, exam: Exam, split: Split) -> None:
+        self.exam, self.split = exam, split
+        self.budget = Budget()
+        """The search's share."""
+        self.original = prompts_of({t.name: exam.program.operators[t.name] for t in exam.tasks})
+        self.best = self.original
+        self.scores: dict[str, float] = {}
+        """Each candidate's, on the validation rows. The original comes first."""
+        self._most_failed = 0
+        size = exam.session.pack or PACK_ROWS
+        size *= max(1, PACK_ROWS // size)
+        training = [split.training[at : at + size] for at in range(0, len(split.training), size)]
+        self._parts = [split.validation, *training]
+        self._places = {
+            case.number: (part, at)
+            for part, cases in enumerate(self._parts)
+            for at, case in enumerate(cases)
+        }
+        self._sittings: dict[tuple[str, int], Sitting] = {}
+        self._wrong: set[str] = set()
+        self._lock = threading.RLock()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def program(self, prompts: Prompts) -> Program:
+        program: Program = self.exam.program.deepcopy()
+        for name, state in prompts.items():
+            program.operators[name].load_state(state)
+        return program
+
+    def case(self, number: int) -> Case:
+        part, at = self._places[number]
+        return self._parts[part][at]
+
+    def enter(self, prompts: Prompts) -> None:
+        self.answer(prompts, self.split.validation[0])
+
+    def answer(self, prompts: Prompts, case: Case, sampling: Row | None = None) -> Answer:
+        """Raises CutShort."""
+        self.check_budget()
+        part, at = self._places[case.number]
+        with self._lock:
+            prompts = self._without_wrong_demos(prompts)
+            key = encode([prompts, sampling or {}])
+            if (key, part) not in self._sittings:
+                sitting = self._sittings[key, part] = self._sit(prompts, part, sampling or {})
+                if part == 0 and not sampling:
+                    self._rank(key, prompts, sitting.answers)
+            return self._sittings[key, part].answers[at]
+
+    def check_budget(self) -> None:
+        """The optimizer may have swallowed the refusal of one of its own prompts."""
+        if reason := self.budget._account.turned_down:
+            raise CutShort(reason)
+
+    def _sit(self, prompts: Prompts, part: int, sampling: Row) -> Sitting:
+        sitting = self.exam.sit(
+            self.program(prompts),
+            self._parts[part],
+            lambda task: replace(task, sampling={**task.sampling, **sampling}),
+        )
+        for answer in sitting.answers:
+            for name in self.at_fault(answer):
+                _, inputs, outputs = answer.steps[name]
+                self._wrong.add(identity([name, jsonable(inputs | outputs)]))
+        return sitting
+
+    def at_fault(self, answer: Answer) -> list[str]:
+        """The operators whose own label says so, and on a wrong row, those with no label."""
+        marks, targets = self.exam.marker.marks(answer), self.exam.labelled.targets
+        found = []
+        for name in answer.steps:
+            own = [marks[t.name] for t in targets if t.task.name == name and t.name in marks]
+            if min(own or marks.values()) < 1:
+                found.append(name)
+        return found
+
+    def _without_wrong_demos(self, prompts: Prompts) -> Prompts:
+        """Some optimizers keep any answer that scores above zero, or above the rest."""
+
+        def right(name: str, demos: Sequence[Row]) -> list[Row]:
+            given = self.original[name]["demos"]
+            return [d for d in demos if d in given or identity([name, d]) not in self._wrong]
+
+        return {name: {**s, "demos": right(name, s["demos"])} for name, s in prompts.items()}
+
+    def _rank(self, key: str, prompts: Prompts, answers: Sequence[Answer]) -> None:
+        score, failed = self.exam.marker.value(answers), sum(bool(a.error) for a in answers)
+        if not self.scores:
+            self._most_failed = failed
+        # A prompt that makes rows fail would make every later run incomplete.
+        fails = failed > self._most_failed
+        if not fails and all(score > other + 1e-9 for other in self.scores.values()):
+            self.best = prompts
+        name = f"Candidate {len(self.scores)}" if self.scores else "The original"
+        self.scores[key] = 0.0 if fails else score
+        verdict = f"makes {failed} rows fail" if fails else f"scores {score:.3f}"
+        logging.getLogger("rlmc.tuning").info(f"{name} {verdict} on the validation rows.")

@@ -1,0 +1,180 @@
+"""`rlmc.evaluate`: score a program on labelled rows, with one model and pack size or several."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Unpack
+
+from rlmc.errors import Incomplete, Refused
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
+from rlmc.ir.values import encode
+from rlmc.lang.query import count_of
+from rlmc.models.forms.rows import options_of
+from rlmc.models.usage import Usage
+from rlmc.runtime.session import Options, Session
+from rlmc.tuning import text
+from rlmc.tuning.answering import Answer, CutShort, Sitting
+from rlmc.tuning.exam import Exam
+from rlmc.tuning.labels import Columns, Target
+from rlmc.tuning.metrics import Marker, Metric, Score
+
+NO_ANSWER = "(failed)"
+
+
+@dataclass(frozen=True)
+class Mistake:
+    row: int
+    """Its place in the table, from 1."""
+    inputs: Row
+    output: str
+    label: Any
+    answer: Any
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Trial:
+    model: str
+    pack: int | None
+    """None where each operator used its usual size."""
+    score: Score
+    confusion: Mapping[str, Mapping[str, Mapping[str, int]]]
+    """For each output with a closed set of values: label, then answer, then how often."""
+    mistakes: Sequence[Mistake]
+    """The worst first: by mark, then by how common the confusion is."""
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Print it for the whole story."""
+
+    trials: Sequence[Trial]
+    """One for each model and pack size that was finished."""
+    recommended: Mapping[str, int]
+    """For each model, the largest pack up to which none scored below the smallest."""
+    stopped: str | None
+    usage: Usage
+
+    @property
+    def score(self) -> Score:
+        """That of the first trial."""
+        if not self.trials:
+            raise Incomplete(f"There is no score: {text.stopped_by(self.stopped)}.")
+        return self.trials[0].score
+
+    def __repr__(self) -> str:
+        return text.evaluation(self)
+
+
+def evaluate(
+    program: Any,
+    labelled: Any,
+    *,
+    labels: Columns = None,
+    metric: Metric = None,
+    compare: Sequence[Any] = (),
+    packs: Sequence[int] = (),
+    params: Mapping[str, Any] | None = None,
+    **options: Unpack[Options],
+) -> Evaluation:
+    """Score `program` on a table whose columns hold its operators' inputs and right answers.
+
+    Args:
+        labels: the column of labels, or one for each output, if it is not named after the output.
+        metric: "accuracy", "f1", "overlap", or a function from a label and an answer to 0..1.
+        compare: more models, or aliases, to try besides `model`.
+        packs: pack sizes to try.
+    """
+    if not isinstance(compare, list | tuple) or not isinstance(packs, list | tuple | range):
+        raise Refused("compare is a list of models, and packs is a list of sizes.")
+    if compare and not options.get("model"):
+        first, *compare = compare
+        options["model"] = Session(**options).endpoint(first).model
+    exam = Exam(program, labelled, labels, metric, params, options)
+    if compare and all(task.model for task in exam.tasks):
+        raise Refused("Each operator names its own model, so there is nothing to compare.")
+    models, sizes = [None, *compare], _sizes(packs, len(exam.labelled.cases))
+    endpoints = [exam.endpoints(model) for model in models]
+    names = _distinct([" + ".join(dict.fromkeys(e.name for e in each)) for each in endpoints])
+    trials, stopped = [], None
+    everyone = [endpoint for each in endpoints for endpoint in each]
+    with exam.underway("eval", everyone) as details:
+        try:
+            exam.prepare(everyone)
+            for model, name, used in zip(models, names, endpoints, strict=True):
+                # The embedded model sees each row alone, whatever the size.
+                for pack in [None] if all(e.embedded for e in used) else sizes or [None]:
+                    change = partial(_packed, pack)
+                    sitting = exam.sit(exam.program, exam.labelled.cases, change, model)
+                    trials.append(_trial(name, pack, sitting, exam.marker))
+        except CutShort as cut:
+            stopped = cut.reason
+        except KeyboardInterrupt:
+            stopped = "interrupt"
+        details["scores"] = [{"model": t.model, "pack": t.pack, **t.score.figures} for t in trials]
+    return Evaluation(trials, _recommended(trials), stopped, exam.spent)
+
+
+def _sizes(packs: Sequence[int], rows: int) -> list[int | None]:
+    sizes = sorted({count_of("A pack size", pack) for pack in packs})
+    if sizes and sizes[-1] > rows:
+        raise Refused(f"{rows:,} labelled rows cannot fill a pack of {sizes[-1]:,}, to test it.")
+    return list(sizes)
+
+
+def _packed(pack: int | None, task: Task) -> Task:
+    """The cache would otherwise serve the answers from one size of pack to the next."""
+    if pack is None:
+        return task
+    apart = {"rollout_id": f"pack {pack}"} if pack > 1 else {}
+    return replace(task, pack=pack, sampling={**task.sampling, **apart})
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [n if names.count(n) == 1 else f"{n} ({at})" for at, n in enumerate(names, 1)]
+
+
+def _recommended(trials: Sequence[Trial]) -> dict[str, int]:
+    found = {}
+    for model in dict.fromkeys(trial.model for trial in trials):
+        first, *rest = [trial for trial in trials if trial.model == model]
+        for trial in [first, *rest] if rest else []:
+            if trial.score.value < first.score.value - 1e-9 or trial.pack is None:
+                break
+            found[model] = trial.pack
+    return found
+
+
+def _trial(model: str, pack: int | None, sitting: Sitting, marker: Marker) -> Trial:
+    closed = [target for target in marker.targets if options_of(target.output)]
+    confusion = {target.name: _confusion(target, sitting.answers) for target in closed}
+    return Trial(model, pack, marker.score(sitting), confusion, _mistakes(sitting, marker))
+
+
+def _confusion(target: Target, answers: Sequence[Answer]) -> dict[str, dict[str, int]]:
+    words = {encode(value): word for word, value in options_of(target.output).items()}
+    pairs = Counter(
+        (words[encode(label)], words.get(encode(answer.value(target)), NO_ANSWER))
+        for answer in answers
+        if (label := answer.case.labels.get(target.name)) is not None
+    )
+    seen = {word for pair in pairs for word in pair}
+    columns = [word for word in [*words.values(), NO_ANSWER] if word in seen]
+    labels = [word for word in columns if any(pairs[word, given] for given in columns)]
+    return {label: {given: pairs[label, given] for given in columns} for label in labels}
+
+
+def _mistakes(sitting: Sitting, marker: Marker) -> list[Mistake]:
+    targets, marked = {target.name: target for target in marker.targets}, []
+    for answer in sitting.answers:
+        for name, mark in marker.marks(answer).items():
+            if mark < 1:
+                case, step = answer.case, answer.steps.get(targets[name].task.name)
+                inputs, given = step[1] if step else case.row, answer.value(targets[name])
+                error = None if step else answer.error
+                mistake = Mistake(case.number, inputs, name, case.labels[name], given, error)
+                marked.append((mark, encode([name, mistake.label, given]), mistake))
+    common = Counter(kind for _, kind, _ in marked)
+    return [m for _, _, m in sorted(marked, key=lambda each: (each[0], -common[each[1]]))]

@@ -1,0 +1,108 @@
+"""What tuning and evaluation share: a program, its labelled rows, its models and one budget."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+
+import dspy
+
+from rlmc.api.building import build
+from rlmc.api.module import Program
+from rlmc.api.recording.keeping import one_record
+from rlmc.ir.nodes import Node, Outputs, Semantic, transform
+from rlmc.ir.tasks import Task, as_asked
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.usage import Usage
+from rlmc.runtime import loop
+from rlmc.runtime.budget import Budget
+from rlmc.runtime.ledger import DEFAULT_USD, Stop
+from rlmc.runtime.session import Options, Session
+from rlmc.tuning.answering import CutShort, Sitting, sit
+from rlmc.tuning.labels import Case, Columns, read_labelled
+from rlmc.tuning.metrics import Marker, Metric
+from rlmc.tuning.stages import chains, tasks_in
+
+
+class Exam:
+    """Making one refuses whatever can be refused, and spends nothing."""
+
+    def __init__(
+        self,
+        program: Any,
+        table: Any,
+        columns: Columns,
+        metric: Metric,
+        params: Mapping[str, Any] | None,
+        options: Options,
+    ) -> None:
+        self.program = program if isinstance(program, Program) else Program(program)
+        self.session, self._params = Session(**options), params
+        # Fixed now, because an optimizer puts its own model into DSPy's settings.
+        self._options: Options = {**options, "model": self.session.model}
+        self._meter = Budget()
+        outputs = build(self.program, params)
+        self.labelled = read_labelled(outputs, table, columns)
+        self.marker = Marker(self.labelled.targets, metric)
+        self.tasks = tasks_in(chains(outputs, self.labelled, self.session.form))
+        for task in self.tasks:
+            self.session.form(as_asked([task]))
+        if not self.session.model and any(not task.model for task in self.tasks):
+            self._options["model"] = self.session.endpoint().model
+
+    @property
+    def spent(self) -> Usage:
+        return self._meter.spent
+
+    def endpoints(self, model: Any = None) -> list[Endpoint]:
+        return [self.session.endpoint(task.model or model) for task in self.tasks]
+
+    @contextmanager
+    def underway(self, kind: str, endpoints: Sequence[Endpoint]) -> Iterator[dict[str, Any]]:
+        """All the runs in the block share one record, and one default cap. Yields the record's
+        details."""
+        costs = any(endpoint.usage(1000, 1000).usd for endpoint in endpoints)
+        self._meter.usd = DEFAULT_USD if self.session.ledger.is_default and costs else None
+        with ExitStack() as blocks:
+            for budget in filter(None, [self._options.get("budget"), self._meter]):
+                blocks.enter_context(budget)
+            title = getattr(self.program.function, "__name__", "program")
+            yield blocks.enter_context(one_record(kind, title, self._options))
+            # The runs' own sum lacks the optimizer's prompts.
+            dspy.settings.rlmc_record.record.summary.usage = self.spent
+
+    def prepare(self, endpoints: Sequence[Endpoint]) -> None:
+        """Refuse a model with no key or no price before another is paid. Raises CutShort."""
+        session = self.new_session()
+
+        async def prepare() -> None:
+            async with session:
+                for endpoint in endpoints:
+                    await session.prepare(session.endpoint(endpoint.model))
+
+        try:
+            loop.start(prepare()).result()
+        except Stop as stop:
+            raise CutShort(stop.reason) from None
+
+    def new_session(self, model: Any = None) -> Session:
+        model = self.session.endpoint(model).model if model else self._options["model"]
+        return Session(**{**self._options, "model": model})
+
+    def sit(
+        self,
+        program: Program,
+        cases: Sequence[Case],
+        change: Callable[[Task], Task] = lambda task: task,
+        model: Any = None,
+    ) -> Sitting:
+        """Raises CutShort."""
+        session, outputs = self.new_session(model), _changed(build(program, self._params), change)
+        return sit(chains(outputs, self.labelled, session.form), cases, session)
+
+
+def _changed(outputs: Outputs, change: Callable[[Task], Task]) -> Outputs:
+    def changed(node: Node) -> Node:
+        return replace(node, tasks=(change(node.task),)) if isinstance(node, Semantic) else node
+
+    return transform(outputs, changed)

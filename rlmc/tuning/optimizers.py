@@ -1,0 +1,160 @@
+"""DSPy's optimizers, with settings that suit a table of labelled rows.
+
+Each runs on one thread: the rows of a candidate are answered together, whichever is asked for.
+"""
+
+import contextlib
+import importlib.util
+import inspect
+import io
+import logging
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import dspy
+
+from rlmc.errors import Refused, unknown
+from rlmc.models.endpoint import Endpoint
+from rlmc.models.faults import scrub
+from rlmc.models.provider import language_model
+from rlmc.runtime.metering import described
+from rlmc.tuning.contest import Contest, prompts_of
+from rlmc.tuning.student import Student, examples, metric, metric_with_feedback
+
+Optimizer = str | Callable[[Callable[..., float]], Any]
+"""A name, or a function from a DSPy metric to a DSPy optimizer."""
+
+_DEMOS = {"metric_threshold": 1.0, "max_bootstrapped_demos": 4, "max_labeled_demos": 4}
+
+
+class Failed(Exception):
+    """The optimizer raised an error."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    student: Student
+    training: list[Any]
+    validation: list[Any]
+    seed: int
+
+    @property
+    def sets(self) -> dict[str, list[Any]]:
+        return {"trainset": self.training, "valset": self.validation}
+
+
+def _bootstrap(setup: Setup) -> Any:
+    return dspy.BootstrapFewShot(metric, **_DEMOS).compile(setup.student, trainset=setup.training)
+
+
+def _random_search(setup: Setup) -> Any:
+    optimizer = dspy.BootstrapFewShotWithRandomSearch(metric, num_candidate_programs=6, **_DEMOS)
+    return optimizer.compile(setup.student, **setup.sets)
+
+
+def _mipro(setup: Setup) -> Any:
+    optimizer = dspy.MIPROv2(metric, auto="light", seed=setup.seed, **_DEMOS)
+    return optimizer.compile(setup.student, **setup.sets, program_aware_proposer=False)
+
+
+def _gepa(setup: Setup) -> Any:
+    optimizer = dspy.GEPA(
+        metric_with_feedback,
+        auto="light",
+        reflection_lm=dspy.settings.lm,
+        reflection_minibatch_size=min(10, len(setup.training)),
+        seed=setup.seed,
+    )
+    return optimizer.compile(setup.student, **setup.sets)
+
+
+def _simba(setup: Setup) -> Any:
+    size = min(32, len(setup.validation))
+    optimizer = dspy.SIMBA(metric=metric, bsize=size, num_candidates=4, max_steps=4)
+    return optimizer.compile(setup.student, trainset=setup.validation, seed=setup.seed)
+
+
+def _copro(setup: Setup) -> Any:
+    optimizer = dspy.COPRO(metric=metric, breadth=5, depth=2, init_temperature=1.0)
+    return optimizer.compile(setup.student, trainset=setup.validation)
+
+
+SEARCH = "search"
+STOCK: dict[str, Callable[[Setup], Any]] = {
+    "bootstrap": _bootstrap,
+    "random-search": _random_search,
+    "mipro": _mipro,
+    "gepa": _gepa,
+    "simba": _simba,
+    "copro": _copro,
+}
+_WRITERS = ("mipro", "gepa", "simba", "copro")
+
+
+def writer(optimizer: Optimizer, find: Callable[[], Endpoint]) -> Endpoint | None:
+    """The model that will write instructions, if the optimizer has any written."""
+    if not isinstance(optimizer, str):
+        if not callable(optimizer):
+            raise Refused(
+                "optimizer is a name, or a function such as lambda metric: dspy.X(metric)."
+            )
+        return None if (endpoint := find()).embedded else endpoint
+    if optimizer not in (SEARCH, *STOCK):
+        raise Refused(unknown("optimizer", optimizer, [SEARCH, *STOCK]))
+    if optimizer == "mipro" and not importlib.util.find_spec("optuna"):
+        raise Refused("mipro needs Optuna: pip install 'rlmc[mipro]'")
+    if optimizer not in _WRITERS:
+        return None
+    if (endpoint := find()).embedded:
+        raise Refused(
+            f"{optimizer} needs a model that can write instructions, which {endpoint.name} cannot. "
+            "Name one with --model prompt=NAME or prompt_model=..., or give the default optimizer "
+            "your own candidates with --instruction or instructions=[...]."
+        )
+    return endpoint
+
+
+def optimize(contest: Contest, optimizer: Optimizer, endpoint: Endpoint | None, seed: int) -> None:
+    training, validation = contest.split.training, contest.split.validation
+    setup = Setup(
+        Student(contest), examples(contest, training), examples(contest, validation), seed
+    )
+    with _quietly(), dspy.context(lm=endpoint and _lm(endpoint), num_threads=1, trace=[]):
+        try:
+            tuned = (
+                STOCK[optimizer](setup) if isinstance(optimizer, str) else _own(optimizer, setup)
+            )
+        except Exception as error:
+            contest.check_budget()
+            raise Failed(f"The optimizer failed: {scrub(str(error)):.500}") from error
+    contest.enter(prompts_of(tuned.operators))
+
+
+def _own(make: Callable[[Callable[..., float]], Any], setup: Setup) -> Any:
+    optimizer = make(metric)
+    if isinstance(optimizer, dspy.GEPA) and optimizer.metric_fn is metric:
+        optimizer.metric_fn = metric_with_feedback
+    takes = inspect.signature(optimizer.compile).parameters
+    return optimizer.compile(setup.student, **{k: v for k, v in setup.sets.items() if k in takes})
+
+
+def _lm(endpoint: Endpoint) -> Any:
+    lm = language_model(endpoint.model).copy(cache=False, rollout_id=None)
+    if endpoint.model.api_base and not (lm.kwargs.get("api_key") or "OPENAI_API_KEY" in os.environ):
+        lm = lm.copy(api_key="none")  # a local server needs no key, but DSPy insists on one
+    return described(lm, endpoint.model)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Optimizers print every step, and stdout is for data."""
+    logger = logging.getLogger("dspy")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,110 @@
+"""The part of a program that leads from a labelled row to the labelled outputs.
+
+Every row must get an answer, so whatever drops, orders or groups rows is left out. Whatever makes
+an operator's inputs stays in, if the table has the columns that it needs.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from rlmc.errors import Refused
+from rlmc.ir import nodes
+from rlmc.ir.columns import resolve
+from rlmc.ir.expressions import Ref
+from rlmc.ir.nodes import Node, Outputs, Semantic, walk
+from rlmc.ir.rows import Row, Schema
+from rlmc.ir.tasks import Task, as_asked
+from rlmc.models.forms import Form
+from rlmc.planner.catalog import Catalog
+from rlmc.planner.kernels import Kernel, kernel
+from rlmc.planner.plan import make_plan
+from rlmc.planner.rules import RULES
+from rlmc.sources.inputs import bind
+from rlmc.tuning.labels import Labelled
+
+_TABLE = nodes.Scan("", "rows")
+_RULES = {"drop_unused", "fuse"}  # those that change what a request says
+_ROW_BY_ROW = (nodes.Map, nodes.Derive, nodes.Select, nodes.Parse)
+_KEEP_COLUMNS = (nodes.Where, nodes.Filter, nodes.Sort, nodes.Limit, nodes.Distinct, nodes.Rank)
+
+
+@dataclass(frozen=True)
+class Asking:
+    tasks: Sequence[Task]
+    """Several if they share requests."""
+    readers: dict[str, Callable[[Row], object]]
+    """How to read each input from a row."""
+
+
+Chain = list[Asking | Kernel]
+
+
+def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -> list[Chain]:
+    """Between them, they reach each labelled operator. Each starts from the table's rows."""
+    sources = bind([case.row for case in labelled.cases])
+    catalog, found = Catalog(sources), list[Chain]()
+    wanted = {target.task.name for target in labelled.targets}
+    for node in reversed(list(walk(*outputs.values()))):
+        if not (isinstance(node, Semantic) and node.task.name in wanted):
+            continue
+        if isinstance(node, nodes.Map | nodes.Filter):
+            top = _with_labelled_outputs(_on_table(node, catalog), wanted)
+            plan = make_plan({"": top}, sources, form, RULES.keys() - _RULES)
+            chain = [_stage(n, plan.catalog.inputs(n)[0]) for n in plan.dag.nodes[1:-1]]
+        else:
+            chain = [_asking(node.tasks, catalog.schema(_TABLE))]
+        wanted -= {task.name for task in tasks_in([chain])}
+        found.append(chain)
+    return found
+
+
+def tasks_in(found: Sequence[Chain]) -> list[Task]:
+    return [task for chain in found for s in chain if isinstance(s, Asking) for task in s.tasks]
+
+
+def _on_table(node: nodes.Map | nodes.Filter, catalog: Catalog) -> Node:
+    rows: Node = _TABLE
+    for step in _leading_to(node):
+        with contextlib.suppress(Refused):  # the table may hold this step's result instead
+            catalog.schema(longer := step.over(rows))
+            rows = longer
+    _asking(node.tasks, catalog.schema(rows))
+    return node.over(rows)
+
+
+def _leading_to(node: nodes.Unary) -> Iterator[Node]:
+    below = node.child
+    if not isinstance(below, _ROW_BY_ROW + _KEEP_COLUMNS):
+        return
+    assert isinstance(below, nodes.Unary)
+    yield from _leading_to(below)
+    if isinstance(below, nodes.Derive | nodes.Select):
+        yield from (nodes.Derive(_TABLE, (column,), at=below.at) for column in below.columns)
+    elif isinstance(below, _ROW_BY_ROW):
+        yield below
+
+
+def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
+    """So that the planner drops the operators that no label depends on."""
+    tasks = [n.task for n in walk(top) if isinstance(n, nodes.Map) and n.task.name in wanted]
+    names = dict.fromkeys(output.name for task in tasks for output in task.outputs)
+    return nodes.Select(top, tuple((name, Ref(name)) for name in names))
+
+
+def _stage(node: Node, schema: Schema) -> Asking | Kernel:
+    if isinstance(node, Semantic):
+        return _asking(node.tasks, schema)
+    assert isinstance(node, nodes.Derive | nodes.Parse | nodes.Select)
+    return kernel(node, schema)
+
+
+def _asking(tasks: Sequence[Task], schema: Schema) -> Asking:
+    inputs = as_asked(tasks).inputs
+    try:
+        return Asking(tasks, {name: resolve(name, schema)[1] for name in inputs})
+    except Refused as refusal:
+        raise Refused(
+            f"{tasks[0].name} reads {', '.join(inputs)}, which the labelled table must have "
+            f"besides its labels. {refusal}"
+        ) from None

@@ -1,0 +1,89 @@
+"""The module, examples and metric that a DSPy optimizer is given."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import dspy
+
+from rlmc.api.predictor import input_fields, output_fields
+from rlmc.api.tracing import trace
+from rlmc.ir.values import encode
+from rlmc.tuning.answering import Answer
+from rlmc.tuning.contest import Contest, prompts_of
+from rlmc.tuning.labels import Case
+
+_ROW = "table_row"
+
+
+class Student(dspy.Module):  # type: ignore[misc]
+    """Applies each of its operators to one row of a table, and returns their answers."""
+
+    def __init__(self, contest: Contest) -> None:
+        super().__init__()
+        operators = contest.program(contest.best).operators
+        self.operators = {name: operators[name] for name in contest.best}
+        self.contest = contest
+        self.set_lm(None)  # the operators' models are the run's affair
+
+    def forward(self, **inputs: Any) -> Any:
+        case = self.contest.case(inputs[_ROW])
+        answer = self.contest.answer(prompts_of(self.operators), case, self._sampling())
+        trace(list(answer.steps.values()), self.operators)
+        marker = self.contest.exam.marker
+        answers = {target.name: answer.value(target) for target in marker.targets}
+        prediction = dspy.Prediction(answers=answers)
+        prediction._marked = marker.mark(answer), _feedback(self.contest, answer)
+        return prediction
+
+    def _sampling(self) -> dict[str, Any]:
+        """An optimizer asks for another sample by way of a copy of its own model."""
+        lm = next(iter(self.operators.values())).lm or dspy.settings.lm
+        settings = getattr(lm, "kwargs", {})
+        if (rollout := settings.get("rollout_id")) is None:
+            return {}
+        return {"rollout_id": rollout, "temperature": settings.get("temperature")}
+
+
+def metric(gold: Any, prediction: Any, *_: Any, **__: Any) -> float:
+    return float(prediction._marked[0]) if prediction is not None else 0.0
+
+
+def metric_with_feedback(gold: Any, prediction: Any, *_: Any, **__: Any) -> Any:
+    score, feedback = prediction._marked
+    return dspy.Prediction(score=score, feedback=feedback)
+
+
+def examples(contest: Contest, cases: Sequence[Case]) -> list[Any]:
+    """Their fields are the operators' own, so that a labelled row can serve as a demo."""
+    tasks = {task.name: task for task in contest.exam.tasks}.values()
+    inputs = {column: field for task in tasks for column, field in input_fields(task).items()}
+    uses = Counter(field for task in tasks for field in output_fields(task).values())
+    outputs = {}
+    for target in contest.exam.labelled.targets:
+        # Under a name that two operators share, one's label would become the other's demo.
+        if uses[field := output_fields(target.task)[target.output.name]] == 1:
+            outputs[target.name] = field
+    found = []
+    for case in cases:
+        given = {field: case.row[name] for name, field in inputs.items() if name in case.row}
+        labels = {
+            field: case.labels[name] for name, field in outputs.items() if name in case.labels
+        }
+        example = dspy.Example(**{**labels, **given, _ROW: case.number})
+        found.append(example.with_inputs(*given, _ROW))
+    return found
+
+
+def _feedback(contest: Contest, answer: Answer) -> str:
+    marker, lines = contest.exam.marker, []
+    marks = marker.marks(answer)
+    for target in (target for target in marker.targets if target.name in marks):
+        label, given = encode(answer.case.labels[target.name]), encode(answer.value(target))
+        if marks[target.name] == 1:
+            lines.append(f"{target.name} is right: {given}.")
+        elif target.task.name in answer.steps:
+            lines.append(f"{target.name} is wrong: the answer was {given}, and should be {label}.")
+        else:
+            lines.append(f"{target.name} should be {label}, but the row failed: {answer.error}")
+    return "\n".join(lines)
