@@ -14,7 +14,7 @@ from rlmc.ir.types import Kind
 # A root model writes expressions too, and they run in this process.
 PATTERN_SECONDS = 2.0
 _MOST_BITS = 100_000
-_MOST_CHARACTERS = 100_000_000
+_MOST_CHARACTERS = 1_000_000_000
 
 Kinds = tuple[Kind, ...]
 TEXT: Kinds = ("text",)
@@ -38,13 +38,12 @@ class Function:
 
 
 def field(value: Any, name: str) -> Any:
-    if value is None:
-        return None
+    """A field that is not there is None, as in SQL's paths into JSON."""
     if isinstance(value, Mapping):
         return value.get(name)
-    if name.startswith("_"):  # an expression reads data, never Python's own machinery
-        raise AttributeError(f"{name} is private")
-    return getattr(value, name)
+    # An expression reads data, never Python's own machinery.
+    found = None if name.startswith("_") else getattr(value, name, None)
+    return None if callable(found) else found
 
 
 def index(value: Any, key: Any) -> Any:
@@ -89,8 +88,7 @@ def _round(value: Any, digits: int | None = None) -> Any:
 
 
 def _replace(text: str, old: str, new: str) -> str:
-    if text.count(old) * len(new) > _MOST_CHARACTERS:
-        raise OverflowError("the text would be too long")
+    _bound(text.count(old) * len(new))
     return text.replace(old, new)
 
 
@@ -99,9 +97,21 @@ def _extract(text: str, pattern: str, group: int | str | None = None) -> str | N
     return match.group(min(1, match.re.groups) if group is None else group) if match else None
 
 
+def _sub(text: str, pattern: str, new: str) -> str:
+    if not isinstance(new, str):
+        raise TypeError("sub replaces with text")
+    _bound(len(text) * len(new))
+    return regex.sub(pattern, new, text, timeout=PATTERN_SECONDS)
+
+
+def _bound(characters: int) -> None:
+    if characters > _MOST_CHARACTERS:
+        raise OverflowError("the text could be too long")
+
+
 def _affix(test: Callable[..., bool]) -> Function:
     def apply(text: str, ends: Any) -> bool:
-        return test(text, ends if isinstance(ends, str) else tuple(ends))
+        return test(text, ends if isinstance(ends, str) else tuple(map(str, ends)))
 
     return Function(apply, (TEXT, SEQUENCE), bool)
 
@@ -131,12 +141,7 @@ FUNCTIONS: dict[str, Function] = {
         bool,
     ),
     "extract": Function(_extract, (TEXT, TEXT, ANY), str, optional=1, total=False),
-    "sub": Function(
-        lambda text, pattern, new: regex.sub(pattern, new, text, timeout=PATTERN_SECONDS),
-        (TEXT, TEXT, TEXT),
-        str,
-        total=False,
-    ),
+    "sub": Function(_sub, (TEXT, TEXT, TEXT), str, total=False),
     "len": Function(len, ((*SEQUENCE, "record"),), int),
     "abs": Function(abs, (NUMBER,), float),
     "round": Function(_round, (NUMBER, NUMBER), float, optional=1, total=False),

@@ -15,7 +15,7 @@ from rlmc.ir.columns import attribute_type, resolve
 from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
 from rlmc.ir.functions import COMPARISONS, FUNCTIONS, OPERATORS, SEQUENCE, Function, Kinds
 from rlmc.ir.rows import Row, Schema
-from rlmc.ir.types import Kind, bare, item_of, kind_of, list_of, members, type_name
+from rlmc.ir.types import Kind, bare, fields_of, item_of, kind_of, list_of, members, type_name
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ def _compare(call: Call, parts: list[Term]) -> Term:
 def _contains(call: Call, parts: list[Term]) -> Term:
     item, whole = parts
     whole.expect((*SEQUENCE, "record"), "in")
-    if whole.kind == "text":
+    if whole.kind in ("text", "record"):
         item.expect(("text",), "in")
     elif (options := _written_list(whole.expr)) is not None:
         pairs = [comparable(item, term(option, {})) for option in options]
@@ -200,7 +200,8 @@ def _contains(call: Call, parts: list[Term]) -> Term:
             return Term(call, bool, _strict(values.__contains__, [pairs[0][0]]))
     elif whole.kind == "list":
         comparable(item, replace(whole, type=item_of(whole.type)))
-    return Term(call, bool, _strict(operator.contains, [whole, item]), _typed(parts))
+    total = _typed(parts) and not fields_of(whole.type)
+    return Term(call, bool, _strict(operator.contains, [whole, item]), total)
 
 
 def _written_list(expr: Expr) -> list[Const] | None:

@@ -1,7 +1,10 @@
 """What a node does to one row. The executor runs these on every row, the estimator on a sample."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
+
+import regex
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import resolve, unprefixed
@@ -16,7 +19,10 @@ RowWise = nodes.Where | nodes.Derive | nodes.Select | nodes.Parse | nodes.Explod
 Kernel = Callable[[Row], Sequence[Row]]
 Encoder = Callable[[Row], str | None]
 
-ROW_ERRORS = (ArithmeticError, AttributeError, LookupError, TimeoutError, TypeError, ValueError)
+ROW_ERRORS = (
+    *(ArithmeticError, AttributeError, LookupError, RecursionError, TimeoutError, TypeError),
+    *(ValueError, re.error, regex.error),
+)
 """What bad data can make an expression raise."""
 
 

@@ -5,6 +5,7 @@ RLMC_FUZZ_SECONDS=600 keeps each property going that long, on new random inputs.
 
 import contextlib
 import os
+import re
 import time
 from datetime import date
 from typing import Literal
@@ -149,87 +150,51 @@ def test_any_template(text):
     assert make_task("filter", literal + "? {a}", {}, {}).instruction == f"{text}?".strip()
 
 
-ATOMS = st.sampled_from(
-    [
-        *SCHEMA,
-        "r.n",
-        "d.year",
-        "0",
-        "-1",
-        "2.5",
-        "10**30",
-        "''",
-        "'p'",
-        "'('",
-        "'2024-01-01'",
-        "None",
-        "True",
-        "[]",
-    ]
-)
-FORMS = st.sampled_from(
-    [
-        f"(A {sign} B)"
-        for sign in [
-            "+",
-            "-",
-            "*",
-            "/",
-            "//",
-            "%",
-            "**",
-            "==",
-            "!=",
-            "<",
-            ">=",
-            "in",
-            "and",
-            "or",
-            "is",
-        ]
-    ]
-    + ["(not A)", "(-A)", "A[B]", "A[B:C]", "[A, B]", "(A if B else C)", "(A).n", "f'{n}' + A"]
-    + [
-        f"{name}(A)"
-        for name in [
-            "len",
-            "abs",
-            "round",
-            "int",
-            "float",
-            "str",
-            "bool",
-            "date",
-            "days",
-            "max",
-            "lower",
-            "split",
-        ]
-    ]
-    + [
-        f"{name}(A, B)"
-        for name in ["min", "coalesce", "round", "strip", "startswith", "matches", "extract"]
-    ]
-    + [f"{name}(A, B)" for name in ["date", "datetime", "strftime", "join", "count", "find"]]
-    + [f"{name}(A, B, C)" for name in ["sub", "replace", "extract", "split", "date"]]
-)
-TREES = st.recursive(
-    ATOMS,
-    lambda parts: st.builds(
-        lambda form, *three: form.translate(dict(zip(b"ABC", three, strict=True))),
-        FORMS,
-        parts,
-        parts,
-        parts,
-    ),
-    max_leaves=9,
-)
+ATOMS = [*SCHEMA, "r.n", "d.year", "0", "-1", "2.5", "10**30", "''", "'p'", "'('", "'2024-01-01'"]
+ATOMS += ["None", "True", "[]", "[1, 'p']"]
+SIGNS = "+ - * / // % ** == != < >= in and or is"
+CALLS = {
+    "A": "len abs round int float str bool date days max lower split weekday",
+    "A, B": "min coalesce round strip startswith matches extract date datetime strftime join count",
+    "A, B, C": "sub replace extract split date",
+}
+FORMS = ["(not A)", "(-A)", "A[B]", "A[B:C]", "[A, B]", "(A if B else C)", "(A).n", "f'{n}' + A"]
+FORMS += [f"(A {sign} B)" for sign in SIGNS.split()]
+FORMS += [f"{name}({slots})" for slots, names in CALLS.items() for name in names.split()]
+
+
+def tree(dice, depth=3):
+    if not depth or dice.random() < 0.4:
+        return dice.choice(ATOMS)
+    return re.sub("[ABC]", lambda _: tree(dice, depth - 1), dice.choice(FORMS))
+
+
+TREES = st.randoms(use_true_random=True).map(tree)
 
 
 @fuzzed(
     TREES | soup("n", "s", "(", ")", ".", "'", "[", "]", " if ", "lambda", "*", ",", "\n", "\\")
 )
 def test_any_expression(text):
+    check_expression(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a.n",
+        "l in r",
+        "startswith(k, l)",
+        "matches(s, str('('))",
+        "sub(a, a, r.n)",
+        "date(s, '%d%d' + s)",
+    ],
+)
+def test_expressions_that_fuzzing_found(text):
+    check_expression(text)
+
+
+def check_expression(text):
     try:
         found = term(read_expression(text, {}), SCHEMA)
     except rlmc.Refused:
