@@ -20,31 +20,28 @@ if TYPE_CHECKING:
     from rlmc.runtime.executor import Sink
     from rlmc.runtime.run import Run
 
-_TURNS = "conversation"  # the name for requests that no operator makes
 _MOST_KEYS = 16_384
 _EXCHANGES_ALIKE = 2  # of one operator, with one outcome
 _SAMPLE, _SAMPLE_CHARACTERS = 32, 20_000
 
 
-class Tally:
-    """What an operator was asked about: a sample, and how much of it earlier runs had answered."""
+class Asked:
+    """The items that one task was given: a sample, and how many earlier runs had answered."""
 
-    def __init__(self, stats: Stats) -> None:
-        self.stats, self.names = stats, dict[str, None]()
-        self.sample: list[tuple[Form, Parts]] = []
+    def __init__(self, form: Form) -> None:
+        self.form, self.count, self.sample = form, 0, list[Parts]()
         self.recalled = 0
         """Distinct items that the cache had. It is estimated when there are many."""
         self._room, self._seen, self._one_in = _SAMPLE_CHARACTERS, set[bytes](), 1
 
-    def add(self, form: Form, items: Sequence[Parts]) -> None:
-        self.names[form.task.name] = None
-        if self._room > 0 and len(self.sample) < 2 * _SAMPLE:
-            for item in items[:: 1 + len(items) // _SAMPLE]:
-                if self._room > 0:
-                    self.sample.append((form, item))
-                    self._room -= sum(map(len, item))
+    def add(self, items: Sequence[Parts]) -> None:
+        self.count += len(items)
+        for item in items[:: 1 + len(items) // _SAMPLE] if len(self.sample) < _SAMPLE else ():
+            if self._room > 0:
+                self.sample.append(item)
+                self._room -= sum(map(len, item))
 
-    def count(self, keys: Sequence[bytes], cached: Mapping[bytes, Row]) -> None:
+    def look_up(self, keys: Sequence[bytes], cached: Mapping[bytes, Row]) -> None:
         """Keys are hashes, so those below a bound are a fair sample of the distinct items."""
         new = self._below_bound(keys) - self._seen
         self.recalled += self._one_in * len(cached.keys() & new)
@@ -61,10 +58,27 @@ class Tally:
 
 
 @dataclass
+class Tally:
+    """For one operator, which may have several tasks."""
+
+    stats: Stats
+    tasks: dict[str, Asked] = field(default_factory=dict)
+    faults: int = 0
+    wasted: Usage = field(default_factory=Usage)
+    """On attempts that brought no reply."""
+
+    @property
+    def name(self) -> str:
+        return ", ".join(dict.fromkeys(asked.form.task.name for asked in self.tasks.values()))
+
+
+@dataclass
 class Journal:
     wanted: bool = field(default_factory=lambda: os.environ.get("RLMC_RECORD") != "0")
     kind: str = "run"
     title: str = ""
+    speaker: str = "turns"
+    """The name for requests that no operator makes."""
     started: float = field(default_factory=time.time)
     timeline: Timeline = field(default_factory=Timeline)
     exchanges: list[tuple[Attempt, Request, Reply | Fault]] = field(default_factory=list)
@@ -103,8 +117,9 @@ class Journal:
         if self.wanted and items:
             self.endpoints[form.endpoint] = None
             tally = self.tallies[id(stats)] = self.tallies.get(id(stats)) or Tally(stats)
-            tally.add(form, items)
-            tally.count(keys, cached)
+            asked = tally.tasks[form.digest] = tally.tasks.get(form.digest) or Asked(form)
+            asked.add(items)
+            asked.look_up(keys, cached)
 
     def sent(
         self,
@@ -120,7 +135,9 @@ class Journal:
             return
         self.endpoints[endpoint] = None
         tally, start = self.tallies.get(id(stats)), sent_at - self._origin
-        operator = ", ".join(tally.names) if tally else _TURNS
+        operator = tally.name if tally else self.speaker
+        if tally and not isinstance(ending, Reply):
+            tally.faults, tally.wasted = tally.faults + 1, tally.wasted + usage
         attempt = Attempt(operator, _outcome(ending), start, self.elapsed - start, usage)
         self.timeline.add(attempt)
         alike = operator, attempt.outcome

@@ -35,25 +35,32 @@ def savings(journal: Journal) -> dict[str, Saving]:
 
 
 def _of_operator(tally: Tally) -> dict[str, Saving]:
-    stats, price = tally.stats, _pricing(tally)
-    recalled = min(tally.recalled, stats.cached)
+    stats, answered = tally.stats, tally.stats.usage - tally.wasted
+    recalled = min(sum(asked.recalled for asked in tally.tasks.values()), stats.cached)
     counts = {
         "duplicates": stats.duplicates + stats.cached - recalled,
         "cache": recalled,
         "unreached": stats.asked - stats.cached - stats.duplicates - stats.settled,
     }
-    found = {cause: Saving(count, price(count)) for cause, count in counts.items()}
-    return {**found, "packing": Saving(stats.settled, price(stats.settled) - stats.usage)}
+    total, among = _price(tally, answered)
+    return {
+        **{cause: Saving(count, total * (count / among)) for cause, count in counts.items()},
+        "packing": Saving(stats.settled, total * (stats.settled / among) - answered),
+        "faults": Saving(tally.faults, tally.wasted * -1),
+    }
 
 
-def _pricing(tally: Tally) -> Callable[[int], Usage]:
-    """Where the bill can say what a lone item costs, it does, so a poor guess saves nothing."""
-    paid, settled = tally.stats.usage, tally.stats.settled
+def _price(tally: Tally, paid: Usage) -> tuple[Usage, int]:
+    """The cost of so many lone items. Where the bill can tell, a poor guess must save nothing."""
+    settled = tally.stats.settled
     if 0 < settled == paid.calls:
-        return lambda count: paid * (count / settled)
+        return paid, settled
     answer = paid.output_tokens / settled if settled and paid.output_tokens else None
-    total = sum((_alone(form, item, answer) for form, item in tally.sample), Usage())
-    return lambda count: total * (count / len(tally.sample))
+    total = Usage()
+    for asked in tally.tasks.values():
+        sampled = sum((_alone(asked.form, item, answer) for item in asked.sample), Usage())
+        total += sampled * (asked.count / len(asked.sample))
+    return total, sum(asked.count for asked in tally.tasks.values())
 
 
 def _alone(form: Form, parts: Parts, answer: float | None = None) -> Usage:
