@@ -7,6 +7,7 @@ from rlmc.models.usage import Usage
 
 VERSION = 1
 ANSWERED = "answered"
+CAUSES = ("rewrites", "duplicates", "cache", "unreached", "packing", "faults")
 MOST_PLANS, MOST_ROWS, MOST_FAILURES, MOST_EXCHANGES, MOST_NOTES = 20, 20, 50, 24, 30
 _MOST_ATTEMPTS, _MOST_FAULTS = 1000, 200
 
@@ -119,7 +120,7 @@ class Record:
     queries: list[Query] = field(default_factory=list)
     queries_left_out: int = 0
     savings: dict[str, Saving] = field(default_factory=dict)
-    """By cause: rewrites, duplicates, cache, unreached and packing."""
+    """By cause. A loss is a negative saving."""
     timeline: Timeline = field(default_factory=Timeline)
     exchanges: list[Exchange] = field(default_factory=list)
     failures: list[FailedRow] = field(default_factory=list)

@@ -6,11 +6,13 @@ from dataclasses import replace
 from rlmc.records import format
 from rlmc.records.format import Query, Record, Saving, Timeline
 
+_EXCHANGES_ALIKE = 6  # of one operator
+
 
 def merge(total: Record, part: Record) -> None:
     ours, theirs = total.summary, part.summary
     offset = theirs.started - ours.started
-    ours.runs += 1
+    ours.runs += theirs.runs
     ours.usage += theirs.usage
     ours.seconds = max(ours.seconds, offset + theirs.seconds)
     ours.stopped = ours.stopped or theirs.stopped
@@ -29,7 +31,8 @@ def merge(total: Record, part: Record) -> None:
     # A new instruction is worth a sample. One more row under an old one is not.
     seen = {(each.attempt.outcome, *each.messages[:1]) for each in total.exchanges}
     for each in part.exchanges[: format.MOST_EXCHANGES - len(total.exchanges)]:
-        if (each.attempt.outcome, *each.messages[:1]) not in seen:
+        alike = sum(other.attempt.operator == each.attempt.operator for other in total.exchanges)
+        if (each.attempt.outcome, *each.messages[:1]) not in seen and alike < _EXCHANGES_ALIKE:
             total.exchanges.append(each)
 
 

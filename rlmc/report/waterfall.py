@@ -10,7 +10,8 @@ _CAUSES = {
     "duplicates": ("Deduplication", "repeat", "not asked again"),
     "cache": ("Cache", "answer", "already known"),
     "unreached": ("Not reached", "item", "never sent"),
-    "packing": ("Packing", "item", "sent, net of retries"),
+    "packing": ("Packing", "item", "sent"),
+    "faults": ("Faults", "request", "with no reply"),
 }
 
 
@@ -47,7 +48,7 @@ def waterfall(record: Record) -> list[Bar]:
     bars = [bar("As written", counted(written.calls, "request"), "total", 0, level, "~")]
     for cause, saving in savings.items():
         name, noun, rest = _CAUSES[cause]
-        if cause == "unreached" and not saving.items:
+        if cause in ("unreached", "faults") and not saving.items:
             continue
         about = f"{counted(saving.items, noun)} {rest}" if saving.items else ""
         saved = round(size(saving.usage), 9)

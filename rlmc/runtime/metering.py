@@ -116,6 +116,7 @@ class _Relay:
         self._is_bounded = True
 
     async def through(self, session: Session) -> Any:
+        session.journal.speaker = "dspy"
         try:
             async with session:
                 await self._attempt(session)
@@ -130,6 +131,9 @@ class _Relay:
             message = f"The budget ran out. To finish, {raising(session, stop.reason)}"
             session.gateway.note(message)
             raise Spent(message) from None
+        finally:
+            if record := dspy.settings.get("rlmc_record"):
+                record.add_call(session)
         return self._response
 
     async def _attempt(self, session: Session) -> None:

@@ -24,7 +24,8 @@ def new_id() -> str:
     return secrets.token_hex(4)
 
 
-def capture(session: Session, ending: Result | Exception) -> Record:
+def capture(session: Session, ending: Result | Exception | None) -> Record:
+    """`ending` is None for a session that made a call of DSPy's own, which is not a run."""
     journal = session.journal
     summary = Summary(new_id(), journal.kind, journal.title, journal.started, journal.elapsed)
     summary.usage = session.ledger.spent
@@ -41,8 +42,10 @@ def capture(session: Session, ending: Result | Exception) -> Record:
     )
     if isinstance(ending, Result):
         _add_result(record, ending)
-    else:
+    elif ending:
         summary.status, record.error = "failed", described(ending)
+    else:
+        summary.runs = 0
     return record
 
 

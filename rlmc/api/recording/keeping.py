@@ -46,7 +46,8 @@ def _keep(session: Session, ending: Result | Exception, folder: Path) -> None:
 def one_record(kind: str, title: str, options: Options) -> Iterator[dict[str, Any]]:
     """Every run in the block, and in DSPy's threads, goes into one record.
 
-    What the block puts into the dict is kept with it. `options` say where, and whether.
+    `options` say where, and whether. What the block puts into the dict is kept with the record,
+    and its "stopped" says why the work ended early, if it did.
     """
     import dspy
 
@@ -78,13 +79,19 @@ class Shared:
             self._keys.update(keys)
             if summary.status == "complete":
                 summary.status = part.summary.status
-            if summary.runs == 1:
-                self.record.details = part.details
+            is_first = summary.runs == part.summary.runs == 1
+            self.record.details = part.details if is_first else {}
+            if is_first:
                 self._write()
             elif not self._due:
                 self._due = threading.Timer(_WRITE_SECONDS, self.catch_up)
                 self._due.daemon = True
                 self._due.start()
+
+    def add_call(self, session: Session) -> None:
+        """For a plain DSPy call, such as an optimizer's request for a new instruction."""
+        with _harmless():
+            self.add(capture(session, None), keys_of(session))
 
     def catch_up(self) -> None:
         """A folder that was deleted in the meantime stays deleted."""
@@ -97,12 +104,13 @@ class Shared:
         with _lock:
             record, summary = self.record, self.record.summary
             record.details, summary.seconds = details, time.time() - summary.started
+            summary.stopped = details.pop("stopped", None)
             summary.status = "incomplete" if summary.stopped else "complete"
-            if isinstance(error, KeyboardInterrupt):
+            if isinstance(error, KeyboardInterrupt) or summary.stopped == "interrupt":
                 summary.status = "interrupted"
             elif error:
                 summary.status, record.error = "failed", described(error)
-            if summary.runs or not error:
+            if summary.runs or summary.usage.calls or not error:
                 self._write()
             self._due = None
 

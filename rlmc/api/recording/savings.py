@@ -3,7 +3,7 @@
 The counts are the run's own. Each item is priced as a request of its own, from a sample.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from rlmc.ir.tasks import Task
@@ -12,7 +12,7 @@ from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
 from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.profiles import Profile
-from rlmc.records.format import Saving
+from rlmc.records.format import CAUSES, Saving
 from rlmc.runtime.journal import Journal, Tally
 from rlmc.runtime.run import Run
 
@@ -20,7 +20,7 @@ _PRICED = 16  # items for each operator of a plan that did not run
 
 
 def savings(journal: Journal) -> dict[str, Saving]:
-    found = dict.fromkeys(("rewrites", "duplicates", "cache", "unreached", "packing"), Saving())
+    found = dict.fromkeys(CAUSES, Saving())
     one_by_one: dict[int, Usage] = {}
     for key, tally in journal.tallies.items():
         one_by_one[key] = tally.stats.usage
