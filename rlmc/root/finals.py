@@ -30,7 +30,11 @@ class Expected:
 
     def validate(self, value: Any) -> Any:
         """Raises Error, with a diagnostic for the model."""
-        if _UNCOLLECTED in repr(value):
+        try:
+            written = repr(value)
+        except (ValueError, RecursionError) as error:
+            raise Error(f"Final cannot be written out: {error}") from None
+        if _UNCOLLECTED in written:
             raise Error("Final holds a query that was turned into text. Call .collect() first.")
         if not self._adapter:
             if value is None:

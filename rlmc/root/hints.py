@@ -35,6 +35,7 @@ _HINTS = {
     ),
     r"named '(rlmc?)'": "P, rlm, query, Labels and Field are already defined.",
     r"name '(itertools|statistics|random|collections|heapq)' is not": "Import it first.",
+    r"named '(concurrent|threading|multiprocessing)": "A plain loop over rlm() runs in parallel.",
     r"ModuleNotFoundError": f"The modules here include {MODULES}.",
     r"PermissionError|not supported in this environment": (
         "There are no files, network or environment here. The input is already in P."
@@ -46,7 +47,10 @@ _HINTS = {
     r"MemoryError": "Keep less at once: filter, aggregate or .limit(n) before .collect().",
     r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",
     r"'list' object is not an iterator": "Wrap it in iter(...) first.",
-    r"no attribute '(maketrans|translate)'": "Use re.sub or str.replace.",
+    r"Pattern\.\w+\(\) takes exactly": "In place of pos and endpos, slice the string.",
+    rf"'dict' object has no attribute '({'|'.join(VIEWS)})'": (
+        "With named inputs, pick one first, as in P['name'].lines()."
+    ),
     r"'dict' object has no attribute '(?!get')": "Rows and records are dicts: write row['name'].",
     r"object has no attribute '(get|lower|upper|strip|split|append|count|index)'$": (
         "If it does have that method: here a built-in method can be called but not passed "

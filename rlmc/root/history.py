@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from rlmc.models.exchange import Message
 from rlmc.root.output import clip
+from rlmc.sources.encoding import valid
 
 _OLD_SIZE, _LATEST_SIZE = 200, 1000
 
@@ -14,7 +15,7 @@ class History:
 
     @property
     def messages(self) -> list[Message]:
-        return list(self._messages)
+        return [(role, valid(text)) for role, text in self._messages]
 
     @property
     def situation(self) -> str:
@@ -33,7 +34,7 @@ class History:
         old = [*range(3, count - 2, 2), *range(2, count - 2, 2)]
         latest = [count - 1, count - 2] if count > 2 else []
         for at in old + latest:
-            if fits(self._messages):
+            if fits(self.messages):
                 return
             role, text = self._messages[at]
             size = _LATEST_SIZE if at in latest else _OLD_SIZE

@@ -43,7 +43,9 @@ def save(
     if not program.needs & {"P", "context", *tools}:
         notes.append(f"{path} does not read its input: the root model typed in what it had seen.")
     if names := ", ".join(program.gaps):
-        notes.append(f"Check {path}: it lacks a loop that failed after it had changed {names}.")
+        notes.append(
+            f"Check {path}: it lacks a statement that failed, but may have changed {names}."
+        )
     return notes
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
-from rlmc.sources.source import Source
+from rlmc.sources.source import Source, counted
 
 MOST_COPIED = 32_000_000  # characters. Each turn and each wave copies the sandbox's heap.
 _SAMPLES, _SAMPLE_SIZE, _SAMPLED_LINES = 5, 240, 20_000
@@ -51,21 +51,21 @@ def _describe(name: str, source: Source, small: bool) -> str:
             f"on it. Use {P}.grep, {P}.search and the other views, with .limit(n)."
         )
     if source.kind == "store":
-        said.append(f"{P}.read(id, start=0, end=None) is a view too: one row, a document's text.")
+        said.append(f"{P}.read(id, start=0, end=None).collect() gives one row, a document's text.")
     if source.kind != "text":
         with suppress(Refused):
             rows = [_sample(encode(row), 2) for row in islice(source.rows().read(), 3)]
             if small and not name:
-                said.append("`context` is a list with one string for each of them.")
+                said.append("`context` is a list with one string for each row.")
             return "\n".join([" ".join(said), f"The first of {P}.rows():", *rows])
     lines = source.lines()
     if lines.count is not None:
-        said.append(f"It has {lines.count:,} lines that are not blank.")
+        said.append(f"It has {counted(lines.count, 'line')} with text.")
     if small and not name and (count := source.documents().count or 0) > 1:
         said.append(f"`context` is the list of its {count:,} documents, as strings.")
     step = max(1, min(lines.count or 0, _SAMPLED_LINES) // _SAMPLES)
     rows = [_sample(encode(row["text"])) for row in islice(lines.read(), 0, step * _SAMPLES, step)]
-    return "\n".join([" ".join(said), "Some of its lines, as JSON strings:", *rows])
+    return "\n".join([" ".join(said), "Some of its lines, as JSON strings:", *(rows or ["none"])])
 
 
 def _sample(text: str, times: int = 1) -> str:

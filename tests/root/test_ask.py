@@ -50,6 +50,8 @@ def test_the_answer_is_validated_and_a_wrong_type_goes_back(scripted):
         ("rlm = print", "None of the code ran"),
         ("Final = None", "no answer"),
         ("Final = f'{P.lines().count()} lines'", ".collect() first"),
+        ("Final = 10**5000", "cannot be written out"),
+        ("P.lines()[0]", "Call .collect()"),
         ("final = 3", "did not assign Final"),
         ("P.search(3).collect()", "Error"),
         ("_rlmc.host('collect', 1, 2)", "not what was expected"),

@@ -31,6 +31,9 @@ EVERYDAY = [
     " textwrap.shorten(P, 30), textwrap.wrap(P, 20), textwrap.dedent('  a\\n   b')]",
     "from typing import Final\nFinal = f\"{', '.join(w for w in P.split()[:2])!r:>20}\"",
     "list, type, str, iter_, max = 1, 2, 3, 4, 5\nFinal = [rlm(w) for w in P.split()[:3]]",
+    "import re\nFinal = [re.findall(r'(\\w+)\\.$', P), re.findall(r'\\.$', P, re.M)]",
+    "import re\nfound = re.finditer('e', P)\nFinal = [next(found).start(), next(found).start()]",
+    "Final = [P.translate(str.maketrans('ab', 'ba', '.,')), sorted(set.union(*[{1}, {2}]))]",
     "for m in [1]:\n    context = P[:4]\nFinal = context",
     "def size(P):\n    return len(P)\nFinal = size('abc')",
 ]

@@ -32,10 +32,13 @@ def test_only_the_code_that_led_to_the_answer_is_kept(scripted, tmp_path):
 @pytest.mark.parametrize(
     ("turns", "note"),
     [
-        (["print(P)", "Final = 'two'"], "does not read its input"),
+        (
+            ["seen = []\nseen.extend(P.split())\nprint(seen)", "Final = 'two'"],
+            "does not read its input",
+        ),
         (
             ["n = []\nfor w in P.split():\n    n.append(w[4])", "Final = [n, P]"],
-            "a loop that failed",
+            "a statement that failed",
         ),
         (["print(P)"], "incomplete"),
     ],
@@ -44,6 +47,23 @@ def test_the_user_is_told_when_the_program_will_not_do(scripted, tmp_path, turns
     result = scripted(*turns).ask(save=tmp_path / "a.rlm", max_iterations=2)
     assert note in result.notes[-1]
     assert (tmp_path / "a.rlm").exists() == result.complete
+
+
+@pytest.mark.parametrize(
+    "turns",
+    [
+        ["def go():\n    global Final\n    Final = len(P)", "go()"],
+        ["out = []\ndef a(x):\n    b(x)\ndef b(x):\n    out.append(x)", "a(P)", "Final = out"],
+        ["words = iter(P.split())\nprint(next(words))", "Final = list(words)"],
+        ["from heapq import heappush\nh = []\nheappush(h, P)", "Final = h"],
+        ["rows = [{'t': P}]\nfor row in rows:\n    row['n'] = 1", "Final = rows"],
+        ["n = 1", "n = 2\nwhile True:\n    pass", "if not P:\n    n = 3", "Final = [n, P]"],
+    ],
+)
+def test_the_saved_program_gives_the_same_answer(scripted, tmp_path, turns):
+    result = scripted(*turns).ask("a b c", save=tmp_path / "a.rlm", turn_seconds=0.3)
+    assert rlmc.rerun(tmp_path / "a.rlm", "a b c").value == result.value
+    assert not result.notes
 
 
 def test_a_rerun_keeps_to_its_budget(scripted, tmp_path):

@@ -1,6 +1,7 @@
 """Rewrite everyday Python that Monty lacks into Python that it has."""
 
 import ast
+import re
 from typing import Any
 
 from rlmc.errors import Refused
@@ -75,7 +76,16 @@ class Gaps(ast.NodeTransformer):
         for keyword in node.keywords:
             if keyword.arg == "key":
                 keyword.value = _as_function(keyword.value)
+        _mend_dollar(node)
         match node:
+            case ast.Call(ast.Attribute(ast.Name("str"), "maketrans")):
+                node.func = fill("_gaps.maketrans")
+            case ast.Call(ast.Attribute(ast.Name("str" | "set"))):  # set.union(*sets)
+                node.func = _as_function(node.func)
+            case ast.Call(ast.Attribute(owner, "translate"), [table], []):
+                return fill("_gaps.translate(TEXT, TABLE)", TEXT=owner, TABLE=table)
+            case ast.Call(ast.Attribute(_, "finditer")):
+                return fill("iter(ITEMS)", ITEMS=node)
             case ast.Call(ast.Name("map" | "filter"), [function, *_]):
                 node.args[0] = _as_function(function)
             case ast.Call(ast.Name("next"), [ast.Call() as items, *_]):
@@ -104,6 +114,19 @@ def refuse_laziness(tree: ast.Module) -> None:
                         f"Line {items.lineno}: this generator reads `{name}`, which changes while "
                         "it is used, and generators are not lazy here. Write a plain for loop."
                     )
+
+
+def _mend_dollar(call: ast.Call) -> None:
+    """Python's `$` also matches before a final line break, and Monty's does not."""
+    match call:
+        case ast.Call(
+            ast.Attribute(ast.Name("re"), name), [ast.Constant(str(text)) as pattern, *_]
+        ):
+            # With MULTILINE the two agree, and a look-ahead would only slow the search.
+            flags = {getattr(each, "attr", None) for each in ast.walk(call)}
+            multiline = flags & {"M", "MULTILINE"} or re.match(r"\(\?[a-z]*m", text)
+            if name != "escape" and not multiline and re.search(r"(?<!\\)(\\\\)*\$\Z", text):
+                pattern.value = text[:-1] + r"(?:$|(?=\n\Z))"
 
 
 def _deletion(target: ast.expr) -> ast.stmt:

@@ -35,6 +35,19 @@ def _substitute(counts, pattern, repl, string, count=0, flags=0):
     return "".join(pieces) + string[at:], len(matches)
 
 
+def maketrans(old, new="", dropped=""):
+    changes = old if isinstance(old, dict) else dict(zip(old, new, strict=True))
+    changes = {**changes, **dict.fromkeys(dropped)}
+    return {ord(key) if isinstance(key, str) else key: value for key, value in changes.items()}
+
+
+def translate(text, table):
+    if not isinstance(text, str):
+        return text.translate(table)
+    changes = {chr(k): chr(v) if isinstance(v, int) else v or "" for k, v in table.items()}
+    return "".join([changes.get(character, character) for character in text])
+
+
 def isocalendar(day):
     from collections import namedtuple
 

@@ -50,7 +50,7 @@ class Query:
     """A recipe. The host builds, checks and runs it when it is collected."""
 
     def __init__(self, source, steps):
-        self._source, self._steps, self._value = source, steps, UNSET
+        self._source, self._steps = source, steps
 
     def collect(self):
         return host("collect", self._recipe(), _fields())
@@ -58,16 +58,8 @@ class Query:
     def _recipe(self):
         return [self._source, self._steps]
 
-    def _collected(self):
-        if self._value is UNSET:
-            self._value = self.collect()
-        return self._value
-
     def __iter__(self):
-        return iter(self._collected())
-
-    def __getitem__(self, index):
-        return self._collected()[index]
+        return iter(self.collect())
 
     def __repr__(self):
         return "<a Query, which has no value until .collect()>"
