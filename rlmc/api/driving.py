@@ -2,7 +2,6 @@
 
 import asyncio
 import concurrent.futures
-import contextlib
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import replace
@@ -37,9 +36,8 @@ def interrupt(session: Session) -> None:
 
 def wait(session: Session, work: Work) -> Result:
     """On Ctrl-C, send nothing new, keep what arrives, and raise Interrupted."""
-    with contextlib.suppress(RuntimeError):
-        if asyncio.get_running_loop() is loop.event_loop():
-            raise Refused("A run cannot start from a validator, a sort key or a join's function.")
+    if loop.is_here():
+        raise Refused("A run cannot start from a validator, a sort key or a join's function.")
     future = begin(session, work)
     try:
         while not concurrent.futures.wait(

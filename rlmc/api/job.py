@@ -25,6 +25,7 @@ class Job:
 
     def __init__(self, outputs: Outputs, sources: Mapping[str, Source], session: Session) -> None:
         self.session = session
+        sources = session.cluster.sources(sources) if session.cluster else sources
         self.plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
         self.estimator: Estimator = estimator(self.plan, session)
         self.cost: Cost = self.estimator.total(self.plan.dag)

@@ -11,6 +11,7 @@ from rlmc.api.result import Result
 from rlmc.api.running import Params, admitted
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.models.usage import counted
 from rlmc.runtime import loop
 from rlmc.runtime.session import Options, Session
 
@@ -22,57 +23,82 @@ def stream(
 
     After the last row, raises Incomplete if the run was stopped or a row failed.
     """
-    tap = _Tap(admitted(program, P, params, Session(**options)))
-    try:
-        while (rows := loop.start(tap.next()).result()) is not None:
-            yield from rows
-    finally:
-        if not sys.is_finalizing():
-            loop.start(tap.close()).result()
+    # Not in the generator, which may first run outside the caller's `with budget:` block.
+    job = _streamable(admitted(program, P, params, Session(**options)))
+
+    def rows() -> Generator[Row, None, None]:
+        if loop.is_here():
+            raise Refused("A run cannot start from a validator, a sort key or a join's function.")
+        tap = _Tap(job)
+        try:
+            while (batch := loop.start(tap.next()).result()) is not None:
+                yield from batch
+        finally:
+            if not sys.is_finalizing():
+                closing = loop.start(tap.close())
+                if not loop.is_here():  # the garbage collector closes generators on any thread
+                    closing.result()
+
+    return rows()
 
 
-async def astream(
+def astream(
     program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> AsyncGenerator[Row, None]:
     """`stream`, for `async for`."""
-    tap = _Tap(await asyncio.to_thread(admitted, program, P, params, Session(**options)))
-    try:
-        while (rows := await asyncio.wrap_future(loop.start(tap.next()))) is not None:
-            for row in rows:
-                yield row
-    finally:
-        await asyncio.wrap_future(loop.start(tap.close()))
+    session = Session(**options)
+
+    async def rows() -> AsyncGenerator[Row, None]:
+        tap = _Tap(_streamable(await asyncio.to_thread(admitted, program, P, params, session)))
+        try:
+            while (batch := await asyncio.wrap_future(loop.start(tap.next()))) is not None:
+                for row in batch:
+                    yield row
+        finally:
+            await asyncio.shield(asyncio.wrap_future(loop.start(tap.close())))
+
+    return rows()
+
+
+def _streamable(job: Job) -> Job:
+    if list(job.plan.dag.outputs) != [""]:
+        raise Refused("Only a program that returns one query can be streamed.")
+    job.run.pace_by_reader()
+    return job
 
 
 class _Tap:
     """Hands over one batch for each call of `next`. Its methods run on the event loop."""
 
     def __init__(self, job: Job) -> None:
-        if list(job.plan.dag.outputs) != [""]:
-            raise Refused("Only a program that returns one query can be streamed.")
-        job.run.pace_by_reader()
-        self._session, self._closed = job.session, False
+        self._session, self._closed, self._exhausted = job.session, False, False
         self._batches: asyncio.Queue[list[Row] | None] = asyncio.Queue()
         self._wanted = asyncio.Event()
-        self._ending = begin(job.session, lambda: self._execute(job))
+        self._ending = begin(job.session, lambda: job.execute(self._take))
+        self._ending.add_done_callback(lambda _: loop.start(self._batches.put(None)))
 
     async def next(self) -> list[Row] | None:
         self._wanted.set()
         if (rows := await self._batches.get()) is None:
-            _ = (await asyncio.wrap_future(self._ending)).value
+            self._exhausted = True
+            _ = self._ending.result().value
         return rows
 
     async def close(self) -> None:
+        if self._exhausted:
+            return
         self._closed = True
         self._session.interrupt()
         self._wanted.set()
-        await asyncio.wait([asyncio.wrap_future(self._ending)])
+        self._mention_failures(await asyncio.wrap_future(self._ending))
 
-    async def _execute(self, job: Job) -> Result:
-        try:
-            return await job.execute(self._take)
-        finally:
-            self._batches.put_nowait(None)
+    def _mention_failures(self, result: Result) -> None:
+        """A reader who leaves early never gets the Incomplete that would tell of them."""
+        if failures := [failure for failure in result.failures if not failure.tolerated]:
+            self._session.gateway.note(
+                f"The stream left out {counted(len(failures), 'row')} that failed. "
+                f"The first: {failures[0].error}"
+            )
 
     async def _take(self, _: str, rows: list[Row]) -> None:
         if not self._closed:

@@ -46,6 +46,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--pack", type=int, metavar="N", help="the most rows in a request (50)")
     about = "switch an optimizer rule off"
     group.add_argument("--disable", action="append", default=[], metavar="RULE", help=about)
+    about = "a Dask scheduler, whose workers ask the models and read the files"
+    group.add_argument("--cluster", metavar="ADDRESS", help=about)
     declare_cache(group)
     group.add_argument("--no-cache", action="store_true", help="read and keep nothing")
     group.add_argument("--no-record", action="store_true", help="keep no record for `rlmc report`")
@@ -71,6 +73,7 @@ def read(args: argparse.Namespace) -> "Options":
         "concurrency": args.concurrency,
         "pack": args.pack,
         "disable": args.disable,
+        "cluster": args.cluster,
     }
 
 

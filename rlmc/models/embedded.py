@@ -25,7 +25,7 @@ def cores() -> int:
 
 class Embedded:
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self.threads = name, cores()
 
     async def prepare(self) -> None:
         await asyncio.to_thread(self._network)
@@ -38,12 +38,12 @@ class Embedded:
 
     def _network(self) -> "Network":
         with _loading:
-            return _load(self.name)
+            return _load(self.name, self.threads)
 
 
 @functools.cache
-def _load(name: str) -> "Network":
-    return Network(name, cores())
+def _load(name: str, threads: int) -> "Network":
+    return Network(name, threads)
 
 
 class Network:

@@ -24,7 +24,6 @@ T = TypeVar("T")
 
 GRACE_SECONDS = 2.0  # for replies that are already paid for, when a run is halted
 _LEAST_USEFUL_LIMIT = 32
-_EMBEDDED_BATCHES = 3  # enough to keep every core busy
 _NAMES_SCHEMA = re.compile(r"response[_ ]format|schema|structured|json|grammar|output_config", re.I)
 
 
@@ -54,7 +53,7 @@ class Gateway:
 
     def throttle(self, endpoint: Endpoint) -> Throttle:
         if endpoint not in self._throttles:
-            most = _EMBEDDED_BATCHES if endpoint.embedded else self.concurrency
+            most = endpoint.batches if endpoint.embedded else self.concurrency
             self._throttles[endpoint] = Throttle(min(most, self.concurrency))
         return self._throttles[endpoint]
 

@@ -27,6 +27,14 @@ def event_loop() -> asyncio.AbstractEventLoop:
         return _loop_of(os.getpid())
 
 
+def is_here() -> bool:
+    """Whether the caller is on the loop, where waiting for the loop would never end."""
+    try:
+        return asyncio.get_running_loop() is event_loop()
+    except RuntimeError:
+        return False
+
+
 @functools.cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A forked process inherits no threads, so it needs a loop of its own."""

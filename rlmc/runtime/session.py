@@ -26,6 +26,7 @@ from rlmc.planner.sampling import Sampling
 from rlmc.runtime.answers import Answers
 from rlmc.runtime.budget import Budget, surrounding_budgets
 from rlmc.runtime.cache import Cache, key_of
+from rlmc.runtime.cluster import Cluster
 from rlmc.runtime.gateway import GRACE_SECONDS, Gateway
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Ledger
@@ -52,6 +53,8 @@ class Options(TypedDict, total=False):
     """The most rows in a request, for operators that do not say."""
     disable: Collection[str] | None
     """Rules to switch off."""
+    cluster: Any
+    """A Dask scheduler's address, or a `dask.distributed.Client`."""
     within: float | Literal["budget"] | None
     """Estimate counts, sums and means to this error. For a count, it is a share of the rows."""
     confidence: float | None
@@ -88,6 +91,8 @@ class Session:
             self.folder = Path(cache).expanduser()
         configured = sys.modules["dspy"].settings.lm if "dspy" in sys.modules else None
         self.model = options.get("model") or configured or os.environ.get("RLMC_MODEL")
+        cluster = options.get("cluster")
+        self.cluster = None if cluster is None else Cluster(cluster, self.gateway.note)
         self._aliases = options.get("models") or {}
         self._endpoints: list[tuple[Any, Endpoint]] = []
         self._prepared: set[Endpoint] = set()
@@ -95,6 +100,8 @@ class Session:
         self._closing = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
+        if self.cluster:
+            await self._closing.enter_async_context(self.cluster)
         for account in self.ledger.accounts:
             self._closing.enter_context(account.clock)
         if (seconds := self.ledger.left("seconds")) <= 0:
@@ -134,6 +141,8 @@ class Session:
             if known == model:
                 return endpoint
         endpoint = connect(model if isinstance(model, Model) else Model(model))
+        if self.cluster:
+            self.cluster.adopt(endpoint)
         self._endpoints.append((model, endpoint))
         return endpoint
 

@@ -68,6 +68,11 @@ class File:
         return status.st_size, status.st_mtime_ns
 
     @property
+    def is_temporary(self) -> bool:
+        """Whether this is a private copy of a stream, such as standard input."""
+        return isinstance(self._keep, Spool)
+
+    @property
     def is_table(self) -> bool:
         return self.format in TABLES
 

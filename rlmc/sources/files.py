@@ -1,6 +1,7 @@
 """Files as one input."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import reduce
 from itertools import chain
 from types import NoneType
@@ -52,7 +53,7 @@ class Files(TextSource):
     def rows(self) -> Table:
         stamps = self._stamps()
         if self._table is None or self._table[0] != stamps:
-            self._table = stamps, _union(self._tabular())
+            self._table = stamps, self._union(self._tabular())
         table = self._table[1]
 
         def read() -> Iterator[Row]:
@@ -94,30 +95,36 @@ class Files(TextSource):
             if file.stamp != stamp:
                 raise Error(f"{file.name} changed while it was being read. Run again.")
 
+    def _union(self, files: list[File]) -> Table:
+        tables = self._tables(files, frozenset())
+        if len(tables) == 1:
+            return replace(tables[0], read=self._reader(tables))
+        # If 08123 keeps one file's column as text, then 10115 in the next file is text too.
+        text = {name for table in tables for name, kind in table.schema.items() if kind is str}
+        numeric = [
+            file
+            for file, table in zip(files, tables, strict=True)
+            if any(table.schema.get(name) in (int, float) for name in text)
+        ]
+        again = dict(zip(numeric, self._tables(numeric, frozenset(text)), strict=True))
+        tables = [again.get(file, table) for file, table in zip(files, tables, strict=True)]
+        columns = dict.fromkeys(chain.from_iterable(table.schema for table in tables))
+        for file, table in zip(files, tables, strict=True):
+            if table.count and (missing := [name for name in columns if name not in table.schema]):
+                notice(
+                    f"The files' columns differ: {file.name} lacks {', '.join(missing)}. "
+                    "Where a file lacks a column, its rows hold None."
+                )
+                break
+        schema = {name: _column_type(name, tables) for name in columns}
+        read = with_columns(self._reader(tables), columns)
+        return Table(schema, read, sum(table.count or 0 for table in tables))
 
-def _union(files: list[File]) -> Table:
-    tables = [read_table(file) for file in files]
-    if len(tables) == 1:
-        return tables[0]
-    # If 08123 keeps one file's column as text, then 10115 in the next file is text too.
-    text = {name for table in tables for name, kind in table.schema.items() if kind is str}
-    tables = [
-        read_table(file, frozenset(text))
-        if any(table.schema.get(name) in (int, float) for name in text)
-        else table
-        for file, table in zip(files, tables, strict=True)
-    ]
-    columns = dict.fromkeys(chain.from_iterable(table.schema for table in tables))
-    for file, table in zip(files, tables, strict=True):
-        if table.count and (missing := [name for name in columns if name not in table.schema]):
-            notice(
-                f"The files' columns differ: {file.name} lacks {', '.join(missing)}. "
-                "Where a file lacks a column, its rows hold None."
-            )
-            break
-    schema = {name: _column_type(name, tables) for name in columns}
-    read = with_columns(lambda: chain.from_iterable(table.read() for table in tables), columns)
-    return Table(schema, read, sum(table.count or 0 for table in tables))
+    def _tables(self, files: list[File], as_text: frozenset[str]) -> list[Table]:
+        return [read_table(file, as_text) for file in files]
+
+    def _reader(self, tables: list[Table]) -> Callable[[], Iterator[Row]]:
+        return lambda: chain.from_iterable(table.read() for table in tables)
 
 
 def _column_type(name: str, tables: list[Table]) -> Any:
