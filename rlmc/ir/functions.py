@@ -9,6 +9,7 @@ from typing import Any
 
 import regex
 
+from rlmc.errors import Error
 from rlmc.ir.types import Kind
 
 # A root model writes expressions too, and they run in this process.
@@ -92,8 +93,19 @@ def _replace(text: str, old: str, new: str) -> str:
     return text.replace(old, new)
 
 
+def _timed(scan: Callable[..., Any], pattern: str, *texts: str) -> Any:
+    """A pattern that explodes would do so on row after row, so it ends the run."""
+    try:
+        return scan(pattern, *texts, timeout=PATTERN_SECONDS)
+    except TimeoutError:
+        raise Error(
+            f"The pattern {pattern!r:.100} took over {PATTERN_SECONDS:g} seconds on one row. "
+            "Avoid nested repetition, such as (a+)+."
+        ) from None
+
+
 def _extract(text: str, pattern: str, group: int | str | None = None) -> str | None:
-    match = regex.search(pattern, text, timeout=PATTERN_SECONDS)
+    match = _timed(regex.search, pattern, text)
     return match.group(min(1, match.re.groups) if group is None else group) if match else None
 
 
@@ -101,7 +113,7 @@ def _sub(text: str, pattern: str, new: str) -> str:
     if not isinstance(new, str):
         raise TypeError("sub replaces with text")
     _bound(len(text) * len(new))
-    return regex.sub(pattern, new, text, timeout=PATTERN_SECONDS)
+    return str(_timed(regex.sub, pattern, new, text))
 
 
 def _bound(characters: int) -> None:
@@ -136,7 +148,7 @@ FUNCTIONS: dict[str, Function] = {
     "splitlines": Function(str.splitlines, (TEXT,), list[str]),
     "join": Function(str.join, (TEXT, ("list",)), str, total=False),
     "matches": Function(
-        lambda text, pattern: bool(regex.search(pattern, text, timeout=PATTERN_SECONDS)),
+        lambda text, pattern: bool(_timed(regex.search, pattern, text)),
         (TEXT, TEXT),
         bool,
     ),

@@ -28,7 +28,10 @@ class Output:
 
     def validate(self, value: Any) -> Any:
         """Turn a JSON value into the output's type. Raises ValueError."""
-        return self.adapter.validate_json(encode(value))
+        try:
+            return self.adapter.validate_json(encode(value))
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError) as error:
+            raise ValueError(f"its validator raised {error!r}") from error
 
 
 @dataclass(frozen=True)

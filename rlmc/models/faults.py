@@ -46,7 +46,7 @@ def classify(error: Exception) -> tuple[FaultKind, str]:
         return "fatal", "Check the API key."
     if isinstance(error, lm15.UnsupportedModelError) or status in (404, 405):
         return "fatal", "Check the model's name and the server's address."
-    if isinstance(error, lm15.ConfigurationError):
+    if isinstance(error, lm15.ConfigurationError) or "Missing credentials" in said:
         return "fatal", ""
     if isinstance(error, lm15.InvalidRequestError | lm15.CapabilityError):
         return "rejected", ""

@@ -113,14 +113,16 @@ class Provider:
         lm, route = self._lm, self._route
         if route is None:
             return lm.async_engine
+        clients, variable = self._clients, route.resolution and route.resolution.env_key
+        if self._address and variable and not (clients.get("api_key") or os.environ.get(variable)):
+            clients = {
+                **clients,
+                "api_key": "none",
+            }  # a local server needs none, but engines insist
         if not route.native:
             wire_model = compatibility_model(lm, route)
-            return AsyncLiteLLMEngine(
-                model_type=route.model_type, wire_model=wire_model, **self._clients
-            )
-        provider, key = route.resolution.provider, self._clients.get("api_key")
-        if self._address and not key and not os.environ.get(route.resolution.env_key or ""):
-            key = "none"  # a local server needs no key, but the engine insists on one
+            return AsyncLiteLLMEngine(model_type=route.model_type, wire_model=wire_model, **clients)
+        provider, key = route.resolution.provider, clients.get("api_key")
         config = lm15.RouterConfig(
             api_keys={provider: key} if key else None,
             base_urls={provider: self._address} if self._address else None,

@@ -137,7 +137,7 @@ class Lane:
             return self._repack(job, job.pack)
         alone, request = len(job.pack) == 1, self.form.request(job.pack)
         stated = self.form.endpoint.stated_context
-        if alone and request.messages and stated and request.tokens > 1.5 * stated:
+        if alone and request.messages and stated and request.tokens > stated:
             return self._fail(job, "overflow", f"it has about {request.tokens:,} tokens")
         try:
             reply = await self._gateway.send(

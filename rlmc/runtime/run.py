@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, closing
 from typing import Any, TypeVar
 
-from rlmc.ir.nodes import Limit, Node
+from rlmc.ir.nodes import Filter, Limit, Map, Node
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.planner.dag import Dag
@@ -21,7 +21,7 @@ from rlmc.runtime.streams import Demand
 
 T = TypeVar("T")
 
-_FIRST_WAVE = 184  # with the margin that a demand adds, four full packs
+_ONE_PACK, _FIRST_WAVE = 34, 184  # with the margin that a demand adds, one full pack and four
 
 Approximation = dict[str, Any]
 """Has `operator`, `kind` and `message`, and the figures that go with its kind."""
@@ -51,6 +51,12 @@ class Run:
         [root] = self.plan.dag.outputs.values()
         demand = Demand(_FIRST_WAVE, found=_FIRST_WAVE)
         self._paced = dict.fromkeys(Dag({"": Limit(root, _FIRST_WAVE)}).limits, demand)
+
+    def ration(self) -> None:
+        """When the budget may not last, finish rows in waves. The first step would spend it all."""
+        steps = [node for node in self.plan.semantic if isinstance(node, Map | Filter)]
+        if sum(len(node.tasks) for node in steps) > 1:
+            self._paced = dict.fromkeys(steps, Demand(_ONE_PACK, found=_ONE_PACK))
 
     def lane(self, node: Node, task: Task, symmetric: bool = False) -> Lane:
         lane = self.session.lane(task, self.stats[node], self.plan.dag.depths[node], symmetric)

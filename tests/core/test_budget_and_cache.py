@@ -177,3 +177,11 @@ def test_a_full_disk_is_reported_and_loses_no_answer(monkeypatch, provider):
     result = rlmc.run(long_ones, TEXTS, model=provider.model())
     assert result.value == 290 and len(provider.rows) == 300
     assert "disk is full" in result.notes[0]
+
+
+def test_a_reduce_after_a_capped_map_still_answers(provider):
+    def total(P):
+        return P.documents().filter_llm("Long? {text}").reduce_llm("Add up {text}")
+
+    result = rlmc.run(total, TEXTS, model=provider.model(), budget=rlmc.Budget(calls=4))
+    assert (result.stopped, result.partial, len(provider.calls)) == ("calls", "sum 50", 4)

@@ -15,6 +15,7 @@ from rlmc.ir.tasks import combining
 from rlmc.ir.values import encode
 from rlmc.models.forms import Item
 from rlmc.models.forms.base import leaf_room, leaves, payload
+from rlmc.models.usage import Usage
 from rlmc.planner.kernels import encoder, keyer, reader
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Hold
@@ -37,9 +38,6 @@ async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
     key, text = keyer(node.by, schema), encoder(node.task.inputs, schema, skip_empty=False)
     keys = {name: reader(name, schema) for name in node.by}
     lanes = run.lane(node, node.task), run.lane(node, combining(node.task))
-    form = lanes[1].form
-    last_step = form.request([Item((encode("word " * (_LAST_STEP_CHARACTERS // 5)),))])
-    reserve = form.endpoint.worst(replace(last_step, limit=form.request([Item(())]).limit))
 
     async def group(found: str, hold: Hold) -> list[Row | Missing]:
         members = spool.get(found)
@@ -48,10 +46,21 @@ async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
         tree = _Tree(run, lanes, hold, {name: read(first) for name, read in keys.items()})
         return await tree.grow(pieces)
 
-    with run.session.ledger.hold(reserve) as hold:
+    with run.session.ledger.hold(_last_step(lanes[1], run)) as hold:
         yield await consume(rows, lambda batch: spool.add(((key(row),), row) for row in batch))
         async for result in _in_order(run, (group(found, hold) for found in spool.keys())):  # noqa: SIM118
             yield result
+
+
+def _last_step(lane: Lane, run: Run) -> Usage:
+    """Enough for a full request if that is a small share of the budget, or else a short one."""
+    form, left = lane.form, run.session.ledger.left
+    request = form.request([Item((encode("word " * (_LAST_STEP_CHARACTERS // 5)),))])
+    full = form.endpoint.worst(replace(request, limit=form.request([Item(())]).limit))
+    shares = [
+        left(unit) / 10 / amount for unit in ("usd", "tokens") if (amount := getattr(full, unit))
+    ]
+    return replace(full * max(0.15, min(1, *shares)), calls=1)
 
 
 async def _in_order(run: Run, jobs: Iterable[Coroutine[Any, Any, T]]) -> AsyncIterator[T]:
@@ -70,6 +79,7 @@ class _Tree:
         self._serial = next(run.session.gateway.serials)  # earlier groups finish first
         self._missing: list[Missing] = []
         self._stopped: Stopped | None = None
+        self._first_step: list[Piece] = []
 
     async def grow(self, pieces: Iterator[Piece]) -> list[Row | Missing]:
         answers = await self._level(self._lanes[0], pieces)
@@ -78,8 +88,8 @@ class _Tree:
                 break
             higher = await self._level(self._lanes[1], map(self._piece, answers))
             answers = answers if self._stopped else higher
-        if len(answers) > 1 and self._stopped:
-            answers = [await self._salvage(answers)]
+        if self._stopped:
+            answers = await self._salvage(answers)
         elif len(answers) > 1:
             error = "its partial answers are too long to combine. Ask for a shorter answer."
             self._missing.append(missing(self._keys, self._task, Unanswered(error, "overflow")))
@@ -95,6 +105,7 @@ class _Tree:
     async def _level(self, lane: Lane, pieces: Iterable[Piece]) -> list[Row]:
         steps = self._steps(lane, pieces)
         head = list(islice(steps, 2))
+        self._first_step = self._first_step or next(iter(head), [])
         hold = self._hold if len(head) == 1 else None
         wanted = takewhile(lambda _: not self._stopped, chain(head, steps))
         jobs = (self._step(lane, step, hold) for step in wanted)
@@ -128,15 +139,15 @@ class _Tree:
     async def _ask(self, lane: Lane, pieces: list[Piece], hold: Hold | None) -> Outcome:
         return (await lane.ask([tuple(text for text, _ in pieces)], hold, self._serial))[0]
 
-    async def _salvage(self, answers: list[Row]) -> Row:
-        """Spend what was kept back on one answer from as many partial ones as it pays for."""
-        lane = self._lanes[1]
-        pieces = next(self._steps(lane, map(self._piece, answers)))
-        while len(pieces) > 1:
+    async def _salvage(self, answers: list[Row]) -> list[Row]:
+        """Spend what was kept back on one answer, from as many partial ones or rows as it covers."""
+        lane = self._lanes[bool(answers)]
+        pieces = next(self._steps(lane, map(self._piece, answers)), self._first_step)
+        while len(pieces) > bool(answers):
             if isinstance(outcome := await self._ask(lane, pieces, self._hold), dict):
-                return outcome
+                return [outcome]
             pieces = pieces[: len(pieces) // 2]
-        return answers[0]
+        return answers[:1]
 
 
 def _fitting(lane: Lane, piece: Piece) -> Iterator[Piece]:
