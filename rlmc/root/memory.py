@@ -5,14 +5,21 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.root.messages import read_turns, turn, write_turns
+from rlmc.root.messages import read_turns, row_of_turn, turn, write_turns
 from rlmc.sources.store.entries import Entry, Id
 from rlmc.sources.store.local import Local
 from rlmc.sources.store.store import Searchable, folder_of
 from rlmc.sources.store.writer import LocalWriter
+from rlmc.tokens import count_tokens
+
+if TYPE_CHECKING:
+    from rlmc.api.result import Result
+    from rlmc.root.asking import AskOptions
+    from rlmc.root.tree import Watch
 
 
 class Memory(Searchable):
@@ -26,6 +33,7 @@ class Memory(Searchable):
     def __init__(self, path: str | os.PathLike[str], *, embeddings: bool | None = None) -> None:
         self._local = Local(folder_of(path), embeddings, conversation=True)
         super().__init__(self._local)
+        self._counted = self._tokens = 0
         if not self._local.is_conversation:
             raise Refused(f"{path} is a store of documents, not a conversation.")
 
@@ -36,6 +44,22 @@ class Memory(Searchable):
     def append(self, speaker: str, text: str, id: Id | None = None) -> Id:
         """Store a turn and return its id. It is on disk when this returns."""
         return self._keep([turn(speaker, text, id, "A turn")])[0]
+
+    def reply(
+        self,
+        message: str,
+        *,
+        speaker: str = "user",
+        max_seconds: float | None = None,
+        **options: "Unpack[AskOptions]",
+    ) -> "Result":
+        """Store the message, have a root model that starts with no history answer, and store that.
+
+        The options are those of `ask`. By default a turn has 8 iterations, 40 subcalls of 200,000
+        characters and 90 seconds. The result's `details["history_tokens"]` is what one request
+        with the whole conversation in it would have taken.
+        """
+        return self._reply(message, speaker, max_seconds, None, options)
 
     def import_messages(self, path: str | os.PathLike[str]) -> int:
         """Append a JSONL file's messages, all or none, and return how many were new."""
@@ -52,6 +76,30 @@ class Memory(Searchable):
         """Remove the conversation from the disk, for good."""
         self._local.destroy()
 
+    def _reply(
+        self, message: str, speaker: str, seconds: float | None, watch: "Watch | None", options: Any
+    ) -> "Result":
+        from rlmc.root.replying import answer
+
+        if isinstance(message, str) and not message.strip():
+            raise Refused("The message is empty.")
+        id = self.append(speaker, message)
+        history = self._history_tokens()
+        result = answer(self._local, id, seconds, watch, options)
+        details = {**result.details, "history_tokens": history, "id": None}
+        if result.partial is not None:
+            said = turn("assistant", result.partial, None, "The reply")
+            said.fields.update({"stopped": result.stopped} if result.stopped else {})
+            details["id"] = self._keep([said])[0]
+        return replace(result, details=details)
+
+    def _history_tokens(self) -> int:
+        """Of the texts alone. Each turn is counted once, as turns never change."""
+        while turns := self._local.numbered(self._counted + 1, self._counted + 1000):
+            self._tokens += sum(count_tokens(block) for entry in turns for block in entry.blocks)
+            self._counted += len(turns)
+        return self._tokens
+
     def _keep(self, turns: Iterable[Entry]) -> list[Id]:
         with self._local.writing() as writer:
             return [self._put(writer, entry) for entry in turns]
@@ -65,7 +113,3 @@ class Memory(Searchable):
         if re.fullmatch(r"#\d+", str(entry.id)):  # another conversation's numbering
             return writer.put(replace(entry, id=None))
         raise Refused(f"Another turn has the id {entry.id!r}, and no turn is ever replaced.")
-
-
-def row_of_turn(entry: Entry) -> Row:
-    return {"id": entry.id, **entry.fields, "text": "".join(entry.blocks)}

@@ -28,6 +28,10 @@ def turn(speaker: object, text: object, id: object, where: str, time: Any = None
     return Entry(checked_id(id, where), [text], {"speaker": speaker, "time": time}, label=speaker)
 
 
+def row_of_turn(entry: Entry) -> Row:
+    return {"id": entry.id, **entry.fields, "text": "".join(entry.blocks)}
+
+
 def read_turns(path: Path) -> Iterator[Entry]:
     blocks = File(path, str(path), Options()).blocks()
     for row in line_rows(Document(str(path), blocks)):

@@ -52,6 +52,7 @@ def _describe(name: str, source: Source, small: bool) -> str:
         )
     if source.kind == "store":
         said.append(f"{P}.read(id, start=0, end=None).collect() gives one row, a document's text.")
+        said.append("In an answer of text, cite each row that you rely on as [id:line].")
     if source.kind != "text":
         with suppress(Refused):
             rows = [_sample(encode(row), 2) for row in islice(source.rows().read(), 3)]

@@ -68,6 +68,11 @@ class Tree:
         if self.limits.max_depth and not (reader := self.session.endpoint()).embedded:
             await self.session.prepare(reader)
 
+    def limit_seconds(self, seconds: float) -> None:
+        """A time limit that, unlike a budget, leaves the default cap on dollars in force."""
+        self.session.ledger.accounts.append(Budget(seconds=seconds)._account)
+        self._kept = min(_EXIT_SECONDS, self.session.ledger.left("seconds") / 4)
+
     def keep_no_time(self) -> None:
         """For a run with no last turn."""
         self._kept = 0

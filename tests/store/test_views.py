@@ -86,3 +86,10 @@ def test_the_fast_grep_is_exactly_pythons(pattern, blocks, around, ignore_case):
     if sieve := sieve_for(exact):
         expected = list(views.grep_rows(document, exact, around))
         assert list(grep_rows(document, exact, sieve, around)) == expected
+
+
+def test_a_plain_table_is_searched_by_the_row():
+    rows = [{"dish": "Leek soup", "score": 4}, {"dish": "Plum cake", "score": 5}]
+    assert list(as_source(rows).search("cakes", 5).read()) == [
+        {"text": "Plum cake\n5", "dish": "Plum cake", "given_score": 5, "score": 1.0}
+    ]

@@ -74,10 +74,17 @@ class Local(Shelf):
                 yield _entry(head, _blocks(snapshot, number))
 
     def entry(self, id: Id) -> Entry | None:
-        found = self.entries_where("d.id = ?", id)
+        found = self._entries_where("d.id = ?", id)
         return found[0] if found else None
 
-    def entries_where(self, condition: str, *values: Any) -> list[Entry]:
+    def number_of(self, entry: Entry) -> int:
+        """Entries are numbered from 1 as they are added."""
+        return int(self.database.one("SELECT n FROM documents WHERE id = ?", entry.id))
+
+    def numbered(self, first: int, last: int) -> list[Entry]:
+        return self._entries_where("d.n BETWEEN ? AND ?", max(first, 0), min(last, 2**62))
+
+    def _entries_where(self, condition: str, *values: Any) -> list[Entry]:
         found = self.database.all(
             f"SELECT d.n, {_ENTRY} FROM documents d WHERE {condition} ORDER BY d.n", *values
         )
@@ -86,7 +93,7 @@ class Local(Shelf):
     def hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
         if not query.strip() or not k:
             return []
-        self._catch_up()
+        self.catch_up()
         with self._searching:
             embeds = self._embeds()
             depth = max(2 * k, ranking.DEPTH if embeds or self.is_conversation else 0)
@@ -130,7 +137,7 @@ class Local(Shelf):
                 break
         return list(found.values())
 
-    def _catch_up(self) -> None:
+    def catch_up(self) -> None:
         """A search finishes what an append, or a killed indexer, left undone."""
         with self._searching:
             if self._keywords.level() and (not self._embeds() or self._vectors.level()):

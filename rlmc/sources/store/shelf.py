@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -110,7 +110,12 @@ def hit(entry: Entry, passage: Passage, score: float) -> Row:
     """An entry's own fields win over its origin, as they may say where it first came from."""
     origin = {"file": entry.file, "line": passage.line, "offset": passage.offset}
     own = {"id": entry.id, "text": passage.text, "score": round(score, 6)}
-    return own | origin | entry.fields | own
+    return own | origin | beside_score(entry.fields) | own
+
+
+def beside_score(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Make way for a hit's score, so that a user's own is neither lost nor mistaken for it."""
+    return {"given_score" if name == "score" else name: value for name, value in columns.items()}
 
 
 def column_type(seen: set[str]) -> Any:

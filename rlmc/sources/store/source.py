@@ -12,7 +12,7 @@ from rlmc.sources.document import Document, line_ends, whole
 from rlmc.sources.source import Source, Table, counted
 from rlmc.sources.store.entries import Entry, Id
 from rlmc.sources.store.grep import grep_rows, sieve_for
-from rlmc.sources.store.shelf import Shelf, check_search
+from rlmc.sources.store.shelf import Shelf, beside_score, check_search
 
 
 class StoreSource(Source):
@@ -68,7 +68,7 @@ class StoreSource(Source):
     def search(self, query: str, k: int) -> Table:
         """Unlike `Store.search`, this may give several passages of one long document."""
         check_search(query, k)
-        schema = {**self._schema(views.TEXT), "score": float}
+        schema = {**beside_score(self._schema(views.TEXT)), "score": float}
         hits = functools.cache(lambda: self._shelf.hits(query, k, one_per_id=False))
         return Table(schema, lambda: ({name: hit.get(name) for name in schema} for hit in hits()))
 

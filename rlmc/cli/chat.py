@@ -1,0 +1,162 @@
+"""`rlmc chat [NAME] [MESSAGE]`"""
+
+import argparse
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import platformdirs
+
+from rlmc.cli import ask, options
+from rlmc.cli.main import COMPLETE, INCOMPLETE
+from rlmc.cli.terminal import say, show
+from rlmc.errors import Refused, unknown
+from rlmc.root.memory import Memory
+from rlmc.sources.source import counted
+from rlmc.sources.store.places import is_store
+
+if TYPE_CHECKING:
+    from rlmc.api.result import Result
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    about = "the conversation to begin or resume, or the path of its folder (default: default)"
+    add("name", nargs="?", default="default", metavar="NAME", help=about)
+    add("message", nargs="?", metavar="MESSAGE", help="send this alone; - sends all of stdin")
+    add("--speaker", default="user", metavar="NAME", help="who is writing (default: user)")
+    about = "search by meaning however long the conversation is, or never (default: up to 5 MB)"
+    add("--embeddings", action=argparse.BooleanOptionalAction, help=about)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--list", action="store_true", help="list the conversations")
+    add("--import", dest="imported", metavar="FILE", help="append a file of JSONL messages")
+    add("--export", metavar="FILE", help="write the conversation as JSONL messages")
+    add("--delete", action="store_true", help="delete the conversation for good")
+    options.declare(parser)
+    ask.declare_root(parser)
+    parser.epilog = (
+        "In a chat the defaults are 8 iterations, 40 subcalls, 200,000 characters a subcall and 90 "
+        "seconds. They and --max-seconds hold for each reply. The other caps hold for all together."
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.message is not None and (args.list or args.imported or args.export or args.delete):
+        raise Refused("--list, --import, --export and --delete take no message.")
+    if args.list:
+        _list()
+    elif args.imported:
+        _import(args)
+    elif args.export:
+        with _existing(args.name) as memory:
+            memory.export_messages(args.export)
+            say(f"Wrote {counted(len(memory), 'message')} to {args.export}.")
+    elif args.delete:
+        _existing(args.name).delete()
+        say(f"Deleted {args.name}. Records of its replies remain until `rlmc runs clear`.")
+    else:
+        return _talk(args)
+    return COMPLETE
+
+
+def _home() -> Path:
+    """Not the cache, which anyone may clear."""
+    given = os.environ.get("RLMC_CONVERSATIONS")
+    return Path(given) if given else platformdirs.user_data_path("rlmc") / "conversations"
+
+
+def _folder(name: str) -> Path:
+    if "/" in name or os.sep in name:
+        return Path(name).expanduser()
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise Refused(
+            f"{name!r:.60} cannot name a conversation: use letters, digits, dots and dashes. "
+            "To send one message: rlmc chat NAME MESSAGE"
+        )
+    return _home() / name
+
+
+def _names() -> list[str]:
+    return sorted(path.name for path in _home().glob("*") if is_store(path))
+
+
+def _existing(name: str) -> Memory:
+    if not is_store(_folder(name)):
+        raise Refused(unknown("conversation", name, _names()))
+    return Memory(_folder(name))
+
+
+def _list() -> None:
+    for name in _names():
+        try:
+            with Memory(_home() / name) as memory:
+                show(f"{name}\t{counted(len(memory), 'turn')}\t{_home() / name}")
+        except Refused as refusal:
+            say(f"rlmc: {refusal}")
+    if not _names():
+        say(f"There are no conversations in {_home()}.")
+
+
+def _import(args: argparse.Namespace) -> None:
+    is_new = not is_store(_folder(args.name))
+    with Memory(_folder(args.name), embeddings=args.embeddings) as memory:
+        try:
+            added = memory.import_messages(args.imported)
+        except Refused:
+            if is_new and not len(memory):
+                memory.delete()
+            raise
+        say(
+            f"Imported {counted(added, 'message')}. {args.name} has {counted(len(memory), 'turn')}."
+        )
+
+
+def _talk(args: argparse.Namespace) -> int:
+    from rlmc.root.asking import plant
+
+    untimed = argparse.Namespace(**vars(args) | {"max_seconds": None})
+    chosen: Any = {**options.read(untimed), **ask.read_root(args)}
+    plant(chosen, None).require_a_writer()  # before anyone has typed a thing
+    watch, status = None if args.quiet else ask.show_turn, COMPLETE
+    with Memory(_folder(args.name), embeddings=args.embeddings) as memory:
+        if args.message is None and sys.stdin.isatty():
+            say(f"{args.name} has {counted(len(memory), 'turn')}. Ctrl-D leaves.")
+        for message in _messages(args.message):
+            result = memory._reply(message, args.speaker, args.max_seconds, watch, chosen)
+            _present(result, args.json)
+            status = status if result.complete else INCOMPLETE
+    return status
+
+
+def _messages(given: str | None) -> Iterator[str]:
+    if given is not None:
+        yield sys.stdin.read() if given == "-" else given
+    elif sys.stdin.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  importing it gives input() line editing
+        with suppress(EOFError):
+            yield from filter(str.strip, iter(lambda: input("> "), None))
+    else:
+        yield from (line.rstrip("\r\n") for line in sys.stdin if line.strip())
+
+
+def _present(result: "Result", as_data: bool) -> None:
+    from rlmc.api.result import as_json, shortfall
+    from rlmc.cli.output import show_json
+
+    if as_data:
+        show_json(as_json(result))
+    elif result.partial is not None:
+        show(result.partial)
+    sys.stdout.flush()
+    if not result.complete:
+        kind = "There is no reply" if result.partial is None else "This reply may fall short"
+        say(f"rlmc: {kind}: {shortfall(result)}. Your message is stored.")
+    say(
+        f"rlmc: {counted(result.usage.tokens, 'token')} used; sending the whole history takes "
+        f"{result.details['history_tokens']:,} ({result.usage})"
+    )
