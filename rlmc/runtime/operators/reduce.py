@@ -140,7 +140,7 @@ class _Tree:
         return (await lane.ask([tuple(text for text, _ in pieces)], hold, self._serial))[0]
 
     async def _salvage(self, answers: list[Row]) -> list[Row]:
-        """Spend what was kept back on one answer, from as many partial ones or rows as it covers."""
+        """Spend what was kept back on one answer, from all the answers or rows that it covers."""
         lane = self._lanes[bool(answers)]
         pieces = next(self._steps(lane, map(self._piece, answers)), self._first_step)
         while len(pieces) > bool(answers):
