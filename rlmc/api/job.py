@@ -36,6 +36,7 @@ class Job:
     def admit(self) -> None:
         if warning := admit(self.plan, self.session, self.estimator):
             self.session.gateway.note(warning)
+            self.run.ration()
 
     async def execute(self, sink: Sink | None = None) -> Result:
         """Rows go to `sink` if there is one, and else into the result."""

@@ -24,6 +24,11 @@ T = TypeVar("T")
 
 GRACE_SECONDS = 2.0  # for replies that are already paid for, when a run is halted
 _LEAST_USEFUL_LIMIT = 32
+<<<<<<< ours
+=======
+_LEAST_CONTEXT = 1000
+_EMBEDDED_BATCHES = 3  # enough to keep every core busy
+>>>>>>> theirs
 _NAMES_SCHEMA = re.compile(r"response[_ ]format|schema|structured|json|grammar|output_config", re.I)
 
 
@@ -172,6 +177,7 @@ class Gateway:
             self.journal.sent(stats, endpoint, request, ending, sent_at, usage)
         self.throttle(endpoint).succeeded()
         self._learn_from(endpoint, request, usage)
+        _check_all_was_read(endpoint, request, reply)
         cut_off = reply.cut_off or bool(request.messages and reply.output_tokens == request.limit)
         reply = replace(reply, text=without_thoughts(reply.text), cut_off=cut_off)
         if cut_off and self._make_room_to_think(endpoint, request, reply):
@@ -226,6 +232,16 @@ async def _within_time(endpoint: Endpoint, request: Request) -> Reply:
         raise Fault(
             "lost", f"{endpoint.name} did not reply in {patience or 0:g} seconds."
         ) from None
+
+
+def _check_all_was_read(endpoint: Endpoint, request: Request, reply: Reply) -> None:
+    """Some local servers cut a long prompt to their context, and only the usage shows it."""
+    read = reply.input_tokens or 0
+    if request.messages and _LEAST_CONTEXT <= read < 0.6 * request.tokens - reply.cache_read_tokens:
+        endpoint.context = min(endpoint.context, read)
+        raise Fault(
+            "overflow", f"{endpoint.name} read {read:,} of about {request.tokens:,} tokens."
+        )
 
 
 def _adapt(endpoint: Endpoint, request: Request, fault: Fault) -> bool:

@@ -224,3 +224,14 @@ def test_a_key_never_reaches_the_cache(tmp_path, monkeypatch):
     assert provider.calls[0].headers["Authorization"] == "Bearer secret-key-123"
     files = [file for file in (tmp_path / "kept").rglob("*") if file.is_file()]
     assert files and not any(b"secret-key-123" in file.read_bytes() for file in files)
+
+
+def test_a_server_that_cuts_prompts_in_silence_is_found_out():
+    class Cutting(Provider):
+        def complete(self, *request):
+            reply = super().complete(*request)
+            reply["usage"]["prompt_tokens"] = min(2048, reply["usage"]["prompt_tokens"])
+            return reply
+
+    result = run(Cutting(RULES), texts=[*TEXTS, "row 1" + " long" * 5000])
+    assert len(result.partial) == len(TEXTS) and "read 2,048 of" in result.failures[0].error
