@@ -24,11 +24,7 @@ T = TypeVar("T")
 
 GRACE_SECONDS = 2.0  # for replies that are already paid for, when a run is halted
 _LEAST_USEFUL_LIMIT = 32
-<<<<<<< ours
-=======
 _LEAST_CONTEXT = 1000
-_EMBEDDED_BATCHES = 3  # enough to keep every core busy
->>>>>>> theirs
 _NAMES_SCHEMA = re.compile(r"response[_ ]format|schema|structured|json|grammar|output_config", re.I)
 
 
