@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rlmc.ir import nodes
@@ -52,8 +53,9 @@ class Tallies:
         return failures
 
     def finding(self, look: Look) -> "Finding":
-        groups = [(group.key, self._intervals(group, look)) for group in self._groups.values()]
-        return Finding(self, look, groups, look.largest_unseen() if self.node.by else None)
+        """It stays as it is when more rows are added."""
+        groups = [replace(g, tallies=list(map(copy, g.tallies))) for g in self._groups.values()]
+        return Finding(self, look, sorted(groups, key=lambda group: -group.rows))
 
     def _group(self, key: Row) -> _Group:
         return _Group(key, [Tally() for _ in self.measures])
@@ -71,7 +73,7 @@ class Tallies:
             values.append(value)
         return {name: read(row) for name, read in self._keys.items()}, values
 
-    def _intervals(self, group: _Group, look: Look) -> list[Interval | None]:
+    def intervals(self, group: _Group, look: Look) -> list[Interval | None]:
         """None where every row was read and there was no value, as an exact run has it."""
         risk = look.risk_for_group(group.rows) if self.node.by else look.risk
         found: list[Interval | None] = []
@@ -90,9 +92,17 @@ class Finding:
 
     tallies: Tallies
     look: Look
-    groups: list[tuple[Row, list[Interval | None]]]
-    unseen: int | None
-    """The most rows in a group that is not among these."""
+    seen: list[_Group]
+    """The largest first, whose counts are the last to become tight."""
+
+    @property
+    def groups(self) -> Iterator[tuple[Row, list[Interval | None]]]:
+        return ((group.key, self.tallies.intervals(group, self.look)) for group in self.seen)
+
+    @property
+    def unseen(self) -> int | None:
+        """The most rows in a group that is not among these."""
+        return self.look.largest_unseen() if self.tallies.node.by else None
 
     def is_within(self, error: float) -> bool:
         size, measures = self.look.size, self.tallies.measures

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -84,7 +84,7 @@ class LineScores(_Scored, LineForm):
     def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
         answers = super().read(pack, reply)
         if answers and not (reply.tokens or self._has_scored):
-            raise no_probabilities(self.endpoint, "It was asked for them, and replied without.")
+            raise no_probabilities(self.endpoint, "A trial request came back without them.")
         self._has_scored |= bool(reply.tokens)
         text = "".join(token.text for token in reply.tokens)
         spans = {int(line[1]) - 1: line.span(2) for line in _LINE.finditer(text)}
@@ -103,19 +103,17 @@ class LineScores(_Scored, LineForm):
         sure, said, at = 1.0, "", 0
         for token in tokens:
             at += len(token.text)
-            if at <= start or at - len(token.text) >= end:
+            if at <= start or at - len(token.text) > end:
                 continue
             ours = rivals = 0.0
             for text, logprob in ({token.text: token.logprob} | dict(token.others)).items():
-                begun = (said + text).strip(_TRIM).casefold()
-                fits = [same for word, same in words.items() if begun and word.startswith(begun)]
+                fits = [words[word] for word in _candidates(said + text, words)]
                 ours += math.exp(min(logprob, 0)) * any(fits)
                 rivals += math.exp(min(logprob, 0)) * (bool(fits) and not any(fits))
             if ours:  # with no rival in sight, whatever is unaccounted for may be one
                 sure *= ours / (ours + rivals) if rivals else min(1, ours)
             said += token.text
-            begun = said.strip(_TRIM).casefold()
-            if not any(word.startswith(begun) for word, same in words.items() if not same):
+            if (left := _candidates(said, words)) and all(words[word] for word in left):
                 break
         return sure
 
@@ -126,6 +124,13 @@ class LineScores(_Scored, LineForm):
             names += side
             values += value.values() if len(side) > 1 else [value]
         return payload(names, values)
+
+
+def _candidates(text: str, words: Iterable[str]) -> list[str]:
+    """The labels that an answer which starts like this could turn out to be."""
+    line, ended, _ = text.lstrip().partition("\n")
+    begun = line.strip(_TRIM).casefold()
+    return [word for word in words if begun and (word if ended else word[: len(begun)]) == begun]
 
 
 def _largest_share(weights: Sequence[float]) -> float:

@@ -46,9 +46,11 @@ async def cascade(
         await work.calibrate()
     except Stop as stop:
         work.stopped = Stopped(stop.reason)
+    run.approximations.append(said := work.approximation())
     for start, stored in work.windows():
-        yield await work.answer(start, stored)
-    run.approximations.append(work.approximation())
+        answered = await work.answer(start, stored)
+        said |= work.approximation()  # now, since a limit may never ask for more
+        yield answered
 
 
 class _Cascade:

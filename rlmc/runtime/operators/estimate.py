@@ -51,22 +51,22 @@ async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream
             break
         done, failed = end, failed + sum(map(_lacks_a_value, gaps))
         look = Look(done, size, share * (1 - node.confidence), failed)
-        finding = await asyncio.to_thread(tallies.finding, look)
-        if node.within and await asyncio.to_thread(_is_enough, tallies, finding, node.within):
+        finding = tallies.finding(look)
+        if node.within and await asyncio.to_thread(_is_enough, finding, node.within):
             break
     if finding:
-        run.approximations.append(finding.approximation())
+        run.approximations.append(await asyncio.to_thread(finding.approximation))
         async for batch in flow(finding.rows()):
             yield batch
 
 
-def _is_enough(tallies: Tallies, finding: Finding, within: float) -> bool:
+def _is_enough(finding: Finding, within: float) -> bool:
     """Failures leave the result incomplete however much is read, so they do not prolong it."""
     look = finding.look
     if look.failed == look.read:
         return False
     if look.failed:
-        finding = tallies.finding(replace(look, read=look.read - look.failed, failed=0))
+        finding = replace(finding, look=replace(look, read=look.read - look.failed, failed=0))
     return finding.is_within(within)
 
 
