@@ -1,17 +1,25 @@
 """Rows set aside in a temporary SQLite database, which spills to disk as it grows."""
 
+import dataclasses
 import enum
 import io
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, timedelta, tzinfo
+from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
+from itertools import islice
+from pathlib import PurePath
+from types import BuiltinMethodType, MethodType
 from typing import Any
+from uuid import UUID
 
 import pydantic
 
-_COPIED = (date, timedelta, tzinfo, Decimal, enum.Enum, pydantic.BaseModel)
+from rlmc.runtime.outcomes import Missing
+
+ITEMS_IN_MEMORY = 20_000
+_COPIED = (date, time, timedelta, tzinfo, Decimal, UUID, PurePath, enum.Enum, pydantic.BaseModel)
 
 
 class Spool:
@@ -26,6 +34,8 @@ class Spool:
         )
         self._indexed = False
         self._kept: dict[int, Any] = {}
+        self._recent: dict[Any, list[Any]] = {}
+        self._held = 0
 
     def add(self, entries: Iterable[tuple[Sequence[Any], Any]]) -> None:
         insert = f"INSERT INTO items VALUES ({'?, ' * len(self._keys)}?)"
@@ -33,6 +43,22 @@ class Spool:
 
     def get(self, key: Any) -> Iterator[Any]:
         return self._items(self._by_key("SELECT item FROM items WHERE k0 = ? ORDER BY rowid", key))
+
+    def pieces(self, key: Any) -> Iterator[list[Any]]:
+        """`get`, in lists, for a spool that is complete. Recent keys are served from memory."""
+        if key in self._recent:
+            yield self._recent[key]
+            return
+        items = self.get(key)
+        piece = list(islice(items, ITEMS_IN_MEMORY))
+        if len(piece) < ITEMS_IN_MEMORY:
+            self._held += len(piece) + 1
+            if self._held > ITEMS_IN_MEMORY:
+                self._recent, self._held = {}, len(piece) + 1
+            self._recent[key] = piece
+        while piece:
+            yield piece
+            piece = list(islice(items, ITEMS_IN_MEMORY))
 
     def has(self, key: Any) -> bool:
         return bool(self._by_key("SELECT 1 FROM items WHERE k0 = ? LIMIT 1", key).fetchall())
@@ -91,6 +117,14 @@ def sort_key(value: Any) -> tuple[Any, Any]:
     raise TypeError(f"cannot sort by {value!r:.60}")
 
 
+def _is_copied(value: Any) -> bool:
+    """A failure is not, since one that is read twice must be known for the same."""
+    if isinstance(value, BuiltinMethodType | MethodType):  # such as the one that remakes a zone
+        return isinstance(value.__self__, type)
+    is_record = dataclasses.is_dataclass(type(value)) and not isinstance(value, Missing)
+    return is_record or isinstance(value, _COPIED)
+
+
 def _kept_object(number: int) -> Any:
     """A name for the pickle to call. The unpickler puts the spool's own look-up in its place."""
 
@@ -103,7 +137,7 @@ class _Pickler(pickle.Pickler):
         self._kept = kept
 
     def reducer_override(self, value: Any) -> Any:
-        if value is _kept_object or isinstance(value, _COPIED):
+        if value is _kept_object or _is_copied(value):
             return NotImplemented
         self._kept[id(value)] = value
         return _kept_object, (id(value),)

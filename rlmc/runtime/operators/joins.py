@@ -23,19 +23,21 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
     pairing = Partners(node, run, [lambda _: ""] * 2)
     names = joined_names(node, *run.plan.catalog.inputs(node))
 
+    def renamed(pair: Row) -> Row:
+        return {name: pair.get(origin) for name, origin in names.items()}
+
     def joined(batch: Batch) -> Iterator[Row | Missing]:
         for row in batch:
             if type(row) is not dict:
                 yield row
                 continue
             failures: list[Missing] = []
-            mine, partners = prefixed("left", row), pairing.of(row, failures)
+            mine, other = prefixed("left", row), None
+            for other, _ in pairing.each(row, failures):
+                yield renamed(mine | other)
             yield from failures
-            if not partners and not failures and node.how == "left":
-                partners = [({}, None)]
-            for other, _ in partners:
-                pair = mine | other
-                yield {name: pair.get(origin) for name, origin in names.items()}
+            if other is None and not failures and node.how == "left":
+                yield renamed(mine)
             if halted := run.halted:
                 yield halted
                 return

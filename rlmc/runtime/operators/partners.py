@@ -1,7 +1,7 @@
 """The right side of a join, set aside so that each left row can find its partners."""
 
 import functools
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rlmc.ir import nodes
@@ -33,7 +33,6 @@ class Partners:
         self._on = node.on and operand(node.on, both_sides(*schemas)).evaluate
         self._k: int = getattr(node, "candidates", None) or 0
         self._hashed = bool(node.equal)
-        self._bucket = functools.lru_cache(256)(lambda key: list(self._spool.get(key)))
         self._texts: dict[str, int] = {}
 
     async def open(self, left: Stream, right: Stream) -> AsyncGenerator[Batch, None]:
@@ -46,11 +45,15 @@ class Partners:
             yield batch
 
     def of(self, row: Row, failures: list[Missing]) -> list[Side]:
+        return list(self.each(row, failures))
+
+    def each(self, row: Row, failures: list[Missing]) -> Iterator[Side]:
+        """A key's rows may be too many to hold."""
         for _, key in guarded(self._keys[0], [row], "join", failures):
-            bucket: list[Side] = self._bucket(key)
-            self.widest = max(self.widest, len(bucket))
-            return self._allowed(row, bucket, failures)
-        return []
+            width = 0
+            for piece in self._spool.pieces(key):
+                self.widest = max(self.widest, width := width + len(piece))
+                yield from self._allowed(row, piece, failures)
 
     def nearest(self, texts: Sequence[str | None]) -> dict[str, list[int]]:
         distinct = list(dict.fromkeys(filter(None, texts)))
@@ -83,7 +86,7 @@ class Partners:
     @functools.cached_property
     def _by_text(self) -> tuple[list[Side], list[list[int]]]:
         """With no hash keys: every right row, and for each text the positions of its rows."""
-        everyone = self._bucket(identity(()))
+        everyone = list(self._spool.get(identity(())))
         positions: list[list[int]] = [[] for _ in self._texts]
         for position, (_, text) in enumerate(everyone):
             if text:
