@@ -22,7 +22,7 @@ _HINTS = {
         f"Only a query has that method. Start one with {_VIEWS} or query(a_list). "
         "What .collect() returns is plain data."
     ),
-    r"^TypeError: .*\bQuery\b": "A query is lazy. Call .collect() to get its rows or its value.",
+    r"^TypeError: .*\bQuery\b(?!.*callable)": "A query is lazy. Call .collect() for its value.",
     r"cannot suspend in this synchronous context": (
         "rlm() and .collect() cannot run inside that built-in. Compute the values first."
     ),
@@ -46,6 +46,9 @@ _HINTS = {
     ),
     r"MemoryError": "Keep less at once: filter, aggregate or .limit(n) before .collect().",
     r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",
+    r"'(str|list|Query)' object is not callable": (
+        "A variable hides a function. If it is `query`, write `from _rlmc import query`."
+    ),
     r"'list' object is not an iterator": "Wrap it in iter(...) first.",
     r"Pattern\.\w+\(\) takes exactly": "In place of pos and endpos, slice the string.",
     rf"'dict' object has no attribute '({'|'.join(VIEWS)})'": (

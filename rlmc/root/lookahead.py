@@ -65,7 +65,11 @@ class Lookahead:
             guesses = [] if site is None else await self._guess(record, missing)
             record.unused.update(guesses)
             self.alone += len(missing) + len(guesses) == 1
-            for call, answer in (await self._send(missing + guesses)).items():
+            try:
+                answers = await self._send(missing + guesses)
+            except Error as error:
+                answers = dict.fromkeys(missing + guesses, error)
+            for call, answer in answers.items():
                 (self._errors if isinstance(answer, Error) else self._answers)[call] = answer
             if self._missing(calls):
                 raise Unanswered

@@ -79,6 +79,7 @@ class Step:
     final: tuple[Any, ...] = ()
     """Holds the value of `Final`, if it has one."""
     failed: Mapping[Call, Error] = field(default_factory=dict)
+    """The failed calls that the code caught."""
     alone: bool = False
     """Several `rlm` calls could not be batched."""
 
@@ -141,7 +142,12 @@ class Workspace:
         if behind := outcome.undone and self._sandbox.behind:
             self._uncopied = {"P", "context"}
         reached = 0 if outcome.undone or not lines else lines[0] or float("inf")
-        return Step(str(output), _report(outcome, lines, code, behind), reached, alone=alone)
+        # Failures that the code caught live on in its variables. One that ended it does not.
+        caught = [] if outcome.undone else list(ahead.failed.items())
+        if caught and str(caught[-1][1]) in outcome.error:
+            caught.pop()
+        report = _report(outcome, lines, code, behind)
+        return Step(str(output), report, reached, (), dict(caught), alone)
 
     async def _check(self, code: str) -> None:
         for line, recipe in written_queries(code):

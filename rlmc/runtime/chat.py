@@ -27,6 +27,7 @@ _WHOLE = "Each row is a prompt. Reply to each as you would if it were the only o
 _FRAMED = "Reply to this prompt for each row, with the row in place of <row>:\n\n{}<row>{}"
 _NO_FRAME = ("", "")
 _LEAST_FRAME, _MOST_FRAME = 160, 8000  # characters
+_LEAST_SAVED = 1000  # characters, to be worth a request of its own
 
 
 def chat_request(
@@ -115,7 +116,8 @@ def _frame(texts: list[str]) -> Frame:
     start = _shared_start(texts)
     cut = start.rfind("\n") + 1
     start = start[: cut if cut >= _LEAST_FRAME else max(cut, start.rfind(": ") + 2)]
-    if len(texts) < 2 or not _LEAST_FRAME <= len(start) <= _MOST_FRAME:
+    saved = len(start) * (len(texts) - 1)
+    if saved < _LEAST_SAVED or not _LEAST_FRAME <= len(start) <= _MOST_FRAME:
         return _NO_FRAME
     shared = _shared_start([text[len(start) :][::-1] for text in texts])[::-1]
     end = "".join(shared.partition("\n")[1:])

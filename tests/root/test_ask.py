@@ -159,6 +159,12 @@ for line in P.splitlines()[5:9]:
     assert [failure.row for failure in result.failures] == [{"prompt": "Odd? item 7"}]
 
 
+def test_a_caught_failure_is_listed_even_if_its_turn_fails_later(scripted):
+    code = "try:\n    label = rlm('Odd? 1')\nexcept Exception:\n    label = 'no'\nrlm('Odd? 2')"
+    result = scripted(code, "Final = label").ask(max_depth=0)
+    assert [failure.row for failure in result.failures] == [{"prompt": "Odd? 1"}]
+
+
 def test_a_lone_prompt_goes_plain_and_samples_are_independent(scripted):
     numbers = iter(range(100))
     code = "Final = [rlm('Pick.'), rlm('Pick.'), sorted(rlm('Pick.', samples=3))]"

@@ -90,6 +90,7 @@ def test_variables_last_and_a_bare_expression_is_shown():
         ("P.lines().map_llm('{text}', a=['x']).collect()", "is not a type"),
         ("P.lines().filter_llm('{text}').using(model='openai/dear').collect()", "no model"),
         ("out = []\nout.extend(rlm(f'{x}{out}') for x in 'ab')", "not lazy here"),
+        ("query = P.lines()\nquery([1])", "from _rlmc import query"),
         ("rlm(3)", "rlm takes a prompt"),
     ],
 )
