@@ -57,7 +57,7 @@ def _describe(name: str, source: Source, small: bool) -> str:
         with suppress(Refused):
             rows = [_sample(encode(row), 2) for row in islice(source.rows().read(), 3)]
             if source.kind == "table":
-                said.append(f"Only {P}.rows() has those columns. The other views see raw text.")
+                said.append("Its views rows and search have those columns. The rest see raw text.")
             if small and not name:
                 said.append("`context` is a list with one string for each row.")
             return "\n".join([" ".join(said), f"The first of {P}.rows():", *rows])
