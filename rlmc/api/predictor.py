@@ -1,6 +1,5 @@
 """A semantic operator as a DSPy predictor: what an optimizer reads, changes and saves."""
 
-import contextlib
 import json
 import re
 from collections.abc import Mapping
@@ -61,8 +60,12 @@ class Operator(dspy.Predict):  # type: ignore[misc]
             task = replace(task, instruction=state_parameters(self.instruction, task.parameters))
         fields, demos = input_fields(task) | output_fields(task), list(task.demos)
         for example in self.examples if takes_demos(task) else ():
-            with contextlib.suppress(Refused, KeyError):  # it suits other parameters than these
-                demos += make_demos(task, [{name: example[f] for name, f in fields.items()}])
+            try:
+                demos += make_demos(
+                    task, [{n: example[f] for n, f in fields.items() if f in example}]
+                )
+            except Refused as refusal:
+                raise Refused(f"A tuned demo does not suit {self.name}. {refusal}") from None
         sampling = {**task.sampling, **self.config}
         return replace(task, demos=tuple(demos), sampling=sampling, model=task.model or self.lm)
 

@@ -12,7 +12,6 @@ from typing import Self
 from rlmc.errors import Refused
 from rlmc.models.model import is_amount
 from rlmc.models.usage import Usage
-from rlmc.runtime.notices import Said
 
 UNITS = ("calls", "tokens", "usd")
 
@@ -39,7 +38,7 @@ class Budget:
         for unit, cap in self._caps.items():
             if not is_amount(cap):
                 raise Refused(f"The budget's {unit} must be a number, 0 or more, not {cap!r}.")
-        self._account, self._said = Account(self), Said()
+        self._account = Account(self)
 
     @property
     def spent(self) -> Usage:
@@ -122,7 +121,9 @@ class Account:
         self.held: dict[object, Usage] = {}
         """What is kept back for last steps."""
         self.turned_down: str | None = None
-        """The cap that stopped a plain DSPy call. An optimizer may have swallowed the error."""
+        """What stopped a plain DSPy call. An optimizer may have swallowed the error."""
+        self.said: set[str] = set()
+        """The notices that have been shown in its blocks."""
         self.changed = asyncio.Event()
 
     @property

@@ -123,11 +123,13 @@ class _Relay:
         except Refused as refusal:
             session.gateway.note(str(refusal))  # most optimizers swallow exceptions
             raise Unmetered(str(refusal)) from None
-        except (Fault, Stop) as stop:
-            if isinstance(stop, Fault) or stop.reason not in CAPS:
-                raise self._error or dspy.LMTimeoutError(str(stop)) from None
+        except Fault as fault:
+            raise self._error or dspy.LMTimeoutError(str(fault)) from None
+        except Stop as stop:
             for account in session.ledger.accounts:
                 account.turned_down = stop.reason
+            if stop.reason not in CAPS:
+                raise self._error or dspy.LMError(f"Stopped by the {stop.reason}.") from None
             message = f"The budget ran out. To finish, {raising(session, stop.reason)}"
             session.gateway.note(message)
             raise Spent(message) from None

@@ -3,6 +3,8 @@
 import sys
 from typing import Self
 
+from rlmc.runtime.budget import surrounding_budgets
+
 
 class Said(set[str]):
     """The notices that have been shown. Copies of a module share them."""
@@ -11,10 +13,10 @@ class Said(set[str]):
         return self
 
 
-def already_said() -> Said:
+def already_said() -> set[str]:
     """Those of the outermost `with budget:` block, or else of the module being called."""
-    if not (dspy := sys.modules.get("dspy")):
-        return Said()
-    owners = [*dspy.settings.get("rlmc_budgets", ()), *(dspy.settings.caller_modules or ())]
-    found = (getattr(owner, "_said", None) for owner in owners)
+    if budgets := surrounding_budgets():
+        return budgets[0]._account.said
+    modules = sys.modules["dspy"].settings.caller_modules if "dspy" in sys.modules else None
+    found = (getattr(module, "_said", None) for module in modules or ())
     return next((said for said in found if isinstance(said, Said)), Said())

@@ -113,6 +113,7 @@ def evaluate(
             stopped = cut.reason
         except KeyboardInterrupt:
             stopped = "interrupt"
+        details["stopped"] = stopped
         details["scores"] = [{"model": t.model, "pack": t.pack, **t.score.figures} for t in trials]
     return Evaluation(trials, _recommended(trials), stopped, exam.spent)
 

@@ -5,11 +5,10 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-import dspy
-
 from rlmc.api.building import build
 from rlmc.api.module import Program
 from rlmc.api.recording.keeping import one_record
+from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.endpoint import Endpoint
@@ -36,12 +35,20 @@ class Exam:
         params: Mapping[str, Any] | None,
         options: Options,
     ) -> None:
+        for name in ("within", "sample"):
+            if options.get(name) is not None:
+                raise Refused(f"Every labelled row is scored, so {name} does not apply here.")
+        if hasattr(program, "predictors") and not isinstance(program, Program):
+            raise Refused(
+                f"{type(program).__name__} is no @rlmc.program. Give it to dspy.Evaluate or to a "
+                "DSPy optimizer, inside `with budget:`."
+            )
         self.program = program if isinstance(program, Program) else Program(program)
         self.session, self._params = Session(**options), params
         # Fixed now, because an optimizer puts its own model into DSPy's settings.
         self._options: Options = {**options, "model": self.session.model}
         self._meter = Budget()
-        outputs = build(self.program, params)
+        outputs = _changed(build(self.program, params))
         self.labelled = read_labelled(outputs, table, columns)
         self.marker = Marker(self.labelled.targets, metric)
         self.tasks = tasks_in(chains(outputs, self.labelled, self.session.form))
@@ -68,8 +75,6 @@ class Exam:
                 blocks.enter_context(budget)
             title = getattr(self.program.function, "__name__", "program")
             yield blocks.enter_context(one_record(kind, title, self._options))
-            # The runs' own sum lacks the optimizer's prompts.
-            dspy.settings.rlmc_record.record.summary.usage = self.spent
 
     def prepare(self, endpoints: Sequence[Endpoint]) -> None:
         """Refuse a model with no key or no price before another is paid. Raises CutShort."""
@@ -101,8 +106,11 @@ class Exam:
         return sit(chains(outputs, self.labelled, session.form), cases, session)
 
 
-def _changed(outputs: Outputs, change: Callable[[Task], Task]) -> Outputs:
+def _changed(outputs: Outputs, change: Callable[[Task], Task] = lambda task: task) -> Outputs:
     def changed(node: Node) -> Node:
-        return replace(node, tasks=(change(node.task),)) if isinstance(node, Semantic) else node
+        if not isinstance(node, Semantic):
+            return node
+        # A cascade's promise is to agree with its main model, so that is the one to score.
+        return replace(node, tasks=(change(replace(node.task, cascade=None)),))
 
     return transform(outputs, changed)

@@ -61,6 +61,8 @@ def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> Labelled:
     sources = _sources(targets, rows.schema, columns)
     readers = {name: _reader(source, rows.schema) for name, source in sources.items()}
     hidden = {c for source in sources.values() for c in _columns_in(source, rows.schema)}
+    if not rows.schema.keys() - hidden:
+        raise Refused("The table has only labels. It needs the columns that the program reads too.")
     cases = []
     for number, row in enumerate(everything, 1):
         cells = {name: _label(targets[name], read, row, number) for name, read in readers.items()}

@@ -26,7 +26,15 @@ from rlmc.tuning.labels import Labelled
 _TABLE = nodes.Scan("", "rows")
 _RULES = {"drop_unused", "fuse"}  # those that change what a request says
 _ROW_BY_ROW = (nodes.Map, nodes.Derive, nodes.Select, nodes.Parse)
-_KEEP_COLUMNS = (nodes.Where, nodes.Filter, nodes.Sort, nodes.Limit, nodes.Distinct, nodes.Rank)
+_KEEP_COLUMNS = (
+    nodes.Where,
+    nodes.Filter,
+    nodes.Sort,
+    nodes.Limit,
+    nodes.Sample,
+    nodes.Distinct,
+    nodes.Rank,
+)
 
 
 @dataclass(frozen=True)

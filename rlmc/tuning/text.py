@@ -41,8 +41,11 @@ def _verdict(result: "Tuning") -> str:
         return (
             "The best candidate did not beat the original on these rows, so the original is kept."
         )
+    if not (result.changes or result.candidates or result.stopped):
+        return "Nothing beat the original, as no other prompt was found worth trying. It is kept."
     if not result.changes:
-        return "Nothing beat the original, so it is kept."
+        when = " until then" if result.stopped else ""
+        return f"Nothing beat the original{when}, so it is kept."
     if not (result.before and result.after and result.gain):
         return "These prompts were the best so far. They were not checked on the held-out rows."
     gain, (low, high) = result.after.value - result.before.value, result.gain

@@ -10,7 +10,6 @@ from typing import Any, Unpack
 from rlmc.api.module import Program
 from rlmc.errors import Error
 from rlmc.ir.rows import Row
-from rlmc.lang.query import count_of
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.usage import Usage
 from rlmc.runtime.budget import UNITS
@@ -67,7 +66,6 @@ def tune(
     instructions: search.Instructions = (),
     prompt_model: Any = None,
     holdout: float = 0.3,
-    seed: int = 0,
     params: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> Tuning:
@@ -80,10 +78,11 @@ def tune(
             a function from a DSPy metric to a DSPy optimizer.
         instructions: candidates of your own, as a list or by operator. They are tried first.
         prompt_model: the model that writes instructions. By default it is `model`.
-        holdout: the share of the rows that is kept for the report.
+        holdout: the share of the rows that is kept for the report. `seed` decides which.
     """
     exam = Exam(program, labelled, labels, metric, params, options)
-    parts = split(exam.labelled, exam.tasks, holdout, count_of("seed", seed, least=0))
+    seed = exam.session.sampling.seed
+    parts = split(exam.labelled, exam.tasks, holdout, seed)
     candidates = search.read_instructions(instructions, exam)
     writer = optimizers.writer(optimizer, lambda: exam.session.endpoint(prompt_model))
     endpoints = [*exam.endpoints(), *filter(None, [writer])]
@@ -103,6 +102,7 @@ def _details(result: Tuning) -> dict[str, Any]:
     scores = {"before": result.before, "after": result.after}
     return {
         "optimizer": result.optimizer,
+        "stopped": result.stopped,
         "scores": [{"prompts": name, **s.figures} for name, s in scores.items() if s],
         "changes": [asdict(change) for change in result.changes],
     }

@@ -44,10 +44,9 @@ def test_threads_cannot_pass_the_cap_and_it_is_said_once(caplog):
         with ThreadPoolExecutor(8) as pool:
             assert sum(map(bool, pool.map(attempt, range(20)))) == 5
         pairs = [(attempt, {"number": n}) for n in range(4)]
-        caplog.clear()
         dspy.Parallel(disable_progress_bar=True)(pairs)
     assert len(provider.calls) == 5
-    assert caplog.text.count("budget ran out") <= 1
+    assert caplog.text.count("budget ran out") == 1
 
 
 def test_a_long_reply_cannot_pass_a_cap_on_tokens():

@@ -22,7 +22,7 @@ def kinds(P):
 
 
 def is_spam(value, taught):
-    return "prize" in str(value) or (taught and "voucher" in str(value))
+    return "prize" in str(value) or (bool(taught) and "voucher" in str(value))
 
 
 def rules(taught):
@@ -44,10 +44,9 @@ def write_instructions(call, names):
     """Fill in whichever fields an optimizer's signature asks for."""
     system = text_of(call.body["messages"][0])
     asked = system.partition("Your output fields are:")[2].partition("All interactions")[0]
-    advice = "".join(f'<entry key="{name}">{HINT}</entry>' for name in names)
-    values = {"module_advice": json.dumps(dict.fromkeys(names, HINT)) or advice}
+    values = {"module_advice": json.dumps(dict.fromkeys(names, HINT))}
     fields = re.findall(r"^\d+\. `(\w+)`", asked, re.MULTILINE)
-    if "JSON object" in call.prompt and "<" + fields[0] + ">" not in system:
+    if f"<{fields[0]}>" not in system:
         return json.dumps(dict.fromkeys(fields, HINT))
     return "\n".join(f"<{name}>{values.get(name, HINT)}</{name}>" for name in fields)
 
@@ -62,8 +61,9 @@ class World(Provider):
     def _answer(self, call, messages, last, size):
         call.status, call.input_tokens = 200, size
         if is_run(call):
-            lucky = call.body.get("temperature") and call.number % 2
-            taught = HINT in call.prompt or (self._from_demos and has_demos(call)) or lucky
+            taught = (
+                HINT in call.prompt or (self._from_demos and has_demos(call)) or self.is_lucky(call)
+            )
             schema = call.body.get("response_format", {}).get("json_schema", {}).get("schema")
             call.reply = reply_by_rules(self._rules(taught), text_of(messages[0]), last, schema)
         else:
@@ -71,6 +71,11 @@ class World(Provider):
         if self.after:
             self.after(call)
         call.output_tokens = min(call.limit, len(call.reply) // 4 + 1)
+
+    def is_lucky(self, call):
+        """Every other time that the same prompt is sampled."""
+        times = sum(other.body == call.body for other in self.calls)
+        return bool(call.body.get("temperature")) and times % 2 == 0
 
     def lm(self):
         return dspy.LM("openai/sim", api_base=self.url, model_type="chat", api_key="k", cache=False)
