@@ -124,6 +124,7 @@ class _Relay:
             session.gateway.note(str(refusal))  # most optimizers swallow exceptions
             raise Unmetered(str(refusal)) from None
         except Fault as fault:
+            session.gateway.note(f"A DSPy call failed. {fault}")
             raise self._error or dspy.LMTimeoutError(str(fault)) from None
         except Stop as stop:
             for account in session.ledger.accounts:
@@ -154,7 +155,7 @@ class _Relay:
                 if self._is_bounded and self._request(endpoint).limit != request.limit:
                     continue
                 if self._error or isinstance(fault, Fault):
-                    raise Fault("lost", str(fault)) from None
+                    raise Fault("lost", self._described(self._error or fault)) from None
                 return
 
     def _request(self, endpoint: Endpoint) -> Request:
@@ -168,6 +169,10 @@ class _Relay:
             wanted = _LIMIT + endpoint.thinking if self._is_bounded else endpoint.most_output
             limit = max(16, min(wanted, endpoint.ceiling(tokens)))
         return _Request(tokens, limit, (("user", text),), least=0 if is_text else endpoint.context)
+
+    def _described(self, error: Exception) -> str:
+        secrets = [{**self._lm.kwargs, **self._call.options}.get("api_key")]
+        return f"{self._lm.model}: {' '.join(scrub(str(error), secrets).split()):.400}"
 
     async def prepare(self) -> None:
         """DSPy has found its engine already."""
@@ -185,7 +190,7 @@ class _Relay:
             self._response = await work
         except Exception as error:  # noqa: BLE001 (it is raised again in the caller's thread)
             self._error = error
-            raise Fault(classify(error)[0], f"{self._lm.model}: {scrub(str(error))}") from None
+            raise Fault(classify(error)[0], self._described(error)) from None
         return reply_of(self._response)
 
     async def close(self) -> None:

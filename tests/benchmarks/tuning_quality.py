@@ -9,9 +9,9 @@ The candidate instructions are model-written, and were fixed before any of them 
 """
 
 import argparse
+import logging
 import os
 import random
-import tempfile
 import time
 from typing import Literal
 
@@ -63,28 +63,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("name", choices=SETS)
     parser.add_argument("path")
-    parser.add_argument("--rows", type=int, default=210)
-    parser.add_argument("--held-out", type=int, default=150)
+    parser.add_argument("--rows", type=int, default=145)
+    parser.add_argument("--held-out", type=int, default=100)
+    parser.add_argument("--demos-only", action="store_true", help="try no instructions")
     args = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("rlmc.tuning").setLevel(logging.INFO)
     program, read, instructions = SETS[args.name]
     table = rlmc.run(lambda P: P.rows(), rlmc.load(args.path), cache=False).value
     sample = balanced(dict(map(read, table)), args.rows)
-    cache = tempfile.TemporaryDirectory()  # so that the original is scored only once
-    for method, candidates in [("demos alone", []), ("instructions, then demos", instructions)]:
-        started = time.monotonic()
-        result = rlmc.tune(
-            program,
-            sample,
-            metric="accuracy",
-            instructions=candidates,
-            holdout=args.held_out / args.rows,
-            model="local/google/flan-t5-base",
-            cache=cache.name,
-        )
-        seconds, load = time.monotonic() - started, os.getloadavg()[0]
-        print(
-            f"== {args.name}, {method}: {seconds:.0f} s at load {load:.1f}\n{result}\n", flush=True
-        )
+    started = time.monotonic()
+    tuning = rlmc.tune(
+        program,
+        sample,
+        metric="accuracy",
+        instructions=[] if args.demos_only else instructions,
+        holdout=args.held_out / args.rows,
+        model="local/google/flan-t5-base",
+        cache=False,
+    )
+    print(f"{tuning}\n{time.monotonic() - started:.0f} s at load {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":

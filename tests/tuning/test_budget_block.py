@@ -117,6 +117,35 @@ def test_tools_and_settings_are_sent_as_they_were():
     assert provider.calls[0].body == provider.calls[1].body
 
 
+def test_a_failure_is_said_without_the_key_since_an_optimizer_may_swallow_it(caplog):
+    def fail(call):
+        raise Reject(500, message="Overloaded, dear secret-of-mine.")
+
+    with Provider(HELLO, before=fail) as provider, rlmc.Budget(), pytest.raises(dspy.LMError):
+        lm_at(provider, num_retries=0).copy(api_key="secret-of-mine")("Hi?")
+    assert "Overloaded" in caplog.text and "secret-of-mine" not in caplog.text
+
+
+def test_a_streamed_call_is_counted():
+    async def read():
+        stream = dspy.streamify(dspy.Predict("question -> answer"))
+        return [piece async for piece in stream(question="Hi?")][-1]
+
+    with Provider(HELLO) as provider, rlmc.Budget(calls=1), dspy.context(lm=lm_at(provider)):
+        assert asyncio.run(read()).answer == "hello"
+        with pytest.raises(rlmc.Error, match="max-calls"):
+            lm_at(provider)("Hi?")
+
+
+def test_a_picture_reserves_more_than_its_address():
+    with Provider(HELLO) as provider, rlmc.Budget(tokens=5000):
+        picture = lm15.ImagePart(media_type="image/png", url=f"{provider.url}/cat.png")
+        request = lm15.Request("openai/sim", (lm15.Message.user([picture]),))
+        with pytest.raises(rlmc.Error, match="max-tokens"):
+            lm_at(provider)(request)
+    assert not provider.calls
+
+
 def test_a_custom_engine_is_counted():
     lm = dspy.utils.DummyLM([{"answer": "blue"}])
     with rlmc.Budget(calls=1) as budget, dspy.context(lm=lm):
