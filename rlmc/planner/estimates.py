@@ -204,9 +204,14 @@ class Estimator:
         if isinstance(form, PairForm):  # a reply is longest when every pair matches
             form.judged = form.matched = _MANY
             cost = replace(cost, most=_price(form, missing, scale).most)
+        sampled = None
         if task.cascade and missing:
+            sampled = savings.cost_of_sample(self.form(task), items, cost.asked)
+        if sampled is not None:
+            if isinstance(form, PairForm):  # the sample and the rest may each touch every block
+                cost = replace(cost, most=cost.most * 2)
             scoring = self._ask(for_cheap_model(task), items, scale, symmetric)[0]
-            cost = scoring + cost.scaled(savings.share_sent(task.cascade, cost.asked))
+            cost = scoring + cost.scaled(sampled + (1 - sampled) * PASSING)
         return cost, answers
 
 

@@ -1,17 +1,23 @@
 """How many rows an estimate or a cascade is likely to send, and what each one promises."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from random import Random
 from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Const, Expr
 from rlmc.ir.tasks import Cascade
+from rlmc.models.forms.base import Form, Item, Parts
+from rlmc.models.forms.pairs import PairForm
 from rlmc.models.usage import counted
 from rlmc.planner import ranges
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.profiles import PASSING, Profile
 from rlmc.statistics.intervals import Measure, rows_needed
+
+_USUAL_CONFIDENCE = 0.95
+_DEAREST_SAMPLE = 0.6
 
 
 def drawn_by(node: nodes.Node, dag: Dag) -> list[nodes.Estimate]:
@@ -33,13 +39,26 @@ def rows_wanted(node: nodes.Estimate, measures: list[Measure], size: int) -> int
     return min(size, node.affordable or size)
 
 
-def share_sent(cascade: Cascade, rows: float) -> float:
-    """To the main model: the sample, and a guess at the rest until the cheap one has been heard."""
+def cost_of_sample(form: Form, items: Sequence[Parts], size: float) -> float | None:
+    """A cascade's sample, as a share of what all `size` items cost. `items` are the first of them.
+
+    None if that leaves too little to save. A block holds each row once for all of its pairs, so a
+    few scattered pairs can cost as much as them all.
+    """
     from rlmc.statistics.thresholds import sample_size
 
-    size = max(1, round(rows))
-    sampled = sample_size(size, (1 - max(cascade.targets.values())) * size, 0.05) / size
-    return sampled + (1 - sampled) * PASSING
+    cascade, size = form.task.cascade, max(1, round(size))
+    assert cascade
+    leeway = (1 - max(cascade.targets.values())) * size
+    if not isinstance(form, PairForm):
+        return sample_size(size, leeway, 1 - _USUAL_CONFIDENCE) / size
+    if not cascade.accuracy:  # say that each left row has one match
+        leeway *= len({item[0] for item in items}) / len(items)
+    share, lots = sample_size(size, leeway, 1 - _USUAL_CONFIDENCE) / size, Random(0)
+    drawn = [item for item in items if lots.random() < share]
+    cost = _tokens(form, drawn) / _tokens(form, items)
+    # A sample that costs no more than its share wastes nothing, however large it is.
+    return cost if cost <= max(_DEAREST_SAMPLE, 1.1 * len(drawn) / len(items)) else None
 
 
 def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
@@ -60,6 +79,8 @@ def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
                 f"{node.task.name} is a cascade. {promised} The likely cost guesses that "
                 f"{percent(PASSING)} of the rows outside its sample go to that model."
             )
+            if isinstance(node, nodes.JoinLLM):
+                yield "If a join's sample would cost nearly as much as the join, it is run exactly."
 
 
 def trial(rows: int) -> dict[str, Any]:
@@ -90,3 +111,8 @@ def _read_whole(*roots: nodes.Node) -> set[nodes.Node]:
         found |= new
         unseen += new
     return found
+
+
+def _tokens(form: Form, items: Sequence[Parts]) -> int:
+    packs = form.packs([Item(item) for item in dict.fromkeys(items)]) if items else ()
+    return sum(form.request(pack).tokens for pack in packs)

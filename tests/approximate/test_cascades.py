@@ -98,13 +98,28 @@ def test_a_join(symmetric):
         pairs = P.documents().join_llm(
             P.documents(), "Same? {left.text} {right.text}", symmetric=symmetric
         )
-        return pairs.using(cheap=cheap, precision=0.9, recall=0.9)
+        return pairs.using(cheap=cheap, precision=0.9, recall=0.9, pack=1)
 
-    result = rlmc.run(program, rows(40), model=watched(same)[0])
+    result = rlmc.run(program, rows(20), model=watched(same)[0])
     pairs = {(number(row["left.text"]), number(row["right.text"])) for row in result.value}
     right = sum(same(*pair) for pair in pairs)
-    assert right >= 0.9 * len(pairs) and right >= 360 and result.approximations[0]["cheap"] > 500
+    assert right >= 0.9 * len(pairs) and right >= 90 and result.approximations[0]["cheap"] > 100
     assert not symmetric or pairs == {(b, a) for a, b in pairs}
+
+
+def test_a_join_whose_sample_would_touch_every_block_is_run_exactly():
+    def exact(P):
+        return P.documents().join_llm(P.documents(), "Same? {left.text} {right.text}")
+
+    def cascaded(P):
+        return exact(P).using(cheap=yes_or_no(lambda a, b: 0.9 if a == b else 0.1), recall=0.9)
+
+    options = {"model": watched(lambda a, b: a == b, price=(1, 1))[0], "cache": False}
+    plain, result = (rlmc.run(each, rows(40), **options) for each in (exact, cascaded))
+    assert (result.value, result.usage) == (plain.value, plain.usage)
+    assert "was not asked" in result.approximations[0]["message"]
+    estimates = [rlmc.explain(each, rows(40), **options).estimate for each in (exact, cascaded)]
+    assert estimates[0] == estimates[1]
 
 
 def test_equal_rows_get_equal_answers_and_each_counts():

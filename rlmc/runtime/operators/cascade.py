@@ -14,7 +14,7 @@ from rlmc.ir.values import encode
 from rlmc.models.forms.base import Parts, unordered
 from rlmc.models.forms.scores import SURE, no_probabilities
 from rlmc.models.usage import counted
-from rlmc.planner.savings import promise
+from rlmc.planner.savings import cost_of_sample, promise
 from rlmc.runtime.cache import key_of
 from rlmc.runtime.chance import Shelf, generator
 from rlmc.runtime.ledger import Stop
@@ -70,7 +70,8 @@ class _Cascade:
         """For each position on the shelf, the code of the label to take, or a negative number."""
         self._asked: list[int] = []
         self._rows = self._taken = self._unscored = 0
-        self._was_needed = False
+        self._needless: str | None = None
+        """Why the cheap model was not asked."""
 
     def windows(self) -> Iterator[tuple[int, list[tuple[Any, Parts | None]]]]:
         stored, start = iter(self.shelf), 0
@@ -80,12 +81,8 @@ class _Cascade:
 
     async def calibrate(self) -> None:
         """Rows that the cheap model cannot score stay outside the bargain, and go to the main."""
-        for _, stored in self.windows():
-            if None in self._recall([item for _, item in stored if item]):
-                self._was_needed = True
-                break
-            await asyncio.sleep(0)
-        if self._was_needed and (scores := await self._score())[0]:
+        self._needless = await asyncio.to_thread(self._why_needless)
+        if not self._needless and (scores := await self._score())[0]:
             await asyncio.to_thread(importlib.import_module, "scipy.stats")  # it takes a second
             self._decided = await self._decide(*scores)
 
@@ -121,6 +118,15 @@ class _Cascade:
             "message": f"In {self._task.name}, {self._story(cheap)}",
         }
 
+    def _why_needless(self) -> str | None:
+        windows = ([item for _, item in stored if item] for _, stored in self.windows())
+        items = next((items for items in windows if None in self._recall(items)), None)
+        if not items:
+            return "the main model had none left to answer"
+        if cost_of_sample(self._session.form(self._task), items, self.shelf.size) is None:
+            return "checking it would cost nearly as much as judging every pair in blocks"
+        return None
+
     def _story(self, cheap: str) -> str:
         rows = counted(self._rows, "pair" if self._task.kind == "join" else "row")
         if self.stopped:
@@ -129,8 +135,8 @@ class _Cascade:
             said = f"{cheap} decided {self._taken:,} of {rows}. "
             said += promise(self._target, self._confidence)
             return said + (" That is for a complete result." if self._main.stopped else "")
-        if not self._was_needed:
-            return f"the main model's answers for all {rows} were in the cache."
+        if self._needless:
+            return f"{cheap} was not asked about the {rows}, since {self._needless}."
         why = "could score none" if self._unscored == self._rows else "could be trusted with none"
         return f"{cheap} {why} of the {rows}, so all went to the main model."
 
