@@ -13,7 +13,8 @@ from rlmc.ir.values import jsonable
 from rlmc.records.format import FailedRow, Query, Record
 
 MOST_BYTES = 1_000_000
-_TEXT, _ITEMS, _DEPTH = 32_000, 100, 30
+_TEXT, _ITEMS, _DEPTH = 32_000, 100, 100
+_LEAST_KEYS = 10  # so that a transcript keeps its shape
 _CELL = 16  # a row's values get this fraction of a text's room
 _NAMES_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _LOOKS_SECRET = re.compile(r"\b(?:sk-(?=[\w-]*\d)|AIza)[\w-]{20,}", re.ASCII)
@@ -67,15 +68,17 @@ class _Trimmer:
         if depth > _DEPTH:
             return "…"
         if isinstance(value, Mapping):
-            pairs = islice(value.items(), self.items)
-            return {self._clip(str(k), most): self._data(v, most, depth + 1) for k, v in pairs}
+            pairs = islice(value.items(), max(self.items, _LEAST_KEYS))
+            found = {self._clip(str(k), most): self._data(v, most, depth + 1) for k, v in pairs}
+            more = len(value) - len(found)
+            return {**found, "…": f"{more:,} more"} if more else found
         if isinstance(value, list | tuple):
             kept = [self._data(item, most, depth + 1) for item in value[: self.items]]
             is_cut = len(value) > len(kept) and not isinstance(value[0], Mapping)
             return [*kept, f"[… {len(value) - len(kept):,} more]"] if is_cut else kept
         try:
             return self._data(jsonable(value), most, depth + 1)
-        except ValueError:  # such as bytes that are not text
+        except ValueError:  # such as a model that contains itself
             return self._clip(repr(value), most)
 
     def _clip(self, text: str, most: int) -> str:
@@ -84,6 +87,7 @@ class _Trimmer:
             return text
         for secret in self.secrets:
             text = text.replace(secret, "[hidden]")
-        if len(text) > most:
-            text = f"{text[:most]}\n[… {len(text) - most:,} more characters]"
-        return _LOOKS_SECRET.sub("[hidden]", text) if "sk-" in text or "AIza" in text else text
+        if "sk-" in text or "AIza" in text:
+            text = _LOOKS_SECRET.sub("[hidden]", text)
+        more = len(text) - most
+        return f"{text[:most]}\n[… {more:,} more characters]" if more > 0 else text

@@ -1,8 +1,9 @@
 """Lay a plan out in layers, with the rows flowing down."""
 
-from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, groupby, pairwise
+from statistics import fmean
+from typing import NamedTuple
 
 from rlmc.records.format import Query, Step
 
@@ -13,14 +14,22 @@ Slot = tuple[int, int, int]
 """A layer, a step, and the step itself again or the reader to which its edge is passing."""
 
 
-@dataclass(frozen=True)
-class Box:
-    step: Step
-    outputs: list[str]
+class Place(NamedTuple):
     x: int
     y: int
     width: int
     height: int
+
+    @property
+    def centre(self) -> int:
+        return self.x + self.width // 2
+
+
+@dataclass(frozen=True)
+class Box:
+    step: Step
+    outputs: list[str]
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -44,18 +53,15 @@ def lay_out(query: Query) -> Graph:
         for source in step.inputs
     ]
     own = [(layer, at, at) for at, layer in enumerate(layers)]
-    places = _place({*own, *(slot for route in routes for slot in route)}, steps)
+    places = _place(own, routes, steps)
+    named = [(name, root) for name, root in query.outputs.items() if name]
     boxes = [
-        Box(
-            step,
-            [name for name, root in query.outputs.items() if name and root == at],
-            *places[slot],
-        )
-        for at, (step, slot) in enumerate(zip(steps, own, strict=True))
+        Box(step, [name for name, root in named if root == at], places[own[at]])
+        for at, step in enumerate(steps)
     ]
     edges = [_path([places[slot] for slot in route]) for route in routes]
     width = max(x + width for x, _, width, _ in places.values())
-    return Graph(boxes, edges, width, max(box.y + box.height for box in boxes))
+    return Graph(boxes, edges, width, max(y + height for _, y, _, height in places.values()))
 
 
 def _layers(steps: list[Step]) -> list[int]:
@@ -69,27 +75,44 @@ def _layers(steps: list[Step]) -> list[int]:
     return layers
 
 
-def _place(slots: set[Slot], steps: list[Step]) -> dict[Slot, tuple[int, int, int, int]]:
+def _place(own: list[Slot], routes: list[list[Slot]], steps: list[Step]) -> dict[Slot, Place]:
     """Steps are in depth-first order, which keeps a branch on its own side."""
-    rows: dict[int, list[Slot]] = defaultdict(list)
-    for slot in sorted(slots):
-        rows[slot[0]].append(slot)
-    widths = {slot: _WIDTH if slot[1] == slot[2] else _GAP for slot in slots}
-    spans = {layer: sum(widths[slot] + _GAP for slot in row) for layer, row in rows.items()}
-    places, y = {}, 0
-    for layer, row in rows.items():
-        heights = {slot: _ASKING if steps[slot[1]].asks else _PLAIN for slot in row}
-        tallest = max(heights[slot] for slot in row if widths[slot] == _WIDTH)
-        x = (max(spans.values()) - spans[layer]) // 2
-        for slot in row:
-            places[slot] = x, y, widths[slot], tallest
-            x += widths[slot] + _GAP
-        y += tallest + (_FALL if len(row) == len(rows.get(layer + 1, row)) == 1 else 2 * _FALL)
-    return places
+    above: dict[Slot, list[Slot]] = {slot: [] for slot in own}
+    for upper, lower in chain.from_iterable(map(pairwise, routes)):
+        above.setdefault(lower, []).append(upper)
+    places: dict[Slot, Place] = {}
+    y, was_single = 0, True
+    for _, found in groupby(sorted(above), key=lambda slot: slot[0]):
+        row = list(found)
+        widths = [_WIDTH if step == reader else _GAP for _, step, reader in row]
+        wishes = [[places[upper].centre for upper in above[slot]] for slot in row]
+        asks = any(steps[step].asks for _, step, reader in row if step == reader)
+        height = _ASKING if asks else _PLAIN
+        y += 0 if not places else _FALL if was_single and len(row) == 1 else 2 * _FALL
+        for slot, x, width in zip(row, _spread(widths, wishes), widths, strict=True):
+            places[slot] = Place(x, y, width, height)
+        y, was_single = y + height, len(row) == 1
+    left = min(place.x for place in places.values())
+    return {slot: place._replace(x=place.x - left) for slot, place in places.items()}
 
 
-def _path(route: list[tuple[int, int, int, int]]) -> str:
-    points = [(x + width // 2, y, y + height) for x, y, width, height in route]
+def _spread(widths: list[int], wishes: list[list[int]]) -> list[int]:
+    """The left edges of a row whose slots are centred under their inputs, as far as they fit."""
+    lefts: list[int] = []
+    pushes, free = [], min(chain(*wishes), default=0) - sum(widths) - _GAP * len(widths)
+    for width, centres in zip(widths, wishes, strict=True):
+        wanted = round(fmean(centres)) - width // 2 if centres else free
+        lefts.append(max(wanted, free))
+        pushes += [lefts[-1] - wanted] if centres else []
+        free = lefts[-1] + width + _GAP
+    for at in reversed(range(len(lefts) - 1)):  # a scan has no input, so it joins its neighbour
+        if not wishes[at]:
+            lefts[at] = lefts[at + 1] - _GAP - widths[at]
+    return [left - round(fmean(pushes or [0])) for left in lefts]
+
+
+def _path(route: list[Place]) -> str:
+    points = [(place.centre, place.y, place.y + place.height) for place in route]
     parts = [f"M{points[0][0]} {points[0][2]}"]
     for (x, _, bottom), (next_x, top, _) in pairwise(points):
         parts.append(f"V{bottom} C{x} {top - 6} {next_x} {bottom} {next_x} {top - 6}")

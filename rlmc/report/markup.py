@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from rlmc.ir.values import encode, jsonable
+from rlmc.ir.values import as_text
 from rlmc.models.usage import counted, dollars
 from rlmc.report import wording
 
@@ -40,22 +40,16 @@ def table(rows: Sequence[Mapping[str, Any]]) -> Table:
     return Table(names, cells, [bool(found) and found <= {int, float} for found in kinds])
 
 
-def as_text(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}" if abs(value) < 1e5 else str(round(value, 2))
-    if isinstance(value, str | int):
-        return str(value)
-    try:
-        plain = jsonable(value)
-    except ValueError:  # such as bytes that are not text
-        return repr(value)
-    return plain if isinstance(plain, str) else encode(plain)
+    return str(value) if isinstance(value, int | None) else as_text(value)
 
 
 def _cell(value: Any) -> str | None:
     if value is None:
         return None
-    return text if len(text := as_text(value)) <= _CELL else text[:_CELL] + "…"
+    return text if len(text := shown(value)) <= _CELL else text[:_CELL] + "…"
 
 
 @functools.cache
@@ -68,7 +62,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     words = (wording.duration, wording.headline, wording.moment, wording.state)
-    environment.filters |= {f.__name__: f for f in (as_text, counted, dollars, table, *words)}
+    environment.filters |= {f.__name__: f for f in (counted, dollars, shown, table, *words)}
     environment.filters["number"] = "{:,}".format
     environment.tests["table"] = is_table
     return environment

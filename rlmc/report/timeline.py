@@ -7,7 +7,7 @@ from rlmc.records.format import Attempt, Timeline
 from rlmc.report.wording import duration
 
 _MOST_BANDS = 12
-_BAND, _THICKEST = 96, 12  # pixels
+_BAND, _THICKEST = 72, 12  # pixels
 
 
 @dataclass(frozen=True)

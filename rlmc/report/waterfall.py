@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rlmc.models.usage import Usage, counted, dollars
+from rlmc.models.usage import Usage, counted
 from rlmc.records.format import Record
 
 _CAUSES = {
@@ -35,13 +35,14 @@ def waterfall(record: Record) -> list[Bar]:
     if not (written.tokens > 0 and any(saving.items for saving in savings.values())):
         return []
     is_priced = written.usd > 0
+    places = 2 if written.usd >= 10 else 4 if written.usd >= 0.01 else 6
 
     def size(usage: Usage) -> float:
         return usage.usd if is_priced else usage.tokens
 
     def bar(name: str, about: str, kind: str, low: float, high: float, sign: str = "") -> Bar:
         span = high - low
-        amount = dollars(span) if is_priced else counted(span, "token")
+        amount = f"${span:,.{places}f}" if is_priced else counted(span, "token")
         return Bar(name, about, sign + amount, kind, low * scale, span * scale)
 
     level, scale = size(written), 100 / max(size(written), size(paid))
@@ -54,7 +55,7 @@ def waterfall(record: Record) -> list[Bar]:
         saved = round(size(saving.usage), 9)
         low, high = sorted((level, level - saved))
         sign = "−" if saved > 0 else "+" if saved else ""
-        kind = "saved" if saved > 0 and cause != "unreached" else "lost" if saved else "nothing"
+        kind = "nothing" if not saved else "saved" if saved > 0 and cause != "unreached" else "lost"
         bars.append(bar(name, about, kind, low, high, sign))
         level -= saved
     return [*bars, bar("Paid", counted(paid.calls, "request"), "paid", 0, size(paid))]

@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import logging
+import os
 import sys
 import threading
 import time
@@ -23,7 +24,8 @@ _WRITE_SECONDS = 2  # a shared record is at most this far behind
 _IDLE_SECONDS = 300  # after which a module's calls start a new record
 
 _lock = threading.RLock()
-_of_modules: dict[tuple[Path, str], "Shared"] = {}
+_of_modules: dict[tuple[int, Path, str], "Shared"] = {}
+"""By process too, as a forked one must not write over its parent's."""
 
 
 async def keep(session: Session, ending: Result | Exception) -> None:
@@ -134,7 +136,7 @@ def _shared(folder: Path, summary: Summary) -> Shared | None:
             if summary.started - ended > _IDLE_SECONDS:
                 del _of_modules[key]
         fresh = Shared(Summary(new_id(), summary.kind, title, summary.started, runs=0), folder)
-        return _of_modules.setdefault((folder, title), fresh)
+        return _of_modules.setdefault((os.getpid(), folder, title), fresh)
 
 
 @atexit.register
