@@ -73,7 +73,6 @@ def _as_json(summary: "Summary") -> dict[str, Any]:
 
 
 def _as_row(summary: "Summary") -> dict[str, Any]:
-    from rlmc.models.usage import dollars
     from rlmc.report import wording
 
     shared = f" ({summary.runs:,} runs)" if summary.runs > 1 else ""
@@ -83,7 +82,7 @@ def _as_row(summary: "Summary") -> dict[str, Any]:
         "kind": summary.kind,
         "status": wording.state(summary),
         "requests": summary.usage.calls,
-        "cost": dollars(summary.usage.usd),
+        "cost": wording.cost(summary),
         "time": wording.duration(summary.seconds),
         "title": wording.headline(summary.title, _TITLE) + shared,
     }

@@ -26,6 +26,8 @@ class Summary:
     stopped: str | None = None
     usage: Usage = field(default_factory=Usage)
     models: list[str] = field(default_factory=list)
+    priced: bool = True
+    """False if the dollars leave out a model whose price is not known."""
     runs: int = 1
     """More if the record is shared, as by an optimizer's runs."""
 

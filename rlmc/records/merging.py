@@ -16,6 +16,7 @@ def merge(total: Record, part: Record) -> None:
     ours.usage += theirs.usage
     ours.seconds = max(ours.seconds, offset + theirs.seconds)
     ours.stopped = ours.stopped or theirs.stopped
+    ours.priced = ours.priced and theirs.priced
     ours.models = _union(ours.models, theirs.models)
     total.caps, total.error = total.caps or part.caps, total.error or part.error
     total.notes = _union(total.notes, part.notes)

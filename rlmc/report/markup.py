@@ -61,7 +61,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    words = (wording.duration, wording.headline, wording.moment, wording.state)
+    words = (wording.cost, wording.duration, wording.headline, wording.moment, wording.state)
     environment.filters |= {f.__name__: f for f in (counted, dollars, shown, table, *words)}
     environment.filters["number"] = "{:,}".format
     environment.tests["table"] = is_table

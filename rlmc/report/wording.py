@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from rlmc.models.usage import dollars
 from rlmc.records.format import Summary
 
 
@@ -16,6 +17,12 @@ def duration(seconds: float) -> str:
 
 def moment(timestamp: float) -> str:
     return f"{datetime.fromtimestamp(timestamp):%Y-%m-%d %H:%M}"
+
+
+def cost(summary: Summary) -> str:
+    if summary.priced or not summary.usage.calls:
+        return dollars(summary.usage.usd)
+    return f"over {dollars(summary.usage.usd)}" if summary.usage.usd else "unknown"
 
 
 def state(summary: Summary) -> str:

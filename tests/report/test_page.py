@@ -78,6 +78,13 @@ def test_a_chat_turn_is_recorded_as_chat(scripted, report, listed, tmp_path):
     assert report().select_one(".answer").text.strip() == "Hello to you."
 
 
+def test_a_model_with_no_price_is_not_shown_as_free(report):
+    rlmc.run(parity, items(range(70)), model=model().name, budget=rlmc.Budget(calls=9))
+    page = report()
+    assert page.select_one(".figures b").text == "unknown"
+    assert page.select_one(".waterfall .paid .number").text.endswith(" tokens")
+
+
 def test_report_takes_the_latest_run_or_the_start_of_an_id(report, listed):
     rlmc.run(parity, "item 1", model=model())
     rlmc.run(branching, "item 1", model=model())

@@ -30,6 +30,7 @@ def capture(session: Session, ending: Result | Exception | None) -> Record:
     summary = Summary(new_id(), journal.kind, journal.title, journal.started, journal.elapsed)
     summary.usage = session.ledger.spent
     summary.models = list(dict.fromkeys(endpoint.name for endpoint in journal.endpoints))
+    summary.priced = all(endpoint.price for endpoint in journal.endpoints)
     record = Record(
         summary,
         caps=_caps(session),
