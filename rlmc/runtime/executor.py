@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -35,7 +34,7 @@ async def execute(run: Run, sink: Sink) -> Gaps:
             return tees[node].read()
         rows = OPERATORS[type(node)](node, run, *map(stream, node.feeds))
         run.closing.push_async_callback(rows.aclose)
-        rows = _counted(node, run, rows)
+        rows = run.stats[node].counting(rows)
         if not run.plan.dag.is_shared(node):
             return rows
         tees[node] = Tee(rows, run.spool(), run.start)
@@ -65,17 +64,6 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     if gaps.stopped:
         gaps.stopped = run.session.gateway.halted or gaps.stopped
     return gaps
-
-
-async def _counted(node: Node, run: Run, rows: Stream) -> Stream:
-    stats = run.stats[node]
-    stats.started = time.monotonic()
-    async for batch in rows:
-        stats.rows += sum([type(row) is dict for row in batch])
-        stats.ended = time.monotonic()
-        if batch:
-            yield batch
-    stats.ended = time.monotonic()
 
 
 async def _cancel(run: Run) -> None:

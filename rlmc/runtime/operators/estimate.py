@@ -5,7 +5,6 @@ taken only when every row before it has been asked, so neither cache nor budget 
 """
 
 import asyncio
-import time
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -16,7 +15,6 @@ from rlmc.runtime.admission import CAPS
 from rlmc.runtime.chance import Shelf, generator
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Stopped, Stream
 from rlmc.runtime.run import Run, consume
-from rlmc.runtime.stats import Stats
 from rlmc.runtime.streams import flow
 from rlmc.runtime.tallies import Finding, Tallies
 from rlmc.statistics.intervals import Look
@@ -82,13 +80,5 @@ def _through(node: nodes.Estimate, run: Run, rows: Iterable[Row]) -> Stream:
     for step in node.steps:
         stream = OPERATORS[type(step)](step, run, stream)
         run.closing.push_async_callback(stream.aclose)
-        stream = _counted(run.stats[step], stream)
+        stream = run.stats[step].counting(stream)
     return stream
-
-
-async def _counted(stats: Stats, rows: Stream) -> Stream:
-    stats.started = stats.started or time.monotonic()
-    async for batch in rows:
-        stats.rows += sum(type(row) is dict for row in batch)
-        stats.ended = time.monotonic()
-        yield batch
