@@ -44,6 +44,7 @@ _HINTS = {
         "Computing is limited in each turn. Look for an endless loop. On long text, P.grep and "
         "re.findall are much faster than m.start() on many matches."
     ),
+    r"KeyError": "If that is a row, print it to see its columns: they differ from view to view.",
     r"MemoryError": "Keep less at once: filter, aggregate or .limit(n) before .collect().",
     r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",
     r"'(str|list|Query)' object is not callable": (

@@ -39,7 +39,8 @@ lazy query. `.collect()` checks a query, runs it, and gives a list of dicts.
   P.chunks(tokens=300, overlap=0, at=None)  # at: a regex for headings, kept in `heading`
   P.grep(regex, around=0, ignore_case=False)  # each matching line, `around` lines each side
   P.search(words, k=10)  # the best passages, by keyword, with a score
-These have the columns text, file, line and offset. Your own strings and lists have views too.
+These have the columns text, file, line and offset, except that a table's search gives its own \
+rows. Your own strings and lists have views too.
   P.rows()  # a table, with its own columns
   query(a_list)  # from your own dicts, or from strings as the column text
 Free operators:
@@ -49,10 +50,10 @@ Free operators:
   .group_by("a").agg(n="count()", m="mean(x)")  # also sum min max any all first list unique
   .count()  # collects to a number
 An expr is a string of simple Python over the columns, never a lambda: \
-"user in [3, 7] and day >= date(2023, 5, 1) and matches(text, 'fail')"."""
+"user in [3, 7] and day >= date(2023, 5, 1) and matches(text, '(?i)fail')". It has string \
+methods, len, round, int, float, str, extract(text, regex), coalesce, and day.year and the like."""
 
 _MODELS = """\
-# Asking a model
 These operators pack many rows into each request, and are the cheapest way. Only the \
 {columns} that the instruction names are sent.
   .map_llm("What is it about? {text}", topic=Literal["sport", "law"], urgent=bool)  # new columns
@@ -72,6 +73,7 @@ rlm(question, context=piece, returns=str) starts another like you, whose P is `p
 a list), and gives its Final. It takes several requests, so keep it for a part that needs its own \
 investigation."""
 
+_SMALL = " It is small: ask it only to pick a label or say yes or no, and check a few answers."
 _NO_MODELS = "No other model can be asked: rlm() and the *_llm operators are off."
 
 NO_CODE = "Your reply had no ```python block, so nothing ran. To answer, assign Final in one."
@@ -89,8 +91,10 @@ def guide(reader: Endpoint | None, most_characters: int | None, tools: Mapping[s
     parts = [_BASICS, _NO_MODELS]
     if reader:
         size = min(2 * reader.context, most_characters or 2 * reader.context)
-        small = " It is small: ask it only to pick a label or say yes or no." * reader.embedded
-        parts[1] = f"{_MODELS}\nThe model reads up to about {size:,} characters at once.{small}"
+        parts[1] = (
+            "# Asking a model\nThe model behind the *_llm operators and rlm(prompt) reads up to "
+            f"about {size:,} characters at once.{_SMALL * reader.embedded}\n{_MODELS}"
+        )
     if tools:
         parts.append("\n".join(["# Your other functions", *map(_declare, tools, tools.values())]))
     return "\n\n".join(parts)

@@ -59,7 +59,7 @@ def _describe(name: str, source: Source, small: bool) -> str:
             if source.kind == "table":
                 said.append("Its views rows and search have those columns. The rest see raw text.")
             if small and not name:
-                said.append("`context` is a list with one string for each row.")
+                said.append("The variable `context` is a list of the same rows as JSON strings.")
             return "\n".join([" ".join(said), f"The first of {P}.rows():", *rows])
     lines = source.lines()
     if lines.count is not None:
