@@ -43,19 +43,19 @@ class LocalCluster:
         """Start single-threaded workers, and wait until they have joined."""
         flags = ["--no-nanny", "--nthreads", "1", "--memory-limit", "0", *flags]
         new = [self._start("worker", self.address, *flags, **environment) for _ in range(count)]
-        self._until(lambda: {worker.pid for worker in new} <= self._pids())
+        self.until(lambda: {worker.pid for worker in new} <= self._pids())
         return new
 
     def kill(self, worker):
         worker.kill()
         worker.wait()
-        self._until(lambda: worker.pid not in self._pids())
+        self.until(lambda: worker.pid not in self._pids())
 
     def _pids(self):
         found = self.client.run(os.getpid, on_error="return").values()
         return {pid for pid in found if isinstance(pid, int)}
 
-    def _until(self, holds):
+    def until(self, holds):
         deadline = time.monotonic() + 120
         while not holds():
             assert time.monotonic() < deadline, "the cluster did not get there"

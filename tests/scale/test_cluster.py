@@ -191,7 +191,7 @@ def test_what_is_no_cluster_is_refused(wrong):
         rlmc.run(parity, SEATS, cluster=wrong)
 
 
-def test_a_cluster_that_is_empty_restarts_a_worker_or_dies(monkeypatch):
+def test_a_cluster_that_is_empty_then_changes_its_workers_and_dies(monkeypatch, caplog):
     monkeypatch.setattr(link, "CONNECT_SECONDS", 1)
     with LocalCluster() as own:
         with pytest.raises(rlmc.Refused, match="has no workers"):
@@ -204,6 +204,9 @@ def test_a_cluster_that_is_empty_restarts_a_worker_or_dies(monkeypatch):
             if call.number == 1:
                 own.kill(first)
                 own.add(1, *same_address)
+            if call.number == 3:
+                own.add(1, "--preload", "import rlmc; rlmc.__version__ = '0.0.1'")
+                own.until(lambda: "has rlmc 0.0.1" in caplog.text)
             if call.number == 4:
                 monkeypatch.setitem(throttle._PATIENCE, "unreachable", 0.3)
                 own.client.close()
@@ -211,7 +214,7 @@ def test_a_cluster_that_is_empty_restarts_a_worker_or_dies(monkeypatch):
                 own.scheduler.wait()
 
         with Provider(RULES, before) as provider:
-            model = provider.model()
+            model = provider.model(timeout=300)
             result = rlmc.run(parity, SEATS, model=model, cluster=own.address, concurrency=1)
     assert (result.stopped, result.partial) == ("provider", EXPECTED[:150])
     assert "No worker is left" in result.notes[-1]
