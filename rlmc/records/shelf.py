@@ -69,14 +69,14 @@ class Shelf:
         path = self.folder / name
         try:
             with path.open(encoding="utf-8-sig") as file:
-                if (version := json.loads(file.readline())["rlmc_record"]) > VERSION:
+                if (version := _parse(file.readline())["rlmc_record"]) > VERSION:
                     raise Refused(
                         f"The record {path} has format {version}, and this rlmc reads up to "
                         f"{VERSION}. Upgrade rlmc."
                     )
-                found: Any = json.loads(file.readline())
+                found = _parse(file.readline())
                 if part is Record:
-                    found = {**json.loads(file.readline()), "summary": found}
+                    found = {**_parse(file.readline()), "summary": found}
             return pydantic.TypeAdapter(part).validate_python(found)
         except OSError as error:
             raise Refused(f"The record {path} cannot be read: {error.strerror}.") from None
@@ -97,3 +97,8 @@ class Shelf:
     def _delete(self, names: Iterable[str]) -> None:
         for name in names:
             (self.folder / name).unlink(missing_ok=True)
+
+
+def _parse(line: str) -> Any:
+    """No record holds NaN or Infinity, so `int` is there to turn them down."""
+    return json.loads(line, parse_constant=int)

@@ -1,4 +1,4 @@
-"""What a session notes down as it works, for its record. All of it is bounded."""
+"""What a session notes down as it works, for its record. None of it grows with the rows."""
 
 import os
 import time

@@ -207,7 +207,10 @@ def test_a_newer_or_damaged_record_is_refused_and_hides_no_other(shelf, listed, 
     text = on_disk(shelf)
     (shelf.folder / "run-00000001.jsonl").write_text(json.dumps({"rlmc_record": 2}))
     (shelf.folder / "run-00000002.jsonl").write_text(text[:60])
-    assert listed() == [good] and len(caplog.records) == 2
+    (shelf.folder / "run-00000003.jsonl").write_text(
+        text.replace('"seconds":', '"seconds":NaN,"x":')
+    )
+    assert listed() == [good] and len(caplog.records) == 3
     for run, message in [
         ("00000001", "has format 2, and this rlmc reads up to 1"),
         ("00000002", "is damaged"),
