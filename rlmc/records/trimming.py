@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from rlmc.ir.values import jsonable
-from rlmc.records.format import FailedRow, Query, Record
+from rlmc.records.format import Record
 
 MOST_BYTES = 1_000_000
 _TEXT, _ITEMS, _DEPTH = 32_000, 100, 100
@@ -44,19 +44,23 @@ class _Trimmer:
     def trim(self, value: Any) -> Any:
         """For the record's own parts, whose lists were bounded as they were filled."""
         if dataclasses.is_dataclass(value):
-            parts = {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-            data = self._take_data(value, parts)
-            return {name: self.trim(part) for name, part in parts.items()} | data
+            names = [each.name for each in dataclasses.fields(value)]
+            return {name: self._field(name, getattr(value, name)) for name in names}
         if isinstance(value, list | tuple):
             return [self.trim(item) for item in value]
         if isinstance(value, dict):
-            return {self._clip(key, self.text): self.trim(item) for key, item in value.items()}
+            return {self.trim(key): self.trim(item) for key, item in value.items()}
         return self._clip(value, self.text) if isinstance(value, str) else value
 
-    def _take_data(self, owner: object, parts: dict[str, Any]) -> dict[str, Any]:
-        name = {Record: "details", Query: "rows", FailedRow: "row"}.get(type(owner))
-        most = self.text if name == "details" else max(100, self.text // _CELL)
-        return {name: self._data(parts.pop(name), most, 0)} if name else {}
+    def _field(self, name: str, value: Any) -> Any:
+        cell = max(100, self.text // _CELL)
+        if name == "details":
+            return self._data(value, self.text, 0)
+        if name == "row":
+            return self._data(value, cell, 0)
+        if name == "rows" and isinstance(value, dict):
+            return {self.trim(output): self._data(rows, cell, 0) for output, rows in value.items()}
+        return self.trim(value)
 
     def _data(self, value: Any, most: int, depth: int) -> Any:
         """For users' values, which can be anything."""

@@ -134,6 +134,11 @@ def test_a_record_is_bounded_however_large_the_run(shelf, report):
     assert "The first 50 of 100." in report().select_one("#failures").text
 
 
+def test_a_program_with_many_outputs_is_recorded_whole(report):
+    rlmc.run(lambda P: {f"{n:x>3000}": P.lines().limit(1) for n in range(110)}, "a")
+    assert len(report().select("#result h3")) == 110
+
+
 def test_a_long_timeline_is_thinned_and_says_so(shelf, report):
     rlmc.run(parity, items(range(1100)), model=model(), pack=1)
     assert shelf.read(None).timeline.outcomes == {"answered": 1100}

@@ -4,6 +4,7 @@ The counts are the run's own. Each item is priced as a request of its own, from 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rlmc.ir.tasks import Task
@@ -53,8 +54,9 @@ def _of_operator(tally: Tally) -> dict[str, Saving]:
 def _price(tally: Tally, paid: Usage) -> tuple[Usage, int]:
     """The cost of so many lone items. Where the bill can tell, a poor guess must save nothing."""
     settled = tally.stats.settled
-    if 0 < settled == paid.calls:
-        return paid, settled
+    is_embedded = all(asked.form.endpoint.embedded for asked in tally.tasks.values())
+    if settled and paid.calls and (is_embedded or paid.calls == settled):  # nothing was packed
+        return replace(paid, calls=settled), settled
     answer = paid.output_tokens / settled if settled and paid.output_tokens else None
     total = Usage()
     for asked in tally.tasks.values():
