@@ -186,7 +186,7 @@ def test_a_tune_is_one_record_with_the_optimizers_own_prompts(listed, report, op
                 "proposed_instruction": "Odd or even? Say.",
                 "proposed_prefix_for_output_field": "A",
             }
-            call.reply = "".join(f"[[ ## {k} ## ]]\n{v}\n\n" for k, v in fields.items())
+            call.reply = json.dumps(fields)
 
     table = [{"text": f"item {n}", "kind": ["even", "odd"][n % 2]} for n in range(40)]
     with Provider({"": "odd"}, after=propose) as provider:
@@ -197,6 +197,7 @@ def test_a_tune_is_one_record_with_the_optimizers_own_prompts(listed, report, op
     page = report()
     assert optimizer in page.select_one("#details").text
     assert len(page.select("#requests rect")) == len(provider.calls)
+    assert ("dspy" in page.select_one("#requests").text) == (optimizer == "copro")
 
 
 def test_any_value_can_be_recorded(report):
