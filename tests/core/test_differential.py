@@ -70,6 +70,7 @@ ENDINGS = [
     "",
     ".count()",
     ".limit(2)",
+    ".sort('m', descending=True).limit(3)",
     ".select('text', k='n')",
     ".select('text', k='n').where('k > 1').limit(4)",
     ".group_by('m').agg(k='count()', total='sum(n)', most='max(m)', texts='unique(text)')",
