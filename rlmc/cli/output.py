@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -73,10 +74,15 @@ def show_table(rows: Sequence[Mapping[str, Any]]) -> None:
 
 def _show_columns(rows: list[list[str]], numeric: list[bool]) -> None:
     """For a pipe: one line a row, however long."""
-    widths = [min(60, max(map(len, column))) for column in zip(*rows, strict=True)]
+    widths = [min(60, max(map(_width, column))) for column in zip(*rows, strict=True)]
     for row in rows:
-        padded = zip(row, widths, numeric, strict=True)
-        print("  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in padded).rstrip())
+        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True))
+        padded = zip(row, gaps, numeric, strict=True)
+        print("  ".join(gap + c if right else c + gap for c, gap, right in padded).rstrip())
+
+
+def _width(cell: str) -> int:
+    return len(cell) if cell.isascii() else cell_len(cell)
 
 
 def _sum_up(result: Result) -> None:

@@ -125,6 +125,7 @@ class Gateway:
         """One attempt, made during a turn. Raises Stop, Again or Fault.
 
         A `flexible` request cannot be split, so near a cap its output limit shrinks instead.
+        Any other gives up some room for reasoning, which each of its halves would need whole.
         """
         if endpoint.cold and "temperature" not in request.sampling:
             request = replace(request, cold=True)
@@ -142,13 +143,15 @@ class Gateway:
     async def _reserve(
         self, endpoint: Endpoint, request: Request, hold: Hold | None, flexible: bool
     ) -> tuple[Request, object, str | None]:
-        cap = None
+        cap, least = None, _LEAST_USEFUL_LIMIT + endpoint.thinking // 4
+        if not flexible:
+            least = max(least, request.limit - endpoint.thinking * 3 // 4)
         while True:
             try:
                 return request, await self.ledger.reserve(endpoint.worst(request), hold), cap
             except Stop as stop:
                 limit, cap = request.limit * 3 // 4, stop.reason
-                if not flexible or limit < _LEAST_USEFUL_LIMIT + endpoint.thinking // 4:
+                if limit < least:
                     raise
                 request = replace(request, limit=limit)
 

@@ -19,6 +19,8 @@ from rlmc.runtime.throttle import Order, backoff
 _TRIES_ALONE = {"lost": 4, "unreadable": 3}
 _TRIES_TOGETHER = 2  # before a pack is split, in case one of its rows is the cause
 _FIRST_ITEMS = 100
+_LONG_ROW = 1000  # tokens
+_MOST_TOO_DEAR = 50  # long rows that the budget cannot take, before the rest are not tried
 _HOPELESS = 8  # lone rows rejected by a server that has yet to accept anything
 
 
@@ -52,7 +54,7 @@ class Lane:
         self.stopped: Stopped | None = None
         self._answers, self._gateway = answers, gateway
         self._depth, self._symmetric = depth, symmetric
-        self._widest_followed = self._rejected = 0
+        self._widest_followed = self._rejected = self._too_dear = 0
 
     def submit(self, items: Sequence[Parts]) -> list[Outcome | Question]:
         """Full packs set off at once. The rest wait for more items, or for `flush`."""
@@ -148,12 +150,27 @@ class Lane:
         except Fault as fault:
             self._recover(job, request, fault)
         except Stop as stop:
-            if alone or self._gateway.halted or stop.reason == "calls":
+            if self._gateway.halted or stop.reason == "calls":
                 raise
-            self._split(job)  # near a cap, a smaller pack may still fit
+            self._make_way(job, stop)
         else:
             self._read(job, request, reply)
         return None
+
+    def _make_way(self, job: Job, stop: Stop) -> None:
+        """Near a cap, a smaller pack may still fit, and so may the rows after a long one."""
+        if len(job.pack) > 1:
+            return self._split(job)
+        if (kind := self.form.task.kind) != "reduce":  # which divides its own steps
+            self._too_dear += 1
+            is_long = kind in ("map", "filter") and self.form.size(job.pack[0].parts[0]) > _LONG_ROW
+            if not is_long or self._too_dear > _MOST_TOO_DEAR:
+                raise stop
+            self._gateway.note(
+                f"{self.form.task.name} left out a long row, since the most that it could cost "
+                "is more than the budget has left."
+            )
+        return self._give_up(job.pack, Stopped(stop.reason))
 
     def _read(self, job: Job, request: Request, reply: Reply) -> None:
         found = {} if reply.filtered else self.form.read(job.pack, reply)
@@ -248,7 +265,10 @@ class Lane:
 
     def _abandon(self, pack: list[Question], reason: str) -> None:
         self.stopped = self.stopped or Stopped(reason)
+        self._give_up(pack, self.stopped)
+
+    def _give_up(self, pack: list[Question], stopped: Stopped) -> None:
         for question in pack:
             if question.outcome is None:
                 self._answers.questions.pop(question.key, None)
-                question.settle(self.stopped)
+                question.settle(stopped)

@@ -14,18 +14,20 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import combining
 from rlmc.ir.values import encode
 from rlmc.models.forms import Item
-from rlmc.models.forms.base import leaf_room, leaves, payload
+from rlmc.models.forms.base import Parts, leaf_room, leaves, payload
 from rlmc.models.usage import Usage
 from rlmc.planner.kernels import encoder, keyer, reader
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Hold
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing
+from rlmc.runtime.streams import Demand
 
 T = TypeVar("T")
 
 _MOST_LEVELS = 12
 _LEAST_PIECE = 16  # tokens. If a piece this small is too long, the row is not to blame.
+_WORTH_DIVIDING = 1000  # tokens. Halves of a shorter step would cost about as much as the whole.
 _LAST_STEP_CHARACTERS = 16_000
 _BREAKS = (r"\n\s*\n", r"[.!?。！？]\s*", r"\s+")
 
@@ -48,8 +50,20 @@ async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
 
     with run.session.ledger.hold(_last_step(lanes[1], run)) as hold:
         yield await consume(rows, lambda batch: spool.add(((key(row),), row) for row in batch))
-        async for result in _in_order(run, (group(found, hold) for found in spool.keys())):  # noqa: SIM118
-            yield result
+        for wave in _waves(iter(spool.keys()), run.demand(node)):
+            async for result in _in_order(run, (group(found, hold) for found in wave)):
+                yield result
+
+
+def _waves(groups: Iterator[T], demand: Demand | None) -> Iterator[Iterable[T]]:
+    """Under a limit, only as many groups at a time as it is likely to need."""
+    if not demand:
+        yield groups
+        return
+    pulled = 0
+    while wave := list(islice(groups, demand.wave(pulled) if pulled else demand.wanted)):
+        pulled += len(wave)
+        yield wave
 
 
 def _last_step(lane: Lane, run: Run) -> Usage:
@@ -87,7 +101,11 @@ class _Tree:
             if len(answers) <= 1 or self._stopped:
                 break
             higher = await self._level(self._lanes[1], map(self._piece, answers))
-            answers = answers if self._stopped else higher
+            if self._stopped:
+                break
+            answers, lower = higher, answers
+            if len(answers) >= len(lower) and len(encode(answers)) > 0.9 * len(encode(lower)):
+                break  # another level would cost as much, and come no nearer to one answer
         if self._stopped:
             answers = await self._salvage(answers)
         elif len(answers) > 1:
@@ -118,26 +136,39 @@ class _Tree:
 
     async def _step(self, lane: Lane, pieces: list[Piece], hold: Hold | None = None) -> list[Row]:
         """One answer, or several if the rows had to be divided."""
+        if self._was_divided(lane, pieces):
+            return await self._each(lane, _divided(lane, pieces))
         outcome = await self._ask(lane, pieces, hold)
         if isinstance(outcome, dict):
             return [outcome]
         if isinstance(outcome, Stopped):
+            if not (lane.stopped or self._stopped) and _is_long(lane, pieces):
+                return await self._each(lane, _divided(lane, pieces))  # a half reserves less
             self._stopped = outcome
             return []
-        if len(pieces) == 1 and outcome.cause == "overflow":
-            pieces = _halves(lane, pieces[0])
-        if len(pieces) == 1 or outcome.cause == "unreadable":
-            rows = {id(row): row for _, row in pieces}.values()
-            self._missing += [missing(row, self._task, outcome) for row in rows]
-            return []
-        halves = pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]
-        first, second = await asyncio.gather(
-            *(self._run.start(self._step(lane, h)) for h in halves)
-        )
-        return first + second
+        may_divide = outcome.cause != "unreadable" if pieces[1:] else outcome.cause == "overflow"
+        if may_divide and len(halves := _divided(lane, pieces)) > 1:
+            return await self._each(lane, halves)
+        rows = {id(row): row for _, row in pieces}.values()
+        self._missing += [missing(row, self._task, outcome) for row in rows]
+        return []
+
+    async def _each(self, lane: Lane, steps: list[list[Piece]]) -> list[Row]:
+        found = await asyncio.gather(*(self._run.start(self._step(lane, step)) for step in steps))
+        return list(chain.from_iterable(found))
+
+    def _was_divided(self, lane: Lane, pieces: list[Piece]) -> bool:
+        """Whether an earlier run, short of budget, paid for parts of this step."""
+        if not _is_long(lane, pieces) or self._is_paid_for(lane, pieces):
+            return False
+        halves = _divided(lane, pieces)
+        return any(self._is_paid_for(lane, h) or self._was_divided(lane, h) for h in halves)
+
+    def _is_paid_for(self, lane: Lane, pieces: list[Piece]) -> bool:
+        return self._run.session.recall(lane.form, [_item(pieces)]) != [None]
 
     async def _ask(self, lane: Lane, pieces: list[Piece], hold: Hold | None) -> Outcome:
-        return (await lane.ask([tuple(text for text, _ in pieces)], hold, self._serial))[0]
+        return (await lane.ask([_item(pieces)], hold, self._serial))[0]
 
     async def _salvage(self, answers: list[Row]) -> list[Row]:
         """Spend what was kept back on one answer, from all the answers or rows that it covers."""
@@ -148,6 +179,21 @@ class _Tree:
                 return [outcome]
             pieces = pieces[: len(pieces) // 2]
         return answers[:1]
+
+
+def _item(pieces: list[Piece]) -> Parts:
+    return tuple(text for text, _ in pieces)
+
+
+def _is_long(lane: Lane, pieces: list[Piece]) -> bool:
+    return sum(map(lane.form.size, _item(pieces))) >= _WORTH_DIVIDING
+
+
+def _divided(lane: Lane, pieces: list[Piece]) -> list[list[Piece]]:
+    """A step as two, unless it is one short piece."""
+    if len(pieces) == 1:
+        return [[half] for half in _halves(lane, pieces[0])]
+    return [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
 
 
 def _fitting(lane: Lane, piece: Piece) -> Iterator[Piece]:

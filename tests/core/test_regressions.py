@@ -1,0 +1,88 @@
+"""Inputs and budgets on which the core once went wrong."""
+
+import pytest
+
+import rlmc
+from rlmc.cli.main import main
+from tests.provider import Provider
+
+RULES = {
+    "Count": lambda texts: "n=" + str(sum(map(words_in, texts))),
+    "Long?": lambda text: len(text) > 8,
+}
+PAGES = [f"page{n} " + "word " * 599 for n in range(40)]
+
+
+def words_in(text):
+    return int(text[2:]) if text.startswith("n=") else len(text.split())
+
+
+def word_count(P):
+    return P.documents().reduce_llm("Count the words. {text}")
+
+
+@pytest.fixture
+def provider():
+    with Provider(RULES) as running:
+        yield running
+
+
+@pytest.mark.parametrize("texts", [PAGES, ["".join(PAGES)]], ids=["rows", "one row"])
+@pytest.mark.parametrize("cap", [{"usd": 0.012}, {"tokens": 40_000}])
+def test_a_reduce_divides_steps_whose_worst_case_passes_the_cap(provider, texts, cap):
+    result = rlmc.run(word_count, texts, model=provider.model(), budget=rlmc.Budget(**cap))
+    assert result.value == "n=24000"
+
+
+def test_a_rerun_does_not_pay_again_for_divided_steps(provider):
+    first = rlmc.run(word_count, PAGES, model=provider.model(), budget=rlmc.Budget(tokens=20_000))
+    assert first.stopped == "tokens" and first.usage.tokens > 12_000
+    assert rlmc.run(word_count, PAGES, model=provider.model()).value == "n=24000"
+    assert sorted(row for row in provider.rows if row.startswith("page")) == sorted(PAGES)
+
+
+def test_one_row_that_is_too_dear_does_not_stop_the_rest(provider):
+    texts = ["word " * 20_000, *(f"short row {n}" for n in range(300))]
+    result = rlmc.run(
+        lambda P: P.documents().filter_llm("Long? {text}").count(),
+        texts,
+        model=provider.model(),
+        budget=rlmc.Budget(usd=0.02),
+        concurrency=1,
+    )
+    assert (result.stopped, result.partial) == ("usd", 300)
+    assert any("left out a long row" in note for note in result.notes)
+
+
+def test_a_reasoning_model_keeps_whole_packs_near_a_cap(provider):
+    result = rlmc.run(
+        lambda P: P.documents().filter_llm("Long? {text}").count(),
+        [f"short row {n}" for n in range(200)],
+        model=provider.model("o3-mini"),
+        budget=rlmc.Budget(usd=0.008),
+    )
+    assert (result.value, result.usage.calls) == (200, 4)
+
+
+def test_a_limit_stops_a_grouped_reduce(provider):
+    def program(P):
+        return P.documents().reduce_llm("Count the words. {text}", by="text").limit(2)
+
+    result = rlmc.run(program, [f"row {n}" for n in range(200)], model=provider.model())
+    assert (len(result.value), result.usage.calls) == (2, 2)
+
+
+def test_a_reduce_whose_answers_do_not_shrink_gives_up_early():
+    with Provider({"List": " ".join}) as provider:
+        program = rlmc.program(lambda P: P.documents().reduce_llm("List them all. {text}"))
+        result = rlmc.run(program, PAGES, model=provider.model())
+    assert "too long to combine" in result.failures[0].error
+    assert sum(call.finish == "stop" for call in provider.calls) <= 6
+
+
+def test_wide_characters_line_up_in_a_pipe(tmp_path, capsys):
+    program, table = tmp_path / "all.py", tmp_path / "rows.csv"
+    program.write_text("import rlmc\n\nmain = rlmc.program(lambda P: P.rows())\n")
+    table.write_text("name,city\n你好吗,a\nabcdef,b\n", encoding="utf-8")
+    assert main(["run", str(program), str(table)]) == 0
+    assert capsys.readouterr().out == "name    city\n你好吗  a\nabcdef  b\n"
