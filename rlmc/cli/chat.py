@@ -1,6 +1,7 @@
 """`rlmc chat [NAME] [MESSAGE]`"""
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -133,6 +134,8 @@ def _talk(args: argparse.Namespace) -> int:
 
 
 def _messages(given: str | None) -> Iterator[str]:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
     if given is not None:
         yield sys.stdin.read() if given == "-" else given
     elif sys.stdin.isatty():

@@ -46,7 +46,9 @@ def execute(args: argparse.Namespace) -> int:
         for word in args.inputs:  # a mistyped input should leave no empty store behind
             if word != STDIN and not os.path.exists(word):
                 find(word, options)
-    with closing(writable(open_shelf(args.store, args.embeddings))) as shelf:
+    with closing(open_shelf(args.store, args.embeddings)) as shelf:
+        if args.inputs:  # a conversation takes no files, but its indexes may be rebuilt
+            writable(shelf)
         with _progress() as progress:
             done = index(shelf, args.inputs, options, args.text_column, progress, args.rebuild)
         documents, characters = shelf.totals()

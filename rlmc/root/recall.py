@@ -6,7 +6,7 @@ from rlmc.ir.values import encode
 from rlmc.root.messages import row_of_turn
 from rlmc.root.workspace import Tool
 from rlmc.sources.source import counted
-from rlmc.sources.store.entries import Entry, Id
+from rlmc.sources.store.entries import Entry, Id, encodable
 from rlmc.sources.store.local import Local
 from rlmc.sources.store.shelf import check_search
 
@@ -37,7 +37,7 @@ class Recall:
         self._number = self._number_of(message)
 
     def question(self) -> str:
-        text: str = self.read(self._id)["text"]
+        text = encodable(self.read(self._id)["text"])
         if len(text) <= _MOST_SHOWN:
             return text
         half = _MOST_SHOWN // 2

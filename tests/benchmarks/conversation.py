@@ -1,8 +1,9 @@
 """Search speed in a long conversation, and what a turn costs.
 
-    python tests/benchmarks/conversation.py DATA [--keep FOLDER]
+    python -m tests.benchmarks.conversation DATA [--keep FOLDER]
 
-DATA holds locomo/{turns,qa}.jsonl. LoCoMo's turns are repeated until they fill 2.4 MB.
+DATA holds locomo/{turns,qa}.jsonl. LoCoMo's turns are repeated until they fill 2.4 MB. The root
+model is a script that searches, reads around the best hit and answers. It shows cost, not quality.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import rlmc
+from tests.provider import Provider, text_of
 
 SIZE = 2_400_000
 
@@ -55,6 +57,30 @@ def time_search(name, memory, questions):
     )
 
 
+def play_root(call):
+    messages = call.body["messages"]
+    question = text_of(messages[1]).partition("Question: ")[2].partition("\n")[0]
+    code = [
+        f"hits = search({question!r})\nprint(hits)",
+        "print(around(hits[0]['id']))",
+        "Final = hits[0]['text']",
+    ][len(messages) // 2 - 1]
+    call.reply = f"```python\n{code}\n```"
+
+
+def replay(memory, questions):
+    with Provider({"# Each turn": ""}, after=play_root) as provider:
+        results = [memory.reply(q, model=provider.model(), cache=False) for q in questions]
+    assert all(result.complete for result in results)
+    first = np.mean([call.input_tokens for call in provider.calls[::3]])
+    used = np.mean([result.usage.tokens for result in results])
+    whole = np.mean([result.details["history_tokens"] for result in results])
+    print(
+        f"{len(memory):,} turns: first prompt {first:,.0f} tokens; a reply {used:,.0f}; "
+        f"the whole history {whole:,.0f}; saved {1 - used / whole:.1%}"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path)
@@ -68,6 +94,13 @@ def main():
             fill(memory, turns)
         time_search("keyword", rlmc.Memory(folder, embeddings=False), questions)
         time_search("fused", rlmc.Memory(folder, embeddings=True), questions)
+        growing = rlmc.Memory(Path(scratch, "growing"))
+        one = [turn for turn in turns if turn["sample_id"] == turns[0]["sample_id"]]
+        for part in one[:20], one[20:]:
+            for turn in part:
+                growing.append(turn["speaker"], turn["text"])
+            replay(growing, questions[:10])
+        replay(memory, questions[:10])
     print("load average: {:.1f} {:.1f} {:.1f}".format(*os.getloadavg()))
 
 

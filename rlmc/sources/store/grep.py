@@ -13,6 +13,7 @@ from typing import Any
 import re2
 
 from rlmc.ir.rows import Row
+from rlmc.sources import limits
 from rlmc.sources.document import Document, line_ends
 from rlmc.sources.patterns import bounded_search
 from rlmc.sources.store.entries import encodable
@@ -123,6 +124,8 @@ def _windows(document: Document, around: int) -> Iterator[tuple[str, int, int, i
             kept = _back(text, end, around)
             line, offset = line + line_ends(text[:kept]), offset + kept
             text, start = text[kept:], end - kept
+        elif len(text) - start > limits.MAX_ROW:
+            raise limits.too_long(f"{document.name}, near line {line}")
         text += block
     yield text, start, len(text), line, offset
 

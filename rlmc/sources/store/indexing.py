@@ -95,13 +95,14 @@ def _located(path: str) -> str:
 def _deleted(word: str, stamps: dict[str, str]) -> list[str]:
     """The indexed files that `word` would name if they still existed."""
     root = _located(word)
+    if os.path.isfile(root):  # a shell may have named thousands
+        return []
     parts = re.split(r"(\*\*/|\*|\?|\[[^]]+\])", Path(root).as_posix())
     wild = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
     glob = "".join(wild.get(p, "[^/]") if n % 2 else re.escape(p) for n, p in enumerate(parts))
     literal = re.escape(Path(root).as_posix().rstrip("/"))
-    named = re.compile(
-        f"(?s)(?:{literal if os.path.lexists(root) else f'{literal}|{glob}'})(?:/.*)?"
-    )
+    either = literal if os.path.lexists(root) else f"{literal}|{glob}"
+    named = re.compile(f"(?s)(?:{either})(?:/.*)?")
     return [
         path for path in stamps if named.fullmatch(path.replace(os.sep, "/")) and _is_gone(path)
     ]
@@ -143,9 +144,7 @@ class _Indexer:
     def _take(self, path: str, file: File) -> None:
         """A stamp is a quick look at the file, then a digest for when the look has changed."""
         settings = ascii((*vars(file.options).values(), self.text_column))
-        look = hashlib.sha256(f"{file.stamp}{_changed_at(file)}{settings}".encode()).hexdigest()[
-            :16
-        ]
+        look = _look(file, settings)
         old_look, _, old_digest = self.stamps.get(path, "").partition(" ")
         if look == old_look:
             self.result.unchanged += 1
@@ -220,6 +219,7 @@ class _Indexer:
             yield replace(entry_of(fields, f"Row {number} of {file.name}"), file=file.name)
 
 
-def _changed_at(file: File) -> int:
-    """Unlike the time of modification, no program can set this back."""
-    return file.path.stat().st_ctime_ns
+def _look(file: File, settings: str) -> str:
+    """Unlike the time of modification, the time of the last change cannot be set back."""
+    facts = file.stamp, file.path.stat().st_ctime_ns, settings
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

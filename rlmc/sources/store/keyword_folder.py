@@ -15,7 +15,7 @@ from rlmc.sources.store.shelf import Progress
 
 _SHARD = 150_000  # passages
 _STEP = 50_000  # passages a commit, which is the most that a killed indexer does again
-_TRIM_THRESHOLD = -1  # mallopt's name for how much free memory a thread may keep
+_M_MXFAST, _M_TRIM_THRESHOLD = 1, -1
 _ANALYSIS = 1  # raise this when texts are split into terms differently
 
 
@@ -79,6 +79,8 @@ class KeywordFolder:
         try:
             self._remove(wanted.removals)
             while (after := self._seen.passages) < wanted.passages:
+                if wanted.passages - start > _STEP:
+                    _return_memory()
                 upto = min(after - after % _STEP + _STEP, wanted.passages)
                 added = searchable(self._database, after, upto)
                 # A killed process may have committed these without marking them.
@@ -86,8 +88,6 @@ class KeywordFolder:
                 shard = self._shard(after // _SHARD)
                 shard.change(_shown(added, progress, start, wanted.passages), unmarked)
                 self._save(Mark(upto, wanted.removals))
-                if upto - after == _STEP:
-                    _return_memory()
         except ValueError as error:
             raise self._broken(error) from None
 
@@ -148,10 +148,12 @@ class KeywordFolder:
 
 
 def _return_memory() -> None:
-    """Each commit runs on new threads, and glibc keeps what each one freed: a gigabyte in all."""
+    """Each commit runs on new threads, and glibc keeps 60 MB for each, which comes to a gigabyte.
+    The settings that stop it hold for the whole process, so only a large job asks for them."""
     if platform.libc_ver()[0] == "glibc":
         allocator = ctypes.CDLL(None)
-        allocator.mallopt(_TRIM_THRESHOLD, 2 << 20)
+        allocator.mallopt(_M_MXFAST, 0)
+        allocator.mallopt(_M_TRIM_THRESHOLD, 2 << 20)
         allocator.malloc_trim(0)
 
 

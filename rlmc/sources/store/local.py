@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.sources.paths import STORE_FILE
 from rlmc.sources.store import ranking
@@ -23,11 +24,14 @@ from rlmc.sources.store.writer import LocalWriter
 EMBEDDED_UP_TO = 5_000_000
 """Characters. A larger store is embedded only when that is asked for."""
 _ENTRY = "d.id, d.fields, d.file, d.label"
+_DEEPEST = 100_000  # passages looked through for more documents
 _BLOCK = 256  # passages read at once
 
 
 class Local(Shelf):
-    def __init__(self, folder: Path, embeddings: bool | None, conversation: bool = False) -> None:
+    def __init__(self, folder: Path, embeddings: object, conversation: bool = False) -> None:
+        if embeddings is not None and not isinstance(embeddings, bool):
+            raise Refused("For a store in a folder, embeddings is True, False or None.")
         self.name = str(folder)
         self.database = Database(folder.absolute(), "conversation" if conversation else "corpus")
         self.is_conversation = self.database.fact("kind") == "conversation"
@@ -91,6 +95,7 @@ class Local(Shelf):
         return [_entry(head, _blocks(self.database, number)) for number, *head in found]
 
     def hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
+        k = min(k, self.database.fact("documents")) if one_per_id else k
         if not query.strip() or not k:
             return []
         self.catch_up()
@@ -103,7 +108,8 @@ class Local(Shelf):
                 scores = ranking.fused(keywords, cosines)
                 scores = ranking.spread(scores) if self.is_conversation else scores
                 found = self._look_up(ranking.best_first(scores), k, one_per_id)
-                if len(found) == k or max(len(keywords), len(cosines)) < depth:
+                exhausted = max(len(keywords), len(cosines)) < depth
+                if len(found) == k or exhausted or depth >= _DEEPEST:
                     return found
                 depth *= 8  # a few long documents held all the best passages
 

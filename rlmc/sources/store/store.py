@@ -117,8 +117,6 @@ def open_shelf(place: Any, embeddings: bool | Embed | None = None) -> Shelf:
         from rlmc.sources.store.chroma import Chroma
 
         return Chroma(place, embeddings)
-    if embeddings is not None and not isinstance(embeddings, bool):
-        raise Refused("For a store in a folder, embeddings is True, False or None.")
     from rlmc.sources.store.local import Local
 
     return Local(folder_of(place), embeddings)
