@@ -42,17 +42,19 @@ def time_search(name, memory, questions):
     started = time.perf_counter()
     memory.search("The first search brings the indexes up to date.")
     first, times = time.perf_counter() - started, []
+    computing = time.process_time()
     for question in questions:
         started = time.perf_counter()
         memory.search(question, k=10)
         times.append(1000 * (time.perf_counter() - started))
+    computing = 1000 * (time.process_time() - computing) / len(questions)
     median, p95 = np.percentile(times, [50, 95])
     memory.append("user", questions[0])
     started = time.perf_counter()
     memory.search(questions[1])
     after = 1000 * (time.perf_counter() - started)
     print(
-        f"{name} search: median {median:.1f} ms, p95 {p95:.1f} ms; "
+        f"{name} search: median {median:.1f} ms, p95 {p95:.1f} ms, CPU {computing:.1f} ms; "
         f"just after an append {after:.0f} ms; the first {first:.1f} s"
     )
 

@@ -1,6 +1,6 @@
 """How well search finds what people judged relevant, on Cranfield and LoCoMo.
 
-    python tests/benchmarks/store_quality.py DATA [--chroma chroma://HOST:PORT/NEW_COLLECTION]
+    python tests/benchmarks/store_quality.py DATA
 
 DATA holds cranfield/{corpus,queries,qrels}.jsonl and locomo/{turns,qa}.jsonl. The weights in
 rlmc/sources/store/ranking.py were chosen on the first, third, ... Cranfield queries and LoCoMo
@@ -68,11 +68,7 @@ def report(name, groups):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path)
-    parser.add_argument("--chroma", help="measure only Cranfield, in this collection")
     args = parser.parse_args()
-    if args.chroma:
-        report("Cranfield, Chroma", cranfield(args.data / "cranfield", rlmc.Store(args.chroma)))
-        return
     for name, embeddings in ("keywords", False), ("fused", True):
         with tempfile.TemporaryDirectory() as scratch:
             store = rlmc.Store(Path(scratch, "store"), embeddings=embeddings)
