@@ -4,6 +4,7 @@ python -m tests.benchmarks.memory [ROWS [PLAN...]]
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,6 +37,8 @@ with open("out.jsonl", "w") as out:
     out.writelines(f"{row}\\n" for row in rows)
 """
 COMMAND = "import sys; from rlmc.cli.main import main; sys.exit(main())"
+# Linux starts a child's `ru_maxrss` at its parent's peak, so the child reports its own.
+PEAK = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read()))\n"
 
 
 def measure(plan, count, url):
@@ -44,19 +47,22 @@ def measure(plan, count, url):
         file = questions(Path(scratch, "in.txt"), count)
         Path(scratch, "program.py").write_text(HEAD + PLANS[plan])
         flags = f"--model sim --api-base {url} --price 0.25,2 --max-usd 100 --out out.jsonl"
-        words = [COMMAND, "run", "program.py", file, *flags.split()]
+        command = COMMAND, "run", "program.py", file, *flags.split()
+        code, *words = (STREAM, file, url) if plan == "stream" else command
         process = subprocess.Popen(
-            [sys.executable, "-c", *([STREAM, file, url] if plan == "stream" else words)],
+            [sys.executable, "-c", PEAK + code, *words],
             cwd=scratch,
             env=os.environ | {"RLMC_CACHE": scratch},
+            stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
         )
+        peak = int(re.search(rb"VmHWM:\s*(\d+)", process.stdout.read())[1])
         _, status, used = os.wait4(process.pid, 0)
         assert status == 0, f"{plan} failed"
         with open(Path(scratch, "out.jsonl")) as out:
             assert sum(1 for _ in out) == count
     seconds = used.ru_utime + used.ru_stime
-    return f"{count:>9,} rows {used.ru_maxrss / 1024:4.0f} MB {seconds:5.1f} s"
+    return f"{count:>9,} rows {peak / 1024:4.0f} MB {seconds:5.1f} s"
 
 
 if __name__ == "__main__":
