@@ -16,6 +16,8 @@ def build(program: Any, params: Mapping[str, Any] | None) -> Outputs:
     """`program` is a function, or a module made by `@rlmc.program`."""
     if not callable(program):
         raise Refused(f"A program is a function from P to a query, not {program!r:.100}.")
+    if not isinstance(params or {}, Mapping):
+        raise Refused(f"params is a dict from names to values, not {params!r:.100}.")
     function = getattr(program, "function", program)
     outputs = call(function, bind_parameters(function, params or {}))
     return program._tuned(outputs) if hasattr(program, "_tuned") else outputs

@@ -119,8 +119,10 @@ def _output(name: str, annotation: Any) -> Output:
     try:
         if not isinstance(annotation, str | list | tuple | dict) and output.schema is not None:
             return output
-    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError):
-        pass
+    except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError) as error:
+        if getattr(error, "code", None) in ("typed-dict-version", "class-not-fully-defined"):
+            cause = str(error).partition("\n")[0]
+            raise Refused(f"The type of the output {name} cannot be used. {cause}") from None
     raise Refused(
         f"The output {name}={annotation!r:.100} is not a type. Use str, bool, int, Literal[...], "
         "rlmc.Labels([...]) or a pydantic model. Options such as model and pack go in .using()."

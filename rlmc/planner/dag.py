@@ -40,8 +40,8 @@ class Dag:
         """The nodes that may stop early because only limits read them, each with such a limit."""
         found: dict[Node, nodes.Limit] = {}
         for node in reversed(self.nodes):
-            if nodes.has_cascade(node):  # it decides all of its rows together
-                continue
+            if nodes.has_cascade(node) or isinstance(node, nodes.Rank | nodes.Resolve):
+                continue  # it decides all of its rows together
             limits = [
                 reader
                 if isinstance(reader, nodes.Limit)

@@ -14,7 +14,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task, as_asked, combining, for_cheap_model, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
-from rlmc.models.forms.base import Parts, comparison, leaves, unordered
+from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves, unordered
 from rlmc.models.forms.pairs import PairForm, sides
 from rlmc.models.usage import Usage
 from rlmc.planner import profiles, savings
@@ -174,10 +174,10 @@ class Estimator:
     def _reduce(self, node: nodes.Reduce, schema: Schema, rows: Profile) -> tuple[Profile, Cost]:
         outputs = [output.name for output in node.task.outputs]
         result = profiles.of_groups(node.by, outputs, schema, rows)
-        key, groups = keyer(node.by, schema), defaultdict(list)
-        for row, text in zip(rows.sample, _texts(node.task.inputs, schema, rows), strict=True):
-            groups[key(row)].append(text or "null")
+        key, groups = keyer(node.by, schema), defaultdict[str, list[str]](list)
         form = self.form(node.task)
+        for row, text in zip(rows.sample, _texts(node.task.inputs, schema, rows), strict=True):
+            groups[key(row)] += _pieces(form, text or "null")
         items = [leaf for texts in groups.values() for leaf in leaves(form, texts)]
         cost, _ = self._ask(node.task, items, rows)
         # Each leaf's answer is read once more, higher up its group's tree.
@@ -223,6 +223,14 @@ def _price(form: Form, items: Sequence[Item], scale: Profile) -> Cost:
         most += form.endpoint.usage(request.tokens, form.endpoint.worst(request).output_tokens)
     likely = replace(likely * scale.likely, calls=math.ceil(likely.calls * scale.likely))
     return Cost(likely, replace(most * scale.most, calls=math.ceil(most.calls * scale.most)))
+
+
+def _pieces(form: Form, text: str) -> list[str]:
+    """A reduce halves a row until it fits a request. A run takes more care where it cuts."""
+    if len(text) < 100 or form.size(text) <= leaf_room(form):
+        return [text]
+    middle = len(text) // 2
+    return _pieces(form, text[:middle]) + _pieces(form, text[middle:])
 
 
 def _texts(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str | None]:

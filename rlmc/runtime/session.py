@@ -94,6 +94,8 @@ class Session:
         cluster = options.get("cluster")
         self.cluster = None if cluster is None else Cluster(cluster, self.gateway.note)
         self._aliases = options.get("models") or {}
+        if not isinstance(self._aliases, Mapping):
+            raise Refused(f"models is a dict from aliases to models, not {self._aliases!r:.100}.")
         self._endpoints: list[tuple[Any, Endpoint]] = []
         self._prepared: set[Endpoint] = set()
         self._questions: dict[str, dict[bytes, Question]] = defaultdict(dict)

@@ -1,5 +1,6 @@
 """Inputs and budgets on which the core once went wrong."""
 
+import pydantic
 import pytest
 
 import rlmc
@@ -86,3 +87,43 @@ def test_wide_characters_line_up_in_a_pipe(tmp_path, capsys):
     table.write_text("name,city\n你好吗,a\nabcdef,b\n", encoding="utf-8")
     assert main(["run", str(program), str(table)]) == 0
     assert capsys.readouterr().out == "name    city\n你好吗  a\nabcdef  b\n"
+
+
+def test_a_limit_does_not_excuse_a_resolve_that_cannot_fit(provider):
+    def program(P):
+        return P.documents().resolve_llm("The same? {text}").limit(3)
+
+    texts = [f"row {n}" for n in range(400)]
+    with pytest.raises(rlmc.Refused, match="79,800 pairs"):
+        rlmc.run(program, texts, model=provider.model(), budget=rlmc.Budget(calls=3))
+
+
+@pytest.mark.parametrize("option", ["params", "models"])
+def test_an_option_that_is_not_a_dict_is_refused(option):
+    with pytest.raises(rlmc.Refused, match=f"{option} is a dict"):
+        rlmc.run(word_count, ["a"], **{option: ["cheap"]})
+
+
+def test_a_type_that_pydantic_cannot_use_is_refused_with_the_cause():
+    class Order(pydantic.BaseModel):
+        item: "Undefined"  # noqa: F821
+
+    with pytest.raises(rlmc.Refused, match=r"output order cannot be used.*not fully defined"):
+        rlmc.run(lambda P: P.documents().map_llm("What? {text}", order=Order), ["a"])
+
+
+def test_explain_knows_that_a_limit_saves_a_ranking_nothing(provider):
+    def program(P, n: int):
+        return P.documents().rank_llm("Best? {text}").distinct("text").limit(n)
+
+    texts = [f"row {n}" for n in range(200)]
+    one, whole = (
+        rlmc.explain(program, texts, params={"n": n}, model=provider.model()) for n in (1, 200)
+    )
+    assert one.estimate == whole.estimate
+
+
+def test_explain_counts_the_requests_for_a_row_that_a_reduce_splits(provider):
+    texts = ["".join(PAGES)]
+    estimate = rlmc.explain(word_count, texts, model=provider.model()).estimate
+    assert estimate.calls == rlmc.run(word_count, texts, model=provider.model()).usage.calls == 3
