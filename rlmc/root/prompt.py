@@ -70,8 +70,9 @@ rlm(prompt) gives a model's reply as a string. That model sees only the prompt. 
 loop or a comprehension are sent together, unless the loop has a break or a prompt uses an earlier \
 reply. Equal prompts get one answer: rlm(prompt, samples=5) gives a list of independent ones.
 rlm(question, context=piece, returns=str) starts another like you, whose P is `piece` (a string or \
-a list), and gives its Final. It takes several requests, so keep it for a part that needs its own \
-investigation."""
+a list), and gives its Final. Those in a loop run together too, and all share your budget. Each \
+takes several requests, so keep it for a part that needs its own investigation: text that fits in \
+one prompt needs only rlm(prompt)."""
 
 _SMALL = " It is small: ask it only to pick a label or say yes or no, and check a few answers."
 _NO_MODELS = "No other model can be asked: rlm() and the *_llm operators are off."
