@@ -91,6 +91,8 @@ class Inquiry:
 
 
 def plant(options: AskOptions, watch: Watch | None) -> Tree:
+    if "returns" in options:
+        raise Refused("returns goes with ask. A saved program or a chat's reply takes none.")
     for name in options.keys() - AskOptions.__annotations__.keys():
         raise Refused(unknown("option", name, ["returns", *AskOptions.__annotations__]))
     given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}

@@ -17,7 +17,9 @@ class Limits:
     max_subcall_chars: int | None = None
     """The size of one `rlm` call: its prompt and its context."""
     turn_seconds: float = 10
-    """Computing in one turn. Waiting for a model or a tool does not count."""
+    """Computing in one turn. Waiting for a model or a tool does not count.
+
+    The sandbox's own setup runs under the same limit, so it cannot be tiny."""
 
     def __post_init__(self) -> None:
         count_of("max_iterations", self.max_iterations)
@@ -26,5 +28,5 @@ class Limits:
             count_of("max_subcalls", self.max_subcalls, least=0)
         if self.max_subcall_chars is not None:
             count_of("max_subcall_chars", self.max_subcall_chars)
-        if not (isinstance(self.turn_seconds, int | float) and 0 < self.turn_seconds <= 86_400):
-            raise Refused(f"turn_seconds is above 0 and at most a day, not {self.turn_seconds!r}.")
+        if not (isinstance(self.turn_seconds, int | float) and 0.1 <= self.turn_seconds <= 86_400):
+            raise Refused(f"turn_seconds is from 0.1 to a day, not {self.turn_seconds!r}.")

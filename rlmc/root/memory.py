@@ -1,5 +1,6 @@
 """`rlmc.Memory`: a conversation that is kept whole, and searched instead of sent."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -7,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from rlmc.errors import Refused
+from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row
 from rlmc.root.messages import read_turns, row_of_turn, turn, write_turns
 from rlmc.sources.store.entries import Entry, Id
@@ -90,7 +91,11 @@ class Memory(Searchable):
         if result.partial is not None:
             said = turn("assistant", result.partial, None, "The reply")
             said.fields.update({"stopped": result.stopped} if result.stopped else {})
-            details["id"] = self._keep([said])[0]
+            try:
+                details["id"] = self._keep([said])[0]
+            except Error as error:  # the reply has been paid for
+                logging.getLogger("rlmc").warning(note := f"The reply was not stored. {error}")
+                result = replace(result, notes=[*result.notes, note])
         return replace(result, details=details)
 
     def _history_tokens(self) -> int:
@@ -108,8 +113,14 @@ class Memory(Searchable):
         if entry.id is None or writer.holder(entry.id) is None:
             return writer.put(entry)
         kept = self._local.entry(entry.id)
-        if kept and (kept.label, "".join(kept.blocks)) == (entry.label, "".join(entry.blocks)):
+        # Every conversation has a #1, and many begin with the same words.
+        is_numbered = bool(re.fullmatch(r"#\d+", str(entry.id)))
+        if kept and _gist(kept, is_numbered) == _gist(entry, is_numbered):
             return entry.id  # the same turn again, as when an import is repeated
-        if re.fullmatch(r"#\d+", str(entry.id)):  # another conversation's numbering
+        if is_numbered:
             return writer.put(replace(entry, id=None))
         raise Refused(f"Another turn has the id {entry.id!r}, and no turn is ever replaced.")
+
+
+def _gist(entry: Entry, timed: bool) -> object:
+    return entry.label, "".join(entry.blocks), timed and entry.fields["time"]

@@ -56,7 +56,8 @@ def _turn_of(message: object, where: str) -> Entry:
     key = next((key for key in ("content", "text") if key in rest), None)
     if key is None or (speaker is None and "speaker" not in rest):
         raise Refused(f"{where} needs a 'role' or 'speaker', and a 'content' or 'text'.")
-    speaker = rest.pop("speaker", "") if speaker is None else speaker
+    blank = rest.pop("speaker", "")  # or it would overwrite the role or name that stands in for it
+    speaker = blank if speaker is None else speaker
     content = rest.pop(key)
     if not isinstance(content, str):  # parts, or nothing but tool calls
         rest["content"], content = content, _text_of(content)

@@ -15,7 +15,7 @@ _HEADER = re.compile(r"\s*#\s*rlmc program, format (\d{1,9})\b")
 
 def check_place(path: str | os.PathLike[str]) -> Path:
     """Refuse now what would otherwise fail after the money is spent."""
-    path = Path(path).expanduser()
+    path = _named(path)
     if path.suffix != ".rlm":
         raise Refused(
             f"Cannot save to {path}: the name must end in .rlm, which marks sandbox code."
@@ -52,7 +52,7 @@ def save(
 def load(path: str | os.PathLike[str]) -> str:
     """The whole text, so that errors have the file's own line numbers."""
     try:
-        raw = Path(path).expanduser().read_bytes()
+        raw = _named(path).read_bytes()
         wide = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
         text = re.sub(r"\r\n?", "\n", raw.decode("utf-16" if wide else "utf-8-sig"))
     except OSError as error:
@@ -64,3 +64,9 @@ def load(path: str | os.PathLike[str]) -> str:
     if int(header[1]) > FORMAT:
         raise Refused(f"{path} has format {header[1]}, and this rlmc reads {FORMAT}. Upgrade rlmc.")
     return text
+
+
+def _named(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise Refused(f"A saved program is named by the path of a .rlm file, not by {path!r:.60}.")
+    return Path(path).expanduser()

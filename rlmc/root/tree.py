@@ -45,8 +45,10 @@ class Tree:
 
     def __post_init__(self) -> None:
         self._subcalls = Budget(calls=self.limits.max_subcalls)
-        seconds = self.session.ledger.left("seconds")
-        self._kept = min(_EXIT_SECONDS, seconds * _EXIT_SHARE)
+        self._keep_time()
+
+    def _keep_time(self) -> None:
+        self._kept = min(_EXIT_SECONDS, self.session.ledger.left("seconds") * _EXIT_SHARE)
 
     @property
     def root(self) -> Endpoint:
@@ -71,7 +73,7 @@ class Tree:
     def limit_seconds(self, seconds: float) -> None:
         """A time limit that, unlike a budget, leaves the default cap on dollars in force."""
         self.session.ledger.accounts.append(Budget(seconds=seconds)._account)
-        self._kept = min(_EXIT_SECONDS, self.session.ledger.left("seconds") / 4)
+        self._keep_time()
 
     def keep_no_time(self) -> None:
         """For a run with no last turn."""
@@ -141,8 +143,23 @@ class Tree:
         accounts.append(self._subcalls._account)
         try:
             yield
-            with suppress(Stop):  # a query that failed may have left requests in flight
-                async with self.in_time():
-                    await self.session.gateway.drain()
+        except Stop:
+            await self._end_subcalls()
+            raise
+        else:
+            await self._end_subcalls()
         finally:
             accounts.remove(self._subcalls._account)
+
+    async def _end_subcalls(self) -> None:
+        """Requests outlive the code that made them. Left running, they would go uncounted, and
+        take the last turn's money and its place in line."""
+        gateway = self.session.gateway
+        with suppress(Stop):
+            async with self.in_time():
+                return await gateway.drain()
+        halted = gateway.halted
+        gateway.halt("seconds")
+        await gateway.drain()
+        if self._kept and self.session.ledger.left("seconds"):
+            gateway.halted = halted  # the last turn is still to be sent

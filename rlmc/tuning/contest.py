@@ -11,9 +11,8 @@ from rlmc.api.predictor import Operator
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode, identity, jsonable
 from rlmc.models.forms.base import PACK_ROWS
-from rlmc.runtime.budget import Budget
 from rlmc.tuning.answering import Answer, CutShort, Sitting
-from rlmc.tuning.exam import Exam
+from rlmc.tuning.exam import Exam, Share
 from rlmc.tuning.labels import Case
 from rlmc.tuning.split import Split
 
@@ -30,8 +29,8 @@ class Contest:
 
     def __init__(self, exam: Exam, split: Split) -> None:
         self.exam, self.split = exam, split
-        self.budget = Budget()
-        """The search's share."""
+        self.budget = Share()
+        """What the search may spend."""
         self.original = prompts_of({t.name: exam.program.operators[t.name] for t in exam.tasks})
         self.best = self.original
         self.scores: dict[str, float] = {}

@@ -99,10 +99,9 @@ def evaluate(
     endpoints = [exam.endpoints(model) for model in models]
     names = _distinct([" + ".join(dict.fromkeys(e.name for e in each)) for each in endpoints])
     trials, stopped = [], None
-    everyone = [endpoint for each in endpoints for endpoint in each]
-    with exam.underway("eval", everyone) as details:
+    with exam.underway("eval") as details:
         try:
-            exam.prepare(everyone)
+            exam.prepare([endpoint for each in endpoints for endpoint in each])
             for model, name, used in zip(models, names, endpoints, strict=True):
                 # The embedded model sees each row alone, whatever the size.
                 for pack in [None] if all(e.embedded for e in used) else sizes or [None]:

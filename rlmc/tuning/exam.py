@@ -23,6 +23,15 @@ from rlmc.tuning.metrics import Marker, Metric
 from rlmc.tuning.stages import chains, tasks_in
 
 
+class Share(Budget):
+    """A part of what may be spent. Its caps hold, but they are not the user's own, so a model with
+    no price is refused only if it would be in a plain run."""
+
+    @property
+    def _caps(self) -> dict[str, float]:
+        return {}
+
+
 class Exam:
     """Making one refuses whatever can be refused, and spends nothing."""
 
@@ -47,7 +56,7 @@ class Exam:
         self.session, self._params = Session(**options), params
         # Fixed now, because an optimizer puts its own model into DSPy's settings.
         self._options: Options = {**options, "model": self.session.model}
-        self._meter = Budget()
+        self._meter = Share(usd=DEFAULT_USD if self.session.ledger.is_default else None)
         outputs = _changed(build(self.program, params))
         self.labelled = read_labelled(outputs, table, columns)
         self.marker = Marker(self.labelled.targets, metric)
@@ -65,11 +74,9 @@ class Exam:
         return [self.session.endpoint(task.model or model) for task in self.tasks]
 
     @contextmanager
-    def underway(self, kind: str, endpoints: Sequence[Endpoint]) -> Iterator[dict[str, Any]]:
+    def underway(self, kind: str) -> Iterator[dict[str, Any]]:
         """All the runs in the block share one record, and one default cap. Yields the record's
         details."""
-        costs = any(endpoint.usage(1000, 1000).usd for endpoint in endpoints)
-        self._meter.usd = DEFAULT_USD if self.session.ledger.is_default and costs else None
         with ExitStack() as blocks:
             for budget in filter(None, [self._options.get("budget"), self._meter]):
                 blocks.enter_context(budget)

@@ -99,9 +99,9 @@ def _sources(targets: Mapping[str, Target], schema: Schema, columns: Columns) ->
                 f"{columns} or labels={{...}}. The outputs are: {', '.join(targets)}."
             )
         return dict.fromkeys(targets, columns)
-    if not isinstance(columns, Mapping | None):
+    given = {} if columns is None else columns
+    if not (isinstance(given, Mapping) and all(isinstance(each, str) for each in given.values())):
         raise Refused(f"labels is a column, or a dict from outputs to columns: {columns!r:.100}")
-    given = dict(columns or {})
     for name in given.keys() - targets.keys():
         raise Refused(unknown("output", name, targets))
     uses = Counter(target.output.name for target in targets.values())
@@ -124,8 +124,8 @@ def _sources(targets: Mapping[str, Target], schema: Schema, columns: Columns) ->
 def _reader(source: str, schema: Schema) -> Callable[[Row], Any]:
     if source in schema:
         return lambda row: row[source]
-    if not (isinstance(source, str) and _columns_in(source, schema)):
-        raise Refused(unknown("column", str(source), schema))
+    if not _columns_in(source, schema):
+        raise Refused(unknown("column", source, schema))
     return term(read_expression(source, {}), schema).evaluate
 
 

@@ -126,6 +126,8 @@ def optimize(contest: Contest, optimizer: Optimizer, endpoint: Endpoint | None, 
             tuned = (
                 STOCK[optimizer](setup) if isinstance(optimizer, str) else _own(optimizer, setup)
             )
+            if not isinstance(tuned, Student):
+                raise TypeError(f"it returned {tuned!r:.60}, not the module that it was given")
         except Exception as error:
             contest.check_budget()
             raise Failed(f"The optimizer failed: {scrub(str(error)):.500}") from error

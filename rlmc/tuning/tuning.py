@@ -87,7 +87,7 @@ def tune(
     writer = optimizers.writer(optimizer, lambda: exam.session.endpoint(prompt_model))
     endpoints = [*exam.endpoints(), *filter(None, [writer])]
     work = _Work(exam, Contest(exam, parts))
-    with exam.underway("tune", endpoints) as details:
+    with exam.underway("tune") as details:
         if work.attempt(lambda: work.begin(endpoints)):
             with work.contest.budget:
                 work.attempt(lambda: _search(work.contest, candidates, optimizer, writer, seed))

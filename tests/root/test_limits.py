@@ -75,6 +75,30 @@ def test_time_is_kept_for_the_last_turn(scripted, one_second, code):
     assert (result.stopped, result.partial) == ("seconds", "in time")
 
 
+@pytest.mark.parametrize("code", ["rlm([f'Odd? {n}' for n in range(4)])", QUERY % ""])
+def test_subcalls_that_ran_out_of_time_make_way_for_the_last_turn(scripted, one_second, code):
+    finished = threading.Event()
+
+    def stall(call):
+        if "last turn" in call.prompt:
+            models.scripts[""] = ["Final = 'in time'"]
+            finished.set()
+        elif "# Each turn" not in call.prompt:
+            finished.wait(60)
+
+    models = scripted(code, rules=ODD, before=stall)
+    options = {"budget": one_second, "pack": 1, "concurrency": 1, "max_subcalls": 4}
+    result = rlmc.ask("What?", "1\n2\n3\n4", model=models.model("root"), **options)
+    assert (result.stopped, result.partial) == ("seconds", "in time")
+    assert result.details["subcalls"] <= 1 and result.usage == one_second.spent
+
+
+@pytest.mark.parametrize("options", [{"turn_seconds": 1e-6}, {"save": True}])
+def test_an_option_that_cannot_work_is_refused(scripted, options):
+    with pytest.raises(rlmc.Refused):
+        scripted("Final = 1").ask(**options)
+
+
 @pytest.mark.parametrize(
     "catch",
     [

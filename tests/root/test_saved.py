@@ -108,3 +108,9 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, cause):
     (tmp_path / "a.rlm").write_text(text)
     with pytest.raises(rlmc.Refused, match=cause):
         rlmc.rerun(tmp_path / "a.rlm", "")
+
+
+def test_a_saved_program_takes_no_type(tmp_path):
+    (saved := tmp_path / "one.rlm").write_text("# rlmc program, format 1\nFinal = 1")
+    with pytest.raises(rlmc.Refused, match="returns goes with ask"):
+        rlmc.rerun(saved, "text", returns=int)

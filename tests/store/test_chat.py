@@ -6,8 +6,10 @@ import time
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import rlmc
+from rlmc.sources.store import database
 from tests.root.conftest import scripted  # noqa: F401
 
 # ruff: noqa: F811
@@ -155,3 +157,13 @@ def test_a_root_that_loops_over_a_large_store_is_told_to_grep(corpus, scripted, 
     assert models.ask(corpus).value == "900 [docs/lease.txt:2]"
     assert "cite each row" in models.turns[0].prompt
     assert "P.grep(" in models.told[1] and "P.search(" in models.told[1]
+
+
+def test_a_reply_that_cannot_be_stored_is_still_returned(memory, scripted, monkeypatch):
+    monkeypatch.setattr(database, "PATIENCE", 0.05)
+    other = FileLock("talk/lock", thread_local=False)
+    models = scripted("Final = 'Hello.'", before=lambda call: other.acquire())
+    result = memory.reply("Hi", **models.options)
+    other.release()
+    assert (result.value, result.details["id"]) == ("Hello.", None)
+    assert "not stored" in result.notes[-1]

@@ -120,3 +120,12 @@ def test_an_unreachable_server_and_a_bad_address(command):
         status, _, said = command("search", f"{address}/name", "x")
         assert (status, "No Chroma server answers" in said) == (2, True)
         assert "not a Chroma address" in command("search", address, "x")[2]
+
+
+def test_vectors_that_chroma_would_refuse_remove_nothing(own_collection):
+    collection = own_collection("sized", [[1, 0], [0, 1]])
+    for vectors in ([[1, 0, 0]], [], [[float("nan"), 0]], "text"):
+        store = rlmc.Store(collection, embeddings=lambda texts, vectors=vectors: vectors)
+        with pytest.raises(rlmc.Refused, match="embeddings"):
+            store.add([{"id": "cats", "text": "New."}])
+        assert store.get("cats")["text"] == TEXTS["cats"]

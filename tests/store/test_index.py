@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import rlmc
+from rlmc.sources.paths import find
 
 
 @pytest.fixture
@@ -129,3 +130,17 @@ def test_indexing_survives_being_killed(index, sign):
     source = rlmc.Store("store")._source()
     hits = source.search(" ".join(f"unique{number}" for number in range(0, 300, 2)), 1000).read()
     assert sorted(hit["id"] for hit in hits) == sorted(f"docs/{n}.txt" for n in range(0, 300, 2))
+
+
+def test_a_file_that_goes_while_others_are_indexed_does_not_stop_them(monkeypatch):
+    def then_deleted(word, options):
+        found = find(word, options)
+        Path("spool/a.txt").unlink()
+        return found
+
+    Path("spool").mkdir()
+    for name in "ab":
+        Path(f"spool/{name}.txt").write_text(name)
+    monkeypatch.setattr("rlmc.sources.store.indexing.find", then_deleted)
+    done = rlmc.Store("spooled", embeddings=False).index("spool")
+    assert (done.added, len(done.failed)) == (1, 1)

@@ -84,3 +84,13 @@ def test_delete_removes_a_conversation_and_nothing_else(memory):
     rlmc.Store("corpus").close()
     with pytest.raises(rlmc.Refused, match="not a conversation"):
         rlmc.Memory("corpus")
+
+
+def test_another_conversations_turn_is_not_taken_for_a_repeat():
+    memory = rlmc.Memory("merged", embeddings=False)
+    for day in ("2024-01-01", "2024-01-01", "2024-01-02"):
+        message = {"role": "user", "speaker": None, "content": "Hi", "id": "#1", "time": day}
+        Path("day.jsonl").write_text(json.dumps(message))
+        memory.import_messages("day.jsonl")
+    kept = [(turn["speaker"], turn["time"]) for turn in memory]
+    assert kept == [("user", "2024-01-01"), ("user", "2024-01-02")]

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import rlmc
 from rlmc.sources.store import database, keyword_folder, local
+from rlmc.sources.store.local import Local
 
 ROWS = [
     {"id": "cats", "text": "A kitten sleeps on the warm windowsill.", "year": 2020},
@@ -235,3 +236,21 @@ def test_a_locked_store_can_be_read_but_not_written(store, monkeypatch):
             store.add(["late"])
         assert ids(store.search("kitten")) == ["cats"]
     assert len(store) == len(ROWS)
+
+
+def test_rows_that_were_stored_are_not_reported_as_refused(store, monkeypatch):
+    monkeypatch.setattr(database, "PATIENCE", 0.05)
+    other, refresh = FileLock("store/lock"), Local.refresh
+
+    def overtaken(*arguments):
+        with other:
+            refresh(*arguments)
+
+    monkeypatch.setattr(Local, "refresh", overtaken)
+    assert store.add(["A zeppelin."]) == ids(store.search("zeppelin"))
+
+
+def test_a_list_in_place_of_several_arguments_is_refused(store):
+    for method in (store.remove, store.index):
+        with pytest.raises(rlmc.Refused, match="cats"):
+            method(["cats"])

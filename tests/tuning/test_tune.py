@@ -134,6 +134,35 @@ def test_the_default_cap_is_for_all_the_runs_together():
     assert tuning.stopped == "usd" and 0.2 < tuning.usage.usd <= 1
 
 
+def test_a_model_with_no_price_is_refused_only_under_the_users_own_cap_in_dollars():
+    with World(from_demos=False) as world:
+        options = {"model": world.model(price=None), "optimizer": "gepa"}
+        with pytest.raises(rlmc.Refused, match="No price"):
+            rlmc.tune(kinds, TABLE, budget=rlmc.Budget(usd=1), **options)
+        assert not world.calls
+        for writer in (None, world.model("writer")):
+            tuning = rlmc.tune(kinds, TABLE, prompt_model=writer, cache=False, **options)
+            assert (tuning.stopped, tuning.after.value) == (None, 1)
+            assert bool(tuning.usage.usd) == bool(writer)
+
+
+def test_labels_that_name_no_column_are_refused():
+    with pytest.raises(rlmc.Refused, match="labels is a column"):
+        rlmc.tune(kinds, TABLE, labels={"kind": ["spam", "ham"]}, model=fake_model({}))
+
+
+def test_what_was_found_survives_an_optimizer_that_returns_something_else(caplog):
+    class Forgetful:
+        def compile(self, student, trainset):
+            pass
+
+    with World() as world:
+        options = {"instructions": [HINT], "model": world.model()}
+        tuning = rlmc.tune(kinds, TABLE, optimizer=lambda metric: Forgetful(), **options)
+    assert (tuning.stopped, tuning.after.value) == ("optimizer", 1)
+    assert "returned None" in caplog.text
+
+
 def test_what_was_found_survives_an_optimizer_that_fails(caplog):
     def broken(metric):
         raise RuntimeError("no luck")

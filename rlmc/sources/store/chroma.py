@@ -135,9 +135,25 @@ class Chroma(Shelf):
 
     def _embed(self, texts: list[str]) -> Vectors:
         if callable(self._asked):
-            return np.asarray(self._asked(texts), np.float32)
+            return self._checked(self._asked(texts), len(texts))
         vectors = embedder().many(texts)
         vectors[~vectors.any(axis=1), 0] = 1  # a blank text's vector still needs a direction
+        return vectors
+
+    def _checked(self, given: Any, count: int) -> Vectors:
+        """Chroma would refuse these only after the records that they replace had been removed."""
+        try:
+            vectors = np.asarray(given, np.float32)
+        except (TypeError, ValueError):
+            vectors = np.empty(0, np.float32)
+        if vectors.ndim != 2 or len(vectors) != count or not np.isfinite(vectors).all():
+            raise Refused(f"embeddings must give a vector of numbers for each text: {given!r:.60}")
+        stored = self._collection.call("get", limit=1, include=["embeddings"])["embeddings"]
+        if len(stored) and len(stored[0]) != vectors.shape[1]:
+            raise Refused(
+                f"embeddings gives vectors of {vectors.shape[1]} numbers, but those in {self.name} "
+                f"have {len(stored[0])}."
+            )
         return vectors
 
     @cached_property

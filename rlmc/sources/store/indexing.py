@@ -221,5 +221,8 @@ class _Indexer:
 
 def _look(file: File, settings: str) -> str:
     """Unlike the time of modification, the time of the last change cannot be set back."""
-    facts = file.stamp, file.path.stat().st_ctime_ns, settings
+    try:
+        facts = file.stamp, file.path.stat().st_ctime_ns, settings
+    except OSError as error:  # it has gone since it was listed
+        raise Refused(f"Cannot read {file.name}: {error.strerror}.") from None
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

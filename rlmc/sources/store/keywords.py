@@ -97,9 +97,6 @@ class Keywords:
             writer.commit()
         finally:
             writer.wait_merging_threads()  # also frees tantivy's own lock
-        self.reload()
-
-    def reload(self) -> None:
         self._index.reload()
 
     def scores(self, query: str, depth: int) -> Scores:

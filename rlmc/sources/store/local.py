@@ -64,12 +64,18 @@ class Local(Shelf):
             yield LocalWriter(connection)
 
     def refresh(self, progress: Progress = silent, rebuild: bool = False) -> None:
-        with self.database.locked(), self._searching:
-            self._keywords.catch_up(progress, rebuild)
+        try:
+            with self.database.locked(), self._searching:
+                self._keywords.catch_up(progress, rebuild)
+                if rebuild:
+                    self._vectors.clear()
+                if self._embeds():
+                    self._vectors.catch_up(progress)
+        except Locked:
             if rebuild:
-                self._vectors.clear()
-            if self._embeds():
-                self._vectors.catch_up(progress)
+                raise
+            # The text is stored, so a caller who was refused and tried again would store it twice.
+            self._say(f"{self.name} has another writer, so a later search will index the new text.")
 
     def entries(self) -> Iterator[Entry]:
         with self.database.snapshot() as snapshot:

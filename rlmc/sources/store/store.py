@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.sources.source import Source
-from rlmc.sources.store.entries import Id, entry_of
+from rlmc.sources.store.entries import Id, checked_id, entry_of
 from rlmc.sources.store.places import is_chroma, is_store
 from rlmc.sources.store.shelf import Shelf, check_search, row_of
 
@@ -100,12 +100,16 @@ class Store(Searchable):
         from rlmc.sources.options import Options
         from rlmc.sources.store.indexing import index
 
+        for path in paths:
+            if not isinstance(path, str | os.PathLike):
+                raise Refused(f"index takes each path as an argument of its own: {path!r:.60}")
         words = [os.fsdecode(path) for path in paths]
         return index(writable(self._shelf), words, Options(), text_column)
 
     def remove(self, *ids: Id) -> int:
         """Remove documents, and return how many of them there were."""
-        found = [entry.id for id in ids if (entry := self._shelf.find(id))]
+        given = [checked_id(id, "A document to remove") for id in ids]
+        found = [entry.id for id in given if id is not None and (entry := self._shelf.find(id))]
         with writable(self._shelf).writing() as writer:
             removed = sum(writer.remove(id) for id in found if id is not None)
         self._shelf.refresh()
