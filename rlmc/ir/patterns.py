@@ -36,6 +36,7 @@ def split_template(template: str) -> list[str | Slot]:
     return pieces
 
 
+_FREE = (".*?", "(.*?)")
 _SHAPES: dict[Any, str] = {
     int: r"\s*[-+]?\d+",
     float: r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?",
@@ -64,7 +65,7 @@ class LinePattern:
             _literal(piece) if isinstance(piece, str) else self._field(piece, types)
             for piece in split_template(pattern.strip())
         ]
-        self._regex = regex.compile("".join(parts), regex.DOTALL)
+        self._regex = regex.compile(_joined(parts), regex.DOTALL)
         for name in types.keys() - self.schema.keys():
             raise Refused(unknown("field", name, self.schema))
         if not self.schema:
@@ -99,6 +100,20 @@ class LinePattern:
         part = {date: datetime.date, time: datetime.time}.get(annotation, lambda moment: moment)
         self._casts.append(lambda text: part(datetime.strptime(text.strip(), form)))
         return f"({_date_shape(form)})"
+
+
+def _joined(parts: list[str]) -> str:
+    """Between two free fields, a literal's first occurrence does as well as any later one. Trying
+    the others would make a line that does not match take time exponential in the fields."""
+    settled, pending = "", ""
+    for part in parts:
+        if part in _FREE:
+            settled, pending = settled + (f"(?>{pending})" if pending else ""), part
+        elif pending and not part.startswith("("):
+            pending += part
+        else:
+            settled, pending = settled + pending + part, ""
+    return settled + pending
 
 
 def _literal(text: str) -> str:

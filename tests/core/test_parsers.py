@@ -150,6 +150,30 @@ def test_any_template(text):
     assert make_task("filter", literal + "? {a}", {}, {}).instruction == f"{text}?".strip()
 
 
+@given(st.lists(st.sampled_from(["{}", "{n}", "a", "ab", "1", "-"])), st.text("ab1-", max_size=9))
+def test_a_pattern_reads_as_the_plain_regex_does(pieces, line):
+    pattern, plain, types = "{first}", "(.*?)", {}
+    for at, piece in enumerate(pieces):
+        pattern += f"{{f{at}}}" if piece in ("{}", "{n}") else piece
+        plain += {"{}": "(.*?)", "{n}": r"(-?\d+)"}.get(piece, piece)
+        types |= {f"f{at}": int} if piece == "{n}" else {}
+    reader = LinePattern(pattern, types)
+    if match := re.fullmatch(plain, line):
+        expected = [
+            cast(text) for cast, text in zip(reader.schema.values(), match.groups(), strict=True)
+        ]
+        assert list(reader.read(line).values()) == expected
+    else:
+        with pytest.raises(ValueError, match="does not match"):
+            reader.read(line)
+
+
+def test_a_long_line_that_misses_a_pattern_of_many_fields_simply_fails():
+    pattern = " ".join(f"{{f{n}}}" for n in range(20)) + " RAS {part} FATAL {message}"
+    result = rlmc.run(lambda P: P.lines().parse(pattern), "word RAS " * 200)
+    assert "does not match" in result.failures[0].error
+
+
 ATOMS = [*SCHEMA, "r.n", "d.year", "0", "-1", "2.5", "10**30", "''", "'p'", "'('", "'2024-01-01'"]
 ATOMS += ["None", "True", "[]", "[1, 'p']"]
 SIGNS = "+ - * / // % ** == != < >= in and or is"
