@@ -6,9 +6,10 @@ from pathlib import Path
 import platformdirs
 
 
-def cache_folder() -> Path:
-    """Answers and run records live here unless a run names another folder."""
-    return Path(os.environ.get("RLMC_CACHE") or platformdirs.user_cache_path("rlmc"))
+def cache_folder(given: str | os.PathLike[str] | None = None) -> Path:
+    """Where answers and run records live."""
+    named = given or os.environ.get("RLMC_CACHE")
+    return Path(named).expanduser() if named else platformdirs.user_cache_path("rlmc")
 
 
 def models_folder() -> Path:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from rlmc.errors import Refused
 from rlmc.ir import nodes
-from rlmc.models.usage import Usage, counted, dollars
+from rlmc.models.usage import Usage
+from rlmc.phrases import counted, dollars
 from rlmc.planner import drawing, savings
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator

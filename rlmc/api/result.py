@@ -8,7 +8,8 @@ from rlmc.api import conversions
 from rlmc.api.conversions import M
 from rlmc.errors import Incomplete
 from rlmc.ir.rows import Schema
-from rlmc.models.usage import Usage, counted
+from rlmc.models.usage import Usage
+from rlmc.phrases import counted
 from rlmc.runtime.outcomes import Failure
 from rlmc.runtime.run import Approximation
 

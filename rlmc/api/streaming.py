@@ -11,7 +11,7 @@ from rlmc.api.result import Result
 from rlmc.api.running import Params, admitted
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.runtime import loop
 from rlmc.runtime.session import Options, Session
 

@@ -111,7 +111,7 @@ def show_turn(transcript: "Transcript", turn: "Turn") -> None:
 
 def _present(result: "Result", as_data: bool) -> int:
     from rlmc.cli.output import present
-    from rlmc.models.usage import counted
+    from rlmc.phrases import counted
 
     status, counts = present(result, as_data), result.details
     children = f"{counts['children']:,} {'child' if counts['children'] == 1 else 'children'}"

@@ -5,7 +5,6 @@ import re
 import time
 from contextlib import closing
 from datetime import date
-from pathlib import Path
 
 from rlmc.cli import options
 from rlmc.cli.main import COMPLETE
@@ -26,12 +25,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from rlmc.cli.output import show_json, show_table
     from rlmc.home import cache_folder
-    from rlmc.models.usage import counted
+    from rlmc.phrases import counted
     from rlmc.runtime.cache import FILE, Cache
 
     if args.action == "show" and (args.model or args.older_than):
         raise Refused("--model and --older-than say what to delete. Use `rlmc cache clear`.")
-    folder = Path(args.cache) if args.cache else cache_folder()
+    folder = cache_folder(args.cache)
     with closing(Cache(folder if (folder / FILE).exists() else None)) as cache:
         cleared = cache.clear(args.model, _cutoff(args.older_than)) if args.action == "clear" else 0
         models = [

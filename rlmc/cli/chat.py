@@ -16,8 +16,8 @@ from rlmc.cli import ask, options
 from rlmc.cli.main import COMPLETE, INCOMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused, unknown
+from rlmc.phrases import counted
 from rlmc.root.memory import Memory
-from rlmc.sources.source import counted
 from rlmc.sources.store.places import is_store
 
 if TYPE_CHECKING:

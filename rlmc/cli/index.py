@@ -13,9 +13,9 @@ from rlmc.cli import inputs
 from rlmc.cli.main import COMPLETE, INCOMPLETE
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
+from rlmc.phrases import counted
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
-from rlmc.sources.source import counted
 from rlmc.sources.store.indexing import index
 from rlmc.sources.store.places import is_chroma, is_store
 from rlmc.sources.store.shelf import Progress

@@ -14,7 +14,7 @@ from rlmc.api.result import Result, as_json, shortfall
 from rlmc.cli.main import COMPLETE, INCOMPLETE, INTERRUPTED
 from rlmc.cli.terminal import printable, say, show
 from rlmc.ir.values import encode, jsonable
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 
 _ROWS_ON_SCREEN = 200
 _FAILURES_SHOWN = 5

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from rlmc.api.job import Job
-from rlmc.models.usage import counted, dollars
+from rlmc.phrases import counted, dollars
 
 
 @contextmanager

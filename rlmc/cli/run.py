@@ -59,7 +59,7 @@ def _run(job: "Job", sink: "Sink | None" = None) -> "Result":
 
 
 def _write(job: "Job", file: str) -> "Result":
-    from rlmc.models.usage import counted
+    from rlmc.phrases import counted
     from rlmc.sources.writers import open_writer
 
     if list(outputs := job.plan.dag.outputs) != [""]:

@@ -4,7 +4,6 @@ import argparse
 from dataclasses import asdict
 from datetime import datetime
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlmc.cli import options
@@ -30,12 +29,13 @@ def shelf(args: argparse.Namespace) -> "Shelf":
     from rlmc.home import cache_folder
     from rlmc.records.shelf import Shelf
 
-    return Shelf(Path(args.cache).expanduser() if args.cache else cache_folder())
+    return Shelf(cache_folder(args.cache))
 
 
 def execute(args: argparse.Namespace) -> int:
     from rlmc.cli.output import show_json, show_table
-    from rlmc.models.usage import Usage, counted
+    from rlmc.models.usage import Usage
+    from rlmc.phrases import counted
 
     if args.action == "clear":
         return _clear(args)
@@ -55,7 +55,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _clear(args: argparse.Namespace) -> int:
     from rlmc.cli.output import show_json
-    from rlmc.models.usage import counted
+    from rlmc.phrases import counted
 
     if args.last is not None:
         raise Refused("`rlmc runs clear` deletes every record, so it takes no --last.")

@@ -22,7 +22,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("store", metavar="STORE", help="a folder, or chroma://HOST:PORT/COLLECTION")
     add("query", nargs="+", metavar="QUERY", help="any text; put -- before one that starts with -")
-    add("-k", "--k", type=int, default=10, metavar="N", help="how many hits (default: 10)")
+    add("-k", type=int, default=10, metavar="N", help="how many hits (default: 10)")
     add("--passages", action="store_true", help="allow several hits in one document")
     add("--no-embeddings", action="store_true", help="search by keyword alone")
     add("--json", action="store_true", help="print the hits in full, as a JSON list")

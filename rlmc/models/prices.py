@@ -36,10 +36,6 @@ class Price:
         known = sorted(filter(None, tiers), key=lambda rates: rates.above)
         return Price(tuple(known)) if known and known[0].above == 0 else None
 
-    @property
-    def is_free(self) -> bool:
-        return not any(rates.input or rates.output for rates in self.tiers)
-
     def cost(self, sent: int, received: int, cache_read: int = 0, cache_write: int = 0) -> float:
         rates = self._reached(sent)[-1]
         fresh = max(0, sent - cache_read - cache_write)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rlmc.phrases import counted, dollars
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -32,13 +34,3 @@ class Usage:
 
     def __str__(self) -> str:
         return f"{counted(self.calls, 'request')}, {self.tokens:,} tokens, {dollars(self.usd)}"
-
-
-def dollars(usd: float) -> str:
-    if 0 < usd < 0.00005:
-        return "<$0.0001"
-    return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"

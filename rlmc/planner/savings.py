@@ -9,7 +9,7 @@ from rlmc.ir.expressions import Const, Expr
 from rlmc.ir.tasks import Cascade
 from rlmc.models.forms.base import Form, Item, Parts
 from rlmc.models.forms.pairs import PairForm
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.planner import ranges
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from rlmc.ir.values import as_text
-from rlmc.models.usage import counted, dollars
+from rlmc.phrases import counted, dollars
 from rlmc.report import wording
 
 # These would be invisible, reorder the text around them, or not survive UTF-8.

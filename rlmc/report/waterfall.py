@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from rlmc.models.usage import Usage, counted
+from rlmc.models.usage import Usage
+from rlmc.phrases import counted
 from rlmc.records.format import Record
 
 _CAUSES = {

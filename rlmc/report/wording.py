@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from rlmc.models.usage import dollars
+from rlmc.phrases import dollars
 from rlmc.records.format import Summary
 
 

@@ -12,7 +12,8 @@ import dspy
 from rlmc.errors import Error
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Message, Reply
-from rlmc.models.usage import Usage, counted
+from rlmc.models.usage import Usage
+from rlmc.phrases import counted
 from rlmc.root import prompt
 from rlmc.root.calls import Call
 from rlmc.root.code.replies import read_reply

@@ -13,7 +13,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.lang.outputs import outputs_of
 from rlmc.lang.query import Query
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.planner.catalog import Catalog
 from rlmc.root.sandbox import portable
 from rlmc.root.tree import Tree

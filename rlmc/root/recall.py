@@ -3,9 +3,9 @@
 from rlmc.errors import Error
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
+from rlmc.phrases import counted
 from rlmc.root.messages import row_of_turn
 from rlmc.root.workspace import Tool
-from rlmc.sources.source import counted
 from rlmc.sources.store.entries import Entry, Id, encodable
 from rlmc.sources.store.local import Local
 from rlmc.sources.store.shelf import check_search

@@ -6,7 +6,8 @@ from itertools import islice
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
-from rlmc.sources.source import Source, counted
+from rlmc.phrases import counted
+from rlmc.sources.source import Source
 
 MOST_COPIED = 32_000_000  # characters. Each turn and each wave copies the sandbox's heap.
 _SAMPLES, _SAMPLE_SIZE, _SAMPLED_LINES = 5, 240, 20_000

@@ -11,7 +11,8 @@ from rlmc.api.result import Result
 from rlmc.errors import Refused
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.model import EMBEDDED
-from rlmc.models.usage import Usage, counted, dollars
+from rlmc.models.usage import Usage
+from rlmc.phrases import counted, dollars
 from rlmc.root.limits import Limits
 from rlmc.root.transcript import Transcript, Turn
 from rlmc.root.workspace import Tool
@@ -157,7 +158,8 @@ class Tree:
         gateway = self.session.gateway
         with suppress(Stop):
             async with self.in_time():
-                return await gateway.drain()
+                await gateway.drain()
+                return
         halted = gateway.halted
         gateway.halt("seconds")
         await gateway.drain()

@@ -4,7 +4,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, for_cheap_model
 from rlmc.lang.locations import blame
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.plan import Plan
 from rlmc.planner.sampling import offer

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import LEAST_OUTPUT, Parts, unordered
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.runtime.answers import Answers
 from rlmc.runtime.cache import key_of
 from rlmc.runtime.gateway import Again, Gateway

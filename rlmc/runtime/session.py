@@ -10,7 +10,6 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack
 
 from rlmc.errors import Refused, unknown
@@ -86,9 +85,8 @@ class Session:
         chance = {name: options.get(name) for name in ("within", "confidence", "sample", "seed")}
         given: dict[str, Any] = {name: value for name, value in chance.items() if value is not None}
         self.sampling = Sampling(**given, left=self.ledger.left)
-        self.folder = None if cache is False else cache_folder()
-        if isinstance(cache, str | os.PathLike):
-            self.folder = Path(cache).expanduser()
+        named = cache if isinstance(cache, str | os.PathLike) else None
+        self.folder = None if cache is False else cache_folder(named)
         configured = sys.modules["dspy"].settings.lm if "dspy" in sys.modules else None
         self.model = options.get("model") or configured or os.environ.get("RLMC_MODEL")
         cluster = options.get("cluster")

@@ -11,7 +11,7 @@ from rlmc.ir.aggregates import FOLDS
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand
 from rlmc.ir.values import identity
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.planner.kernels import reader
 from rlmc.planner.savings import percent, title
 from rlmc.runtime.outcomes import Batch, Missing

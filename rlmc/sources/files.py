@@ -9,13 +9,14 @@ from typing import Any
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row
+from rlmc.phrases import counted
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table, read_text
 from rlmc.sources.options import notice
 from rlmc.sources.paths import skipped
 from rlmc.sources.records import common_type, with_columns
-from rlmc.sources.source import Table, counted
+from rlmc.sources.source import Table
 from rlmc.sources.views import TextSource
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlmc.errors import Refused
+from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import BINARY, File
 from rlmc.sources.options import Options, notice, option
-from rlmc.sources.source import counted
 from rlmc.sources.spool import Spool
 
 STDIN = "-"

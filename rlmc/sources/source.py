@@ -59,7 +59,3 @@ class Source(ABC):
 
     @abstractmethod
     def search(self, query: str, k: int) -> Table: ...
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,13 +8,14 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
+from rlmc.phrases import counted
 from rlmc.sources.document import BLOCK, Document, blocks_of, line_ends
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table
 from rlmc.sources.options import Options
 from rlmc.sources.records import as_row, batched, plain, table_of
-from rlmc.sources.source import Table, counted
+from rlmc.sources.source import Table
 from rlmc.sources.spool import Spool
 from rlmc.sources.views import TextSource
 

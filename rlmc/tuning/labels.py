@@ -18,7 +18,7 @@ from rlmc.ir.types import type_name
 from rlmc.ir.values import encode, jsonable
 from rlmc.lang.expressions import read_expression
 from rlmc.models.forms.rows import options_of
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.sources.inputs import as_source
 

@@ -4,7 +4,6 @@ Each runs on one thread: the rows of a candidate are answered together, whicheve
 """
 
 import contextlib
-import importlib.util
 import inspect
 import io
 import logging
@@ -20,6 +19,7 @@ from rlmc.models.endpoint import Endpoint
 from rlmc.models.faults import scrub
 from rlmc.models.provider import language_model
 from rlmc.runtime.metering import described
+from rlmc.sources.extras import need
 from rlmc.tuning.contest import Contest, prompts_of
 from rlmc.tuning.student import Student, examples, metric, metric_with_feedback
 
@@ -103,8 +103,8 @@ def writer(optimizer: Optimizer, find: Callable[[], Endpoint]) -> Endpoint | Non
         return None if (endpoint := find()).embedded else endpoint
     if optimizer not in (SEARCH, *STOCK):
         raise Refused(unknown("optimizer", optimizer, [SEARCH, *STOCK]))
-    if optimizer == "mipro" and not importlib.util.find_spec("optuna"):
-        raise Refused("mipro needs Optuna: pip install 'rlmc[mipro]'")
+    if optimizer == "mipro":
+        need("optuna", "mipro", "The optimizer mipro")
     if optimizer not in _WRITERS:
         return None
     if (endpoint := find()).embedded:

@@ -9,7 +9,7 @@ from rlmc.errors import Refused
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.ir.values import encode
 from rlmc.models.forms.rows import options_of
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.tuning.labels import Case, Labelled
 
 LEAST_ROWS = 10

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rlmc.ir.values import encode
-from rlmc.models.usage import counted, dollars
+from rlmc.phrases import counted, dollars
 from rlmc.runtime.admission import CAPS
 from rlmc.tuning.metrics import Score
 

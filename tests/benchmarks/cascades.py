@@ -1,6 +1,6 @@
 """What cascades save, and how often they meet their targets, over many seeds.
 
-python tests/benchmarks/cascades.py DATA [--seeds 200] [--cache DIR] [--only reviews|sms]
+python -m tests.benchmarks.cascades DATA [--seeds 200] [--cache DIR] [--only reviews|sms]
 
 DATA holds sembench-movie/Reviews.csv and sms/sms.jsonl. The cheap model is the real embedded one.
 The data's own labels stand in for the main model. Scoring takes about a quarter of an hour, once

@@ -1,6 +1,6 @@
 """How many rows estimates read, and how often their intervals hold, over many seeds.
 
-python tests/benchmarks/estimates.py [--seeds 200] [--rows 1000000]
+python -m tests.benchmarks.estimates [--seeds 200] [--rows 1000000]
 
 The rows are generated and a rule answers for the model, so this says nothing of a model's quality.
 """

@@ -1,6 +1,6 @@
 """How fast, and in how much memory, each view reads a generated file.
 
-python tests/benchmarks/read_files.py [ROWS]
+python -m tests.benchmarks.read_files [ROWS]
 """
 
 import json

@@ -1,6 +1,6 @@
 """How well search finds what people judged relevant, on Cranfield and LoCoMo.
 
-    python tests/benchmarks/store_quality.py DATA
+    python -m tests.benchmarks.store_quality DATA
 
 DATA holds cranfield/{corpus,queries,qrels}.jsonl and locomo/{turns,qa}.jsonl. The weights in
 rlmc/sources/store/ranking.py were chosen on the first, third, ... Cranfield queries and LoCoMo

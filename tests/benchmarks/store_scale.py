@@ -1,6 +1,6 @@
 """Index, search and grep a large generated corpus.
 
-    python tests/benchmarks/store_scale.py SCRATCH [--documents 100000]
+    python -m tests.benchmarks.store_scale SCRATCH [--documents 100000]
 
 Each document is a 30 KB file. Words follow Zipf's law over a million distinct words, headed by the
 commonest English ones. The default size needs 8 GB in SCRATCH. Delete that folder afterwards.

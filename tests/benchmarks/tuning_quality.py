@@ -1,7 +1,7 @@
 """Held-out scores before and after tuning the embedded model's prompts.
 
-    python tests/benchmarks/tuning_quality.py sms SMS.jsonl
-    python tests/benchmarks/tuning_quality.py reviews Reviews.csv
+    python -m tests.benchmarks.tuning_quality sms SMS.jsonl
+    python -m tests.benchmarks.tuning_quality reviews Reviews.csv
 
 The SMS Spam Collection has the columns text and label. SemBench's movie reviews have reviewText
 and scoreSentiment. The sample has as many rows of one label as of the other, so chance is 0.5.

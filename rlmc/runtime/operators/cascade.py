@@ -13,7 +13,7 @@ from rlmc.ir.tasks import for_cheap_model
 from rlmc.ir.values import encode
 from rlmc.models.forms.base import Parts, unordered
 from rlmc.models.forms.scores import SURE, no_probabilities
-from rlmc.models.usage import counted
+from rlmc.phrases import counted
 from rlmc.planner.savings import cost_of_sample, promise
 from rlmc.runtime.cache import key_of
 from rlmc.runtime.chance import Shelf, generator

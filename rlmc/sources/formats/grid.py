@@ -9,11 +9,12 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.phrases import counted
 from rlmc.sources.formats.columns import Column, Parser
 from rlmc.sources.formats.header import Record, column_names, find_header, used_width
 from rlmc.sources.options import Options, notice, option
 from rlmc.sources.records import batched
-from rlmc.sources.source import Table, counted
+from rlmc.sources.source import Table
 
 SAMPLE = 200
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totale|合计)\W*", re.IGNORECASE)

@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.phrases import counted
 from rlmc.sources.document import blocks_of
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats.grid import Grid
 from rlmc.sources.formats.header import Record
 from rlmc.sources.options import option
-from rlmc.sources.source import Table, counted
+from rlmc.sources.source import Table
 
 _UNSEEN = ["script", "style", "template", "svg"]
 _INLINE = ["a", "b", "strong", "i", "em", "img", "video"]

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
+from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
 from rlmc.sources.formats import read_text
 from rlmc.sources.options import Options, notice
 from rlmc.sources.paths import STDIN, find
-from rlmc.sources.source import Table, counted
+from rlmc.sources.source import Table
 from rlmc.sources.store.entries import Entry, Id, entry_of
 from rlmc.sources.store.places import is_store
 from rlmc.sources.store.shelf import Origin, Progress, Shelf, Writer, silent

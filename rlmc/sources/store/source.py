@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
+from rlmc.phrases import counted
 from rlmc.sources import views
 from rlmc.sources.document import Document, line_ends, whole
-from rlmc.sources.source import Source, Table, counted
+from rlmc.sources.source import Source, Table
 from rlmc.sources.store.entries import Entry, Id
 from rlmc.sources.store.grep import grep_rows, sieve_for
 from rlmc.sources.store.shelf import Shelf, beside_score, check_search
