@@ -1,11 +1,16 @@
-"""Answers by row, in SQLite. It holds no secret, no input and no failure."""
+"""Answers by row, in SQLite. It holds no secret, no input and no failure.
+
+Keys are hashes, so putting each reply's answers in their places would write a page for each one.
+They are appended to an inbox instead, which is filed in bulk: now and then, on closing, and on
+opening, for the sake of runs that were killed or are still going.
+"""
 
 import hashlib
 import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -21,11 +26,13 @@ _TABLES = (
     "CREATE TABLE tasks (id INTEGER PRIMARY KEY AUTOINCREMENT, digest TEXT UNIQUE, model TEXT)",
     "CREATE TABLE answers (task INTEGER, key BLOB, answer TEXT, stored INTEGER,"
     " PRIMARY KEY (task, key)) WITHOUT ROWID",
+    "CREATE TABLE inbox (task INTEGER, key BLOB, answer TEXT, stored INTEGER)",
     f"PRAGMA application_id = {_APPLICATION}",
     f"PRAGMA user_version = {VERSION}",
 )
 _KEYS_AT_ONCE = 500
 _BUSY_SECONDS = 20
+_INBOX_BYTES = 6_000_000
 
 
 def key_of(parts: Sequence[str]) -> bytes:
@@ -48,6 +55,8 @@ class Cache:
         self.path = folder / FILE if folder else None
         self._warn, self._lock = warn, threading.Lock()
         self._ids: dict[str, int] = {}
+        self._unfiled: dict[str, dict[bytes, str]] = {}
+        self._unfiled_bytes = 0
         try:
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -64,6 +73,8 @@ class Cache:
                 marks = ",".join("?" * len(some))
                 query = f"SELECT key, answer FROM answers WHERE task = ? AND key IN ({marks})"
                 found.update(self._db.execute(query, (task, *some)))
+            if unfiled := self._unfiled.get(digest):
+                found.update({key: unfiled[key] for key in keys if key in unfiled})
             return found
 
         return self._guarded(read)
@@ -75,7 +86,11 @@ class Cache:
                     self._db.execute("INSERT INTO tasks VALUES (NULL, ?, ?)", (digest, model))
                 task, now = self._id(digest), int(time.time())
                 rows = [(task, key, answer, now) for key, answer in answers]
-                self._db.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?)", rows)
+                self._db.executemany("INSERT INTO inbox VALUES (?, ?, ?, ?)", rows)
+            self._unfiled.setdefault(digest, {}).update(answers)
+            self._unfiled_bytes += sum([100 + len(answer) for _, answer in answers])
+            if self._unfiled_bytes > _INBOX_BYTES:
+                self._file()
 
         self._guarded(write)
 
@@ -100,7 +115,13 @@ class Cache:
 
     def close(self) -> None:
         with self._lock:
+            with suppress(sqlite3.Error):  # they are safe in the inbox
+                self._file()
             self._db.close()
+
+    def _file(self) -> None:
+        _file_inbox(self._db)
+        self._unfiled, self._unfiled_bytes = {}, 0
 
     def _id(self, digest: str) -> int | None:
         if digest not in self._ids:
@@ -145,10 +166,18 @@ def _open(path: str) -> sqlite3.Connection:
                 "Upgrade rlmc, or choose another folder with --cache."
             )
         _use_write_ahead_log(db)
+        _file_inbox(db)
     except (sqlite3.Error, Refused):
         db.close()
         raise
     return db
+
+
+def _file_inbox(db: sqlite3.Connection) -> None:
+    if db.execute("SELECT 1 FROM inbox LIMIT 1").fetchall():
+        with _transaction(db):
+            db.execute("REPLACE INTO answers SELECT * FROM inbox ORDER BY task, key, rowid")
+            db.execute("DELETE FROM inbox")
 
 
 def _is_blank(db: sqlite3.Connection) -> bool:
@@ -166,7 +195,7 @@ def _use_write_ahead_log(db: sqlite3.Connection) -> None:
             if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
-    for setting in ("synchronous = NORMAL", "cache_size = -16000", "wal_autocheckpoint = 16000"):
+    for setting in ("synchronous = NORMAL", "cache_size = -16000"):
         db.execute(f"PRAGMA {setting}")
 
 

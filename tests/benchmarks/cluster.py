@@ -56,6 +56,7 @@ def main(count, folder):
             rlmc.run(
                 asked_for, "Who loads it?", model=EMBEDDED, cluster=cluster.address, cache=False
             )
+            rlmc.run(matches, many, cluster=cluster.address, cache=False)  # loads the readers
             label = f"embedded model, {workers}"
             embedded.append(measure(label, cluster, count, asked_for, rows, model=EMBEDDED))
             grep.append(measure(f"grep, {workers}", cluster, FILES * LINES, matches, many))

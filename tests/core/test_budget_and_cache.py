@@ -2,6 +2,8 @@
 
 import asyncio
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -185,3 +187,23 @@ def test_a_reduce_after_a_capped_map_still_answers(provider):
 
     result = rlmc.run(total, TEXTS, model=provider.model(), budget=rlmc.Budget(calls=4))
     assert (result.stopped, result.partial, len(provider.calls)) == ("calls", "sum 50", 4)
+
+
+def test_the_answers_of_a_run_that_never_closed_its_cache_are_found(provider):
+    script = f"""
+import os, rlmc
+model = rlmc.Model("openai/sim", api_base={provider.url!r}, price=(1, 1))
+program = lambda P: P.documents().filter_llm("Long? {{text}}").where(lambda row: os._exit(9))
+rlmc.run(program, {TEXTS[:50]}, model=model)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
+    again = rlmc.run(long_ones, TEXTS[:50], model=provider.model())
+    assert (again.value, len(provider.calls)) == (40, 1)
+
+
+@pytest.mark.parametrize("inbox", [1, 20_000, 10**9])
+def test_a_late_duplicate_is_free_whether_or_not_its_answer_is_filed(monkeypatch, provider, inbox):
+    monkeypatch.setattr("rlmc.runtime.cache._INBOX_BYTES", inbox)
+    texts = [f"row {n}" for n in range(5000)]
+    assert rlmc.run(long_ones, texts * 2, model=provider.model()).complete
+    assert sorted(provider.rows) == sorted(texts)

@@ -1,7 +1,7 @@
 """One answer for each row: a numbered line if the answer is short, or else JSON."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from rlmc.ir.rows import Row
@@ -80,7 +80,7 @@ class LineForm(ChatForm):
         return len(pack) * self._answer_sizes[1]
 
     def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
-        return replies.numbered(reply, len(pack), self._answer)
+        return replies.numbered(reply, len(pack), cache(self._answer))  # labels repeat
 
     def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
         words = {encode(value): word for word, value in self._options.items()}
