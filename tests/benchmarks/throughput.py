@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -69,32 +69,15 @@ def measure(name, file, count, **options):
     )
 
 
-def part_ways():
-    """Linux tends to wake a server on its client's core, so that the two take turns."""
-    *ours, theirs = sorted(os.sched_getaffinity(os.getppid()))
-    for child in multiprocessing.active_children():
-        pin(child.pid, [theirs])
-    pin(os.getpid(), ours)
-
-
-def pin(process, cores):
-    for thread in os.listdir(f"/proc/{process}/task"):
-        with suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread), cores)
-
-
 def main(count, folder):
     file, cache = questions(folder / "many.txt", count), folder / "cache"
     with served() as (model, _):
         rlmc.run(kinds, "Who loads the imports?", model=model, cache=False)
-        measure("no latency, any core", file, count, model=model, cache=folder / "other")
-        part_ways()
         measure("no latency", file, count, model=model, cache=cache)
         measure("warm cache", file, count, model=model, cache=cache)
         few = questions(folder / "few.txt", count // 50)
         measure("no latency, pack=1", few, count // 50, model=model, cache=cache, pack=1)
     with served(latency=2) as (model, peak):
-        part_ways()
         some = questions(folder / "some.txt", count // 2)
         measure("2 s latency", some, count // 2, model=model, cache=cache, concurrency=256)
         print(f"{peak.value} requests in flight; load average {os.getloadavg()[0]:.1f}")
