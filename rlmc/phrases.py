@@ -1,4 +1,4 @@
-"""Counts and prices, as every message writes them."""
+"""Counts, prices and long texts, as every message writes them."""
 
 
 def counted(number: float, noun: str) -> str:
@@ -9,3 +9,7 @@ def dollars(usd: float) -> str:
     if 0 < usd < 0.00005:
         return "<$0.0001"
     return f"${usd:,.2f}" if usd >= 1 or usd == round(usd, 2) else f"${usd:.4f}"
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."

@@ -11,7 +11,7 @@ from rlmc.planner import drawing, savings
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
-from rlmc.runtime.admission import admit, estimator
+from rlmc.runtime.admission import admit, estimator, misfits
 from rlmc.runtime.operators.joins import narrowed
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
@@ -42,7 +42,7 @@ class Explanation:
 
 def explanation(plan: Plan, session: Session) -> Explanation:
     estimates = estimator(plan, session, thorough=True)
-    total, warnings = estimates.total(plan.dag), list[str]()
+    total, warnings = estimates.total(plan.dag), list(misfits(plan, estimates))
     try:
         warnings += filter(None, [admit(plan, session, estimates)])
     except Refused as refusal:
@@ -56,7 +56,7 @@ def explanation(plan: Plan, session: Session) -> Explanation:
             warnings.append(f"No price is known for {endpoint.name}, so it counts as $0.")
     warnings += savings.forecasts(plan.dag, session.sampling.confidence)
     if rows := session.sampling.sample:
-        warnings.append(savings.trial(rows)["message"])
+        warnings.append(savings.trial(rows, plan.dag)["message"])
     fresh = Estimator(plan.catalog, session.form, size=THOROUGH)
     return Explanation(
         drawing.tree(plan.written, _estimated(estimates, plan.written)),

@@ -12,7 +12,7 @@ from rlmc.models.usage import Usage
 from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.plan import make_plan
 from rlmc.planner.savings import trial
-from rlmc.runtime.admission import CAPS, admit, estimator, raising
+from rlmc.runtime.admission import CAPS, admit, estimator, misfits, raising
 from rlmc.runtime.executor import Sink, execute
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.run import Run
@@ -29,11 +29,16 @@ class Job:
         self.plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
         self.estimator: Estimator = estimator(self.plan, session)
         self.cost: Cost = self.estimator.total(self.plan.dag)
+        if session.ledger.passed_by(self.cost.likely):  # the user will go by this figure
+            self.estimator = estimator(self.plan, session, thorough=True)
+            self.cost = self.estimator.total(self.plan.dag)
         self.run = Run(self.plan, session)
         if rows := session.sampling.sample:
-            self.run.approximations.append(trial(rows))
+            self.run.approximations.append(trial(rows, self.plan.dag))
 
     def admit(self) -> None:
+        for misfit in misfits(self.plan, self.estimator) if self.cost.likely.calls else ():
+            self.session.gateway.note(misfit)
         if warning := admit(self.plan, self.session, self.estimator):
             self.session.gateway.note(warning)
             self.run.ration()

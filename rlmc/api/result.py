@@ -54,7 +54,7 @@ class Result:
             cause += f" The first: {self.failures[0].error}" if self.failures else ""
             raise Incomplete(
                 f"The result is incomplete: {shortfall(self)}.{cause}\n"
-                "See result.partial and result.failures. A rerun pays only for what is missing."
+                f"See result.partial and result.failures.{remedy(self)}"
             )
         return self.partial
 
@@ -94,6 +94,14 @@ def shortfall(result: Result) -> str:
     parts = [f"it was stopped by {_STOPS[result.stopped]}"] if result.stopped else []
     parts += [f"{counted(len(result.failures), 'row')} failed"] if result.failures else []
     return ", and ".join(parts)
+
+
+def remedy(result: Result) -> str:
+    if result.stopped in ("iterations", "subcalls"):
+        return f" Raise it with --max-{result.stopped} or max_{result.stopped}=."
+    # A root model's turns are not cached, and a plain operator would only fail again.
+    resumes = "turns" not in result.details and (result.stopped or result.usage.calls)
+    return " A rerun pays only for what is missing." if resumes else ""
 
 
 def as_json(result: Result) -> dict[str, Any]:

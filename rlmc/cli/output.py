@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rlmc.api.result import Result, as_json, shortfall
+from rlmc.api.result import Result, as_json, remedy, shortfall
 from rlmc.cli.main import COMPLETE, INCOMPLETE, INTERRUPTED
 from rlmc.cli.terminal import printable, say, show
 from rlmc.ir.values import encode, jsonable
-from rlmc.phrases import counted
+from rlmc.phrases import clipped, counted
 
 _ROWS_ON_SCREEN = 200
 _FAILURES_SHOWN = 5
@@ -87,15 +87,21 @@ def _width(cell: str) -> int:
 
 def _sum_up(result: Result) -> None:
     for failure in result.failures[:_FAILURES_SHOWN]:
-        say(f"rlmc: {failure.operator} failed on {encode(failure.row):.160}: {failure.error}")
+        say(f"rlmc: {failure.operator} failed on {_named(failure.row)}: {failure.error}")
     if len(result.failures) > _FAILURES_SHOWN:
         say(f"rlmc: {len(result.failures) - _FAILURES_SHOWN:,} more failed. --json lists them all.")
     for approximation in result.approximations:
         say(f"rlmc: Approximate: {approximation['message']}")
     if not result.complete:
-        say(f"rlmc: INCOMPLETE: {shortfall(result)}. A rerun pays only for what is missing.")
+        say(f"rlmc: INCOMPLETE: {shortfall(result)}.{remedy(result)}")
     if result.usage.calls:
         say(f"rlmc: {result.usage}")
+
+
+def _named(row: Mapping[str, Any]) -> str:
+    if {"text", "file", "line"} <= row.keys():
+        return f"{row['file'] or 'line'}:{row['line']} {clipped(encode(row['text']), 120)}"
+    return clipped(encode(row), 160)
 
 
 def _is_table(value: Any) -> bool:

@@ -46,7 +46,9 @@ def _find(args: argparse.Namespace) -> Any:
         found = names[name] if name else programs.popitem()[1]
         return found if isinstance(found, Program) else Program(found)
     if not programs:
-        raise Refused(f"{file} has no function marked @rlmc.program.")
+        raise Refused(
+            f"{file} has no function marked @rlmc.program. Mark one, or write {file}:NAME."
+        )
     raise Refused(f"{file} has several programs. Name one, as {file}:NAME: {', '.join(programs)}.")
 
 

@@ -24,9 +24,7 @@ def progress(job: Job) -> Iterator[None]:
 
         def watch() -> None:
             while not finished.wait(0.1):
-                stats = [job.run.stats[node] for node in job.plan.semantic]
-                done = sum(each.cached + each.duplicates + each.settled for each in stats)
-                total = max(1, round(job.cost.asked), sum(each.asked for each in stats))
+                done, total = answered(job)
                 spent = job.session.ledger.spent
                 cost = f"{counted(spent.calls, 'request')}  {dollars(spent.usd)}"
                 text = f"{done:,}/{total:,} rows  {cost}"
@@ -39,3 +37,10 @@ def progress(job: Job) -> Iterator[None]:
         finally:
             finished.set()
             watcher.join()
+
+
+def answered(job: Job) -> tuple[int, int]:
+    """How many rows and pairs have been dealt with, and how many there are likely to be."""
+    stats = [job.run.stats[node] for node in job.plan.semantic]
+    done = sum(each.cached + each.duplicates + each.settled for each in stats)
+    return done, max(1, round(job.cost.asked), sum(each.asked for each in stats))

@@ -1,12 +1,16 @@
 """rlmc run PROGRAM INPUT..."""
 
 import argparse
+import re
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlmc.cli import ask, inputs, options, programs, sampling
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
+from rlmc.phrases import counted
 
 if TYPE_CHECKING:
     from rlmc.api.job import Job
@@ -28,6 +32,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from rlmc.api.running import admitted
     from rlmc.cli.output import present
+    from rlmc.cli.progress import answered
     from rlmc.runtime.session import Session
 
     if args.program.lower().endswith(".rlm"):
@@ -40,7 +45,10 @@ def execute(args: argparse.Namespace) -> int:
         )
     session = Session(**options.read(args) | sampling.read(args))
     job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
-    result = _write(job, args.out) if args.out else _run(job)
+    result = _write(job, Path(args.out)) if args.out else _run(job)
+    if result.stopped and job.plan.semantic:
+        done, total = answered(job)
+        say(f"rlmc: It got through {done:,} of about {total:,} rows or pairs.")
     if args.stats:
         say(result.plan)
     return present(result, args.json)
@@ -58,22 +66,33 @@ def _run(job: "Job", sink: "Sink | None" = None) -> "Result":
         return interrupted.result
 
 
-def _write(job: "Job", file: str) -> "Result":
-    from rlmc.phrases import counted
+def _write(job: "Job", file: Path) -> "Result":
+    """Each of several outputs gets a file of its own, as in rows.NAME.csv."""
     from rlmc.sources.writers import open_writer
 
-    if list(outputs := job.plan.dag.outputs) != [""]:
-        raise Refused(f"--out writes one table, but there are: {', '.join(outputs)}. Use --json.")
-    with open_writer(file, job.plan.catalog.columns(outputs[""])) as writer:
+    outputs = job.plan.dag.outputs
+    with ExitStack() as stack:
+        writers = {
+            name: stack.enter_context(open_writer(_marked(file, name), job.plan.catalog.columns(q)))
+            for name, q in outputs.items()
+        }
 
-        async def sink(_: str, rows: list[dict[str, object]]) -> None:
-            writer.write(rows)
+        async def sink(name: str, rows: list[dict[str, object]]) -> None:
+            writers[name].write(rows)
 
         result = _run(job, sink)
-        if not result.complete:  # a file under the name that was asked for is always whole
-            writer.path = writer.path.with_stem(f"{writer.path.stem}.partial")
-    count = job.run.stats[outputs[""]].rows
-    say(f"rlmc: Wrote {counted(count, 'row')} to {writer.path}")
-    return replace(
-        result, details={**result.details, "out": {"file": str(writer.path), "rows": count}}
-    )
+        for writer in () if result.complete else writers.values():
+            writer.path = _marked(writer.path, "partial")  # the name asked for means whole
+    written = []
+    for name, writer in writers.items():
+        count = job.run.stats[outputs[name]].rows
+        written.append({"file": str(writer.path), "rows": count})
+        say(f"rlmc: Wrote {counted(count, 'row')} to {writer.path}")
+        if (earlier := _marked(writer.path, "partial")).exists():
+            say(f"rlmc: {earlier} is left from an earlier run, and can be deleted.")
+    return replace(result, details={**result.details, "out": written})
+
+
+def _marked(file: Path, mark: str) -> Path:
+    mark = re.sub(r"[^\w -]", lambda unsafe: f"%{ord(unsafe[0]):02X}", mark)
+    return file.parent / f"{file.stem}.{mark}{file.suffix}" if mark else file

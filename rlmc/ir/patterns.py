@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, time
+from functools import cached_property
 from typing import Any
 
 import pydantic
@@ -61,11 +62,12 @@ class LinePattern:
         self.schema: dict[str, Any] = {}
         self._pattern = pattern
         self._casts: list[Callable[[str], Any]] = []
-        parts = [
+        self._pieces = split_template(pattern.strip())
+        self._parts = [
             _literal(piece) if isinstance(piece, str) else self._field(piece, types)
-            for piece in split_template(pattern.strip())
+            for piece in self._pieces
         ]
-        self._regex = regex.compile(_joined(parts), regex.DOTALL)
+        self._regex = _compiled(self._parts)
         for name in types.keys() - self.schema.keys():
             raise Refused(unknown("field", name, self.schema))
         if not self.schema:
@@ -73,9 +75,10 @@ class LinePattern:
 
     def read(self, text: str | None) -> Row:
         """Raises ValueError if the text does not match."""
-        match = self._regex.fullmatch((text or "").strip(), timeout=PATTERN_SECONDS)
+        text = (text or "").strip()
+        match = self._regex.fullmatch(text, timeout=PATTERN_SECONDS)
         if not match:
-            raise ValueError(f"the text does not match {self._pattern!r}")
+            raise ValueError(f"the text does not match {self._pattern!r}, {self._misfit(text)}")
         row = {}
         for name, cast, found in zip(self.schema, self._casts, match.groups(), strict=True):
             try:
@@ -84,6 +87,16 @@ class LinePattern:
                 wanted = type_name(self.schema[name])
                 raise ValueError(f"{name} is {found!r:.80}, which is not {wanted}") from None
         return row
+
+    @cached_property
+    def _beginnings(self) -> list[regex.Pattern[str]]:
+        return [_compiled(self._parts[: at + 1]) for at in range(len(self._parts))]
+
+    def _misfit(self, text: str) -> str:
+        for piece, beginning in zip(self._pieces, self._beginnings, strict=True):
+            if not beginning.match(text, timeout=PATTERN_SECONDS):
+                return f"at {{{piece.text}}}" if isinstance(piece, Slot) else f"at {piece!r}"
+        return "at its end"
 
     def _field(self, slot: Slot, types: Mapping[str, Any]) -> str:
         name, _, form = slot.text.partition(":")
@@ -102,7 +115,7 @@ class LinePattern:
         return f"({_date_shape(form)})"
 
 
-def _joined(parts: list[str]) -> str:
+def _compiled(parts: list[str]) -> regex.Pattern[str]:
     """Between two free fields, a literal's first occurrence does as well as any later one. Trying
     the others would make a line that does not match take time exponential in the fields."""
     settled, pending = "", ""
@@ -113,7 +126,7 @@ def _joined(parts: list[str]) -> str:
             pending += part
         else:
             settled, pending = settled + pending + part, ""
-    return settled + pending
+    return regex.compile(settled + pending, regex.DOTALL)
 
 
 def _literal(text: str) -> str:

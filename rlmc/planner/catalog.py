@@ -29,7 +29,8 @@ class Catalog:
                     f"The inputs have names. Pick one, as in P[{min(names, default='')!r}]."
                 )
             advice = f'Give it as {scan.input}=PATH, or in Python as {{"{scan.input}": ...}}.'
-            raise Refused(f"{unknown('input', scan.input, names)} {advice}")
+            unnamed = f"There is no input {scan.input!r}, since none was given a name."
+            raise Refused(f"{unknown('input', scan.input, names) if names else unnamed} {advice}")
 
     def table(self, scan: Scan) -> Table:
         if scan not in self._tables:

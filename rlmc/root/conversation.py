@@ -96,6 +96,7 @@ class _Conversation:
     async def _turn(self, turns_left: int) -> bool:
         """Whether it gave the answer. Raises Stop."""
         tree = self._tree
+        tree.session.forget_outages()
         last = self._worst(self._history.messages, _LAST_OUTPUT) if self._is_root else Usage()
         if self._is_root and self._transcript.turns:
             request = chat_request(tree.root, self._history.messages, _REPLY)

@@ -1,11 +1,14 @@
 """Before a plan runs: is it affordable, and are its models ready?"""
 
+from collections.abc import Iterator
+
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, for_cheap_model
 from rlmc.lang.locations import blame
 from rlmc.phrases import counted
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
+from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.plan import Plan
 from rlmc.planner.sampling import offer
 from rlmc.runtime.ledger import DEFAULT_USD
@@ -36,7 +39,8 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
         if is_certain and (cap := session.ledger.passed_by(cost.likely)):
             ways = "candidates=10 to judge only similar rows"
             if isinstance(node, nodes.JoinLLM):
-                ways += ", on=... to pair only rows that agree, symmetric=True, or a limit"
+                both = "symmetric=True, " if _scans(node.left) & _scans(node.right) else ""
+                ways += f", on=... to pair only rows that agree, {both}or a limit"
             raise Refused(
                 f"{node.at}: {node.task.name} would judge {counted(cost.asked, 'pair')}, for about "
                 f"{cost.likely}, which passes the cap on {CAPS[cap]}. Narrow it with {ways}. "
@@ -52,6 +56,23 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
     )
 
 
+def misfits(plan: Plan, estimates: Estimator) -> Iterator[str]:
+    """A pattern that is wrong is better found before the rows that it does match are paid for."""
+    for node in plan.dag.nodes:
+        if isinstance(node, nodes.Parse) and node.on_error == "fail":
+            rows, errors = estimates.profile(node.child), []
+            for row in () if "text" in rows.unknown else rows.sample:
+                try:
+                    node.line.read(row["text"])
+                except ROW_ERRORS as error:
+                    errors.append(f"{row['text']!r:.100}: {error}")
+            if errors:
+                yield (
+                    f"{node.at}: parse fails on {len(errors):,} of the first "
+                    f"{counted(len(rows.sample), 'row')}, such as {errors[0]}."
+                )
+
+
 def raising(session: Session, cap: str) -> str:
     default = f" With no limit given, it is ${DEFAULT_USD:g}." if session.ledger.is_default else ""
     return f"raise the cap with --max-{cap} or Budget({cap}=...).{default}"
@@ -64,6 +85,10 @@ def _check_cheap_model(task: Task, session: Session) -> None:
             f"The cheap model and the main one are both {cheap.name}. Name a main model with "
             "--model NAME or model=..."
         )
+
+
+def _scans(node: nodes.Node) -> set[nodes.Node]:
+    return {each for each in nodes.walk(node) if isinstance(each, nodes.Scan)}
 
 
 def _all_pairs(plan: Plan) -> list[nodes.JoinLLM | nodes.Resolve]:

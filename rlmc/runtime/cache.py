@@ -152,7 +152,7 @@ class Cache:
 
 
 def _open(path: str) -> sqlite3.Connection:
-    db = sqlite3.connect(path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db = sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         if _is_blank(db):
             with _transaction(db):

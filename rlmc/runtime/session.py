@@ -29,7 +29,7 @@ from rlmc.runtime.cluster import Cluster
 from rlmc.runtime.gateway import GRACE_SECONDS, Gateway
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Ledger
-from rlmc.runtime.outcomes import Question
+from rlmc.runtime.outcomes import Question, Unanswered
 from rlmc.runtime.stats import Stats
 
 CONCURRENCY = 32
@@ -176,6 +176,13 @@ class Session:
         """What the cache already has."""
         keys = [key_of(item) for item in items]
         return list(map(self._answers(form).recall(keys).get, keys))
+
+    def forget_outages(self) -> None:
+        """Rows that failed through no fault of their own may be asked again."""
+        for questions in self._questions.values():
+            for key, question in list(questions.items()):
+                if isinstance(question.outcome, Unanswered) and question.outcome.cause == "lost":
+                    del questions[key]
 
     def _answers(self, form: Form) -> Answers:
         # Types with the same schema share the cache, but each makes objects of its own class.

@@ -11,6 +11,8 @@ from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.sources.chunks import MIN_TOKENS, chunk_rows
 from rlmc.sources.document import Document, line_batches, whole
+from rlmc.sources.headings import sections
+from rlmc.sources.options import notice
 from rlmc.sources.patterns import bounded_search
 from rlmc.sources.source import Source, Table
 
@@ -40,6 +42,8 @@ class TextSource(Source):
             compiled(at, re.MULTILINE)
         for document in self._documents():
             deque(document.blocks, maxlen=0)
+        if at is not None and not any(_has_heading(each, at) for each in self._documents()):
+            notice(f"No line matches at={at!r}, so no chunk has a heading.")
         schema = TEXT if at is None else {**TEXT, "heading": str}
         return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
 
@@ -67,6 +71,10 @@ def compiled(pattern: str, flags: int) -> re.Pattern[str]:
         return re.compile(pattern, flags)
     except (re.error, OverflowError, RecursionError) as error:
         raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
+
+
+def _has_heading(document: Document, at: str) -> bool:
+    return any(section.heading for section, _ in sections(document.blocks, at))
 
 
 def line_rows(document: Document) -> Iterator[Row]:

@@ -112,9 +112,9 @@ def evaluate(
             stopped = cut.reason
         except KeyboardInterrupt:
             stopped = "interrupt"
-        details["stopped"] = stopped
-        details["scores"] = [{"model": t.model, "pack": t.pack, **t.score.figures} for t in trials]
-    return Evaluation(trials, _recommended(trials), stopped, exam.spent)
+        result = Evaluation(trials, _recommended(trials), stopped, exam.spent)
+        details.update(stopped=stopped, report=str(result))
+    return result
 
 
 def _sizes(packs: Sequence[int], rows: int) -> list[int | None]:

@@ -116,7 +116,8 @@ def _sources(targets: Mapping[str, Target], schema: Schema, columns: Columns) ->
         raise Refused(
             f"No column holds labels. The outputs are: {', '.join(targets)}. The columns are: "
             f"{', '.join(schema)}. Name the column after its output, or give --label "
-            f'{first}=COLUMN or labels={{"{first}": "COLUMN"}}.'
+            f'{first}=COLUMN or labels={{"{first}": "COLUMN"}}. Each row also needs what the '
+            f"model reads: {', '.join(as_asked([targets[first].task]).inputs)}."
         )
     return sources
 

@@ -41,12 +41,6 @@ class Score:
     per_1000_rows: Usage
     """An estimate, in full packs and with nothing cached."""
 
-    @property
-    def figures(self) -> dict[str, Any]:
-        """As one row of a table."""
-        figures = {self.metric: self.value, "low": self.low, "high": self.high}
-        return {**figures, "rows": self.rows, "usd per 1,000 rows": self.per_1000_rows.usd}
-
 
 class Marker:
     def __init__(self, targets: Sequence[Target], metric: Metric) -> None:

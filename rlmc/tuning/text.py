@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rlmc.ir.values import encode
-from rlmc.phrases import counted, dollars
+from rlmc.phrases import clipped, counted, dollars
 from rlmc.runtime.admission import CAPS
 from rlmc.tuning.metrics import Score
 
@@ -57,7 +57,7 @@ def _change(change: "Change") -> str:
     lines = []
     if change.after != change.before:
         lines += [textwrap.indent(change.before, "- "), textwrap.indent(change.after, "+ ")]
-    lines += [f"+ demo {_clipped(encode(demo), 200)}" for demo in change.demos]
+    lines += [f"+ demo {clipped(encode(demo), 200)}" for demo in change.demos]
     return "\n".join([change.operator, *(lines or ["- its demos"])])
 
 
@@ -95,11 +95,16 @@ def _confusion(name: str, table: Mapping[str, Mapping[str, int]]) -> str:
 
 
 def _mistake(mistake: "Mistake") -> str:
-    label, answer = (_clipped(encode(value), 60) for value in (mistake.label, mistake.answer))
-    got = f"but it failed ({mistake.error})" if mistake.error else f"not {answer}"
+    answer = f"failed ({mistake.error})" if mistake.error else f"answered {_said(mistake.answer)}"
     values = list(mistake.inputs.values())
-    inputs = _clipped(encode(values[0] if len(values) == 1 else mistake.inputs), 160)
-    return f"  row {mistake.row}: {mistake.output} is {label}, {got}: {inputs}"
+    inputs = clipped(encode(values[0] if len(values) == 1 else mistake.inputs), 160)
+    return (
+        f"  row {mistake.row}: {mistake.output} labelled {_said(mistake.label)}, {answer}: {inputs}"
+    )
+
+
+def _said(value: object) -> str:
+    return ("yes" if value else "no") if isinstance(value, bool) else clipped(encode(value), 60)
 
 
 def _head(score: Score) -> list[str]:
@@ -118,7 +123,3 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells
     )
-
-
-def _clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 from rlmc.api.module import Program
@@ -94,18 +94,8 @@ def tune(
             if work.stopped != "interrupt":
                 work.attempt(work.confirm)
         result = work.result(optimizer if isinstance(optimizer, str) else "custom")
-        details.update(_details(result))
+        details.update(stopped=result.stopped, report=str(result))
     return result
-
-
-def _details(result: Tuning) -> dict[str, Any]:
-    scores = {"before": result.before, "after": result.after}
-    return {
-        "optimizer": result.optimizer,
-        "stopped": result.stopped,
-        "scores": [{"prompts": name, **s.figures} for name, s in scores.items() if s],
-        "changes": [asdict(change) for change in result.changes],
-    }
 
 
 def _search(

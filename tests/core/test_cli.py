@@ -162,3 +162,17 @@ def test_importing_and_help_load_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "rlmc.cli.run" in loaded
     assert not {"dspy", "litellm", "numpy", "networkx", "pydantic"} & set(loaded.split())
+
+
+def test_each_of_several_outputs_gets_a_file(rlmc):
+    Path("two.py").write_text("def two(P): return {'all': P.lines(), 'a/b': P.lines().limit(1)}")
+    status, out, _ = rlmc("run", "two.py:two", "in.txt", "--out", "o.jsonl", "--json")
+    written = [{"file": "o.all.jsonl", "rows": 2}, {"file": "o.a%2Fb.jsonl", "rows": 1}]
+    assert (status, json.loads(out)["out"]) == (0, written)
+    assert [len(Path(each["file"]).read_text().splitlines()) for each in written] == [2, 1]
+
+
+def test_a_failed_line_is_named_by_its_place(rlmc):
+    Path("n.py").write_text("def n(P): return P.lines().parse('o{rest}')")
+    status, _, said = rlmc("run", "n.py:n", "in.txt")
+    assert status == 3 and 'in.txt:2 "three"' in said and "rerun" not in said

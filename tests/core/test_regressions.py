@@ -127,3 +127,41 @@ def test_explain_counts_the_requests_for_a_row_that_a_reduce_splits(provider):
     texts = ["".join(PAGES)]
     estimate = rlmc.explain(word_count, texts, model=provider.model()).estimate
     assert estimate.calls == rlmc.run(word_count, texts, model=provider.model()).usage.calls == 3
+
+
+@pytest.mark.parametrize("calls", range(1, 12))
+def test_a_stopped_reduce_gives_only_whole_groups(provider, calls):
+    def by_book(P):
+        return P.rows().reduce_llm("Count the words. {text}", by="book").using(pack=2)
+
+    rows = [{"book": n // 5, "text": f"page {n}"} for n in range(15)]
+    result = rlmc.run(by_book, rows, model=provider.model(), budget=rlmc.Budget(calls=calls))
+    assert result.stopped == "calls"
+    assert all(row["summary"] == "n=10" for row in result.partial)
+
+
+def test_a_heading_pattern_that_matches_nothing_is_pointed_out(caplog):
+    rlmc.run(lambda P: P.chunks(at="^Chapter"), ["Front matter", "Chapter 1"])
+    assert not caplog.text
+    rlmc.run(lambda P: P.chunks(at="^#+ "), "Chapter 1")
+    assert "No line matches at='^#+ '" in caplog.text
+
+
+def test_rows_that_miss_a_pattern_are_pointed_out_before_any_spending(provider):
+    def program(P):
+        return P.lines().parse("{} on {day:%Y-%m-%d} {rest}").filter_llm("Long? {rest}")
+
+    log = "up on 2024-01-01 fine\ndown on 2024.01.02 bad"
+    [note] = rlmc.explain(program, log, model=provider.model()).notes
+    assert "fails on 1 of the first 2 rows" in note and "{day:%Y-%m-%d}" in note
+    assert rlmc.run(program, log, model=provider.model()).notes == [note]
+
+
+def test_the_warning_of_a_dear_plan_gives_the_figure_that_explain_does(provider):
+    def program(P):
+        return P.documents().filter_llm("Long? {text}")
+
+    rows = [f"row {n % 2500}" for n in range(10_000)]
+    estimate = rlmc.explain(program, rows, model=provider.model()).estimate
+    result = rlmc.run(program, rows, model=provider.model(), budget=rlmc.Budget(calls=1))
+    assert f"about {estimate}" in result.notes[0]

@@ -195,7 +195,7 @@ def test_a_tune_is_one_record_with_the_optimizers_own_prompts(listed, report, op
     assert (run["kind"], run["status"]) == ("tune", "complete")
     assert run["usage"]["usd"] == pytest.approx(provider.billed.usd)
     page = report()
-    assert optimizer in page.select_one("#details").text
+    assert optimizer in page.select_one("#scores").text
     assert len(page.select("#requests rect")) == len(provider.calls)
     assert ("dspy" in page.select_one("#requests").text) == (optimizer == "copro")
 

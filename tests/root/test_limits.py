@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import rlmc
+from tests.provider import Reject
 
 LINES = "".join(f"item {n}\n" for n in range(1000))
 ODD = {"Odd?": lambda text: "yes" if int(text.split()[-1]) % 2 else "no"}
@@ -143,3 +144,12 @@ def test_too_much_is_not_collected(scripted, monkeypatch):
     models = scripted("P.lines().collect()", "Final = 1")
     models.ask(LINES)
     assert "too much to collect" in models.told[1]
+
+
+def test_a_prompt_that_an_outage_failed_is_sent_again_in_a_later_turn(scripted, short_pauses):
+    def down_at_first(call):
+        if "Flaky" in call.prompt and call.body["model"] != "root" and len(models.turns) == 1:
+            raise Reject(500)
+
+    models = scripted("Final = rlm('Flaky?')", rules={"Flaky": "up"}, before=down_at_first)
+    assert models.ask(max_iterations=2).value == "up"

@@ -91,9 +91,10 @@ def test_grep_gives_each_matching_line_with_its_surroundings():
 def test_a_pattern_that_backtracks_for_ever_is_stopped(monkeypatch):
     monkeypatch.setattr(patterns, "SECONDS", 0.01)
     source, endless = as_source("a" * 80 + "!"), "^(a|aa)+$"
-    for table in source.grep(endless, 0, False), source.chunks(100, 0, endless):
-        with pytest.raises(Error, match="Simplify"):
-            list(table.read())
+    with pytest.raises(Error, match="Simplify"):
+        list(source.grep(endless, 0, False).read())
+    with pytest.raises(Error, match="Simplify"):
+        source.chunks(100, 0, endless)
 
 
 def test_chunks_end_at_paragraphs_then_sentences():

@@ -19,7 +19,7 @@ def test_scores_confusion_and_mistakes_agree_with_the_rows():
         "kind": {"spam": {"spam": 20, "ham": 20}, "ham": {"spam": 0, "ham": 20}}
     }
     assert [mistake.row for mistake in trial.mistakes] == list(range(2, 61, 3))
-    assert 'row 2: kind is "spam", not "ham": "voucher number 0"' in str(evaluation)
+    assert 'row 2: kind labelled "spam", answered "ham": "voucher number 0"' in str(evaluation)
     assert macro.score.value == pytest.approx(2 / 3) and macro.usage.calls == 0
     assert macro.score.per_1000_rows == trial.score.per_1000_rows
 

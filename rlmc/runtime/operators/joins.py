@@ -86,7 +86,7 @@ async def _judged(node: nodes.JoinLLM, run: Run, pairs: Stream, pairing: Partner
 
 
 def narrowed(operator: str, k: int) -> dict[str, object]:
-    message = f"{operator} judged only the {k} most similar rows for each, so it may miss matches."
+    message = f"{operator} judges only the {k} most similar rows for each, so it may miss matches."
     return {"operator": operator, "kind": "candidates", "k": k, "message": message}
 
 

@@ -106,8 +106,8 @@ class _Tree:
             answers, lower = higher, answers
             if len(answers) >= len(lower) and len(encode(answers)) > 0.9 * len(encode(lower)):
                 break  # another level would cost as much, and come no nearer to one answer
-        if self._stopped:
-            answers = await self._salvage(answers)
+        if self._stopped:  # among whole groups, an answer from part of one would pass for whole
+            answers = [] if self._keys else await self._salvage(answers)
         elif len(answers) > 1:
             error = "its partial answers are too long to combine. Ask for a shorter answer."
             self._missing.append(missing(self._keys, self._task, Unanswered(error, "overflow")))

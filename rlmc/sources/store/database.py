@@ -91,7 +91,10 @@ class Reader:
     def _connect(self) -> sqlite3.Connection:
         try:
             connection = sqlite3.connect(
-                self.folder / STORE_FILE, PATIENCE, isolation_level=None, check_same_thread=False
+                self.folder / STORE_FILE,
+                timeout=PATIENCE,
+                isolation_level=None,
+                check_same_thread=False,
             )
         except sqlite3.DatabaseError as error:
             raise _explained(error, self.folder) from None
