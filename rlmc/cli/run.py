@@ -46,7 +46,8 @@ def execute(args: argparse.Namespace) -> int:
     session = Session(**options.read(args) | sampling.read(args))
     job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
     result = _write(job, Path(args.out)) if args.out else _run(job)
-    if result.stopped and job.plan.semantic:
+    kinds = {node.task.kind for node in job.plan.semantic}
+    if result.stopped and kinds and not kinds & {"reduce", "rank"}:  # whose steps are not rows
         done, total = answered(job)
         say(f"rlmc: It got through {done:,} of about {total:,} rows or pairs.")
     if args.stats:

@@ -93,9 +93,12 @@ class LinePattern:
         return [_compiled(self._parts[: at + 1]) for at in range(len(self._parts))]
 
     def _misfit(self, text: str) -> str:
-        for piece, beginning in zip(self._pieces, self._beginnings, strict=True):
+        for at, beginning in enumerate(self._beginnings):
             if not beginning.match(text, timeout=PATTERN_SECONDS):
-                return f"at {{{piece.text}}}" if isinstance(piece, Slot) else f"at {piece!r}"
+                # A field that took too little shows only in the piece after it.
+                near = self._pieces[max(0, at - 1) : at + 1]
+                shown = "".join(p if isinstance(p, str) else f"{{{p.text}}}" for p in near)
+                return f"at {shown.strip()!r}"
         return "at its end"
 
     def _field(self, slot: Slot, types: Mapping[str, Any]) -> str:

@@ -6,7 +6,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, for_cheap_model
 from rlmc.lang.locations import blame
-from rlmc.phrases import counted
+from rlmc.phrases import clipped, counted
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.plan import Plan
@@ -65,7 +65,7 @@ def misfits(plan: Plan, estimates: Estimator) -> Iterator[str]:
                 try:
                     node.line.read(row["text"])
                 except ROW_ERRORS as error:
-                    errors.append(f"{row['text']!r:.100}: {error}")
+                    errors.append(f"{clipped(repr(row['text']), 100)}: {error}")
             if errors:
                 yield (
                     f"{node.at}: parse fails on {len(errors):,} of the first "
