@@ -5,12 +5,14 @@ import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 import regex
 
 from rlmc.errors import Error
 from rlmc.ir.types import Kind
+from rlmc.ir.values import as_decimal, equal
 
 # A root model writes expressions too, and they run in this process.
 PATTERN_SECONDS = 2.0
@@ -52,6 +54,27 @@ def index(value: Any, key: Any) -> Any:
     if isinstance(key, str):
         return field(value, key)
     return value[key] if -len(value) <= key < len(value) else None
+
+
+def contains(whole: Any, item: Any) -> bool:
+    if isinstance(whole, list | tuple | set | frozenset):
+        return any(equal(each, item) for each in whole)
+    return item in whole
+
+
+def _count(whole: Any, part: Any) -> int:
+    return whole.count(part) if isinstance(whole, str) else sum(equal(each, part) for each in whole)
+
+
+def decimal_safe(apply: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Beside a Decimal, a float is one too. Python has Decimal("19.99") above 19.99."""
+
+    def applied(a: Any, b: Any) -> Any:
+        if type(a) is Decimal or type(b) is Decimal:
+            a, b = (Decimal(as_decimal(x)) if isinstance(x, float) else x for x in (a, b))
+        return apply(a, b)
+
+    return applied
 
 
 def to_datetime(value: Any, form: str | None = None) -> datetime:
@@ -142,7 +165,7 @@ FUNCTIONS: dict[str, Function] = {
     "removesuffix": Function(str.removesuffix, (TEXT, TEXT), str),
     "replace": Function(_replace, (TEXT, TEXT, TEXT), str),
     "find": Function(str.find, (TEXT, TEXT), int),
-    "count": Function(lambda whole, part: whole.count(part), (SEQUENCE, ANY), int, total=False),
+    "count": Function(_count, (SEQUENCE, ANY), int, total=False),
     "split": Function(str.split, (TEXT, TEXT, NUMBER), list[str], optional=2, total=False),
     "rsplit": Function(str.rsplit, (TEXT, TEXT, NUMBER), list[str], optional=2, total=False),
     "splitlines": Function(str.splitlines, (TEXT,), list[str]),
@@ -175,20 +198,20 @@ FUNCTIONS: dict[str, Function] = {
 OPERATORS: dict[str, Function] = {
     "not": Function(operator.not_, (("bool",),), bool),
     "negate": Function(operator.neg, (NUMBER,), float),
-    "*": Function(_multiply, (NUMBER, NUMBER), float),
-    "/": Function(operator.truediv, (NUMBER, NUMBER), float, total=False),
-    "//": Function(operator.floordiv, (NUMBER, NUMBER), float, total=False),
-    "%": Function(_remainder, (NUMBER, NUMBER), float, total=False),
+    "*": Function(decimal_safe(_multiply), (NUMBER, NUMBER), float),
+    "/": Function(decimal_safe(operator.truediv), (NUMBER, NUMBER), float, total=False),
+    "//": Function(decimal_safe(operator.floordiv), (NUMBER, NUMBER), float, total=False),
+    "%": Function(decimal_safe(_remainder), (NUMBER, NUMBER), float, total=False),
     "**": Function(_power, (NUMBER, NUMBER), float, total=False),
 }
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
+    "==": equal,
+    "!=": lambda a, b: not equal(a, b),
+    "<": decimal_safe(operator.lt),
+    "<=": decimal_safe(operator.le),
+    ">": decimal_safe(operator.gt),
+    ">=": decimal_safe(operator.ge),
 }
 
 ATTRIBUTES: dict[Kind, dict[str, Any]] = {

@@ -4,7 +4,7 @@ import enum
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import regex
@@ -16,6 +16,7 @@ from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
 from rlmc.ir.functions import COMPARISONS, FUNCTIONS, OPERATORS, SEQUENCE, Function, Kinds
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.types import Kind, bare, fields_of, item_of, kind_of, list_of, members, type_name
+from rlmc.ir.values import identity, unwrapped
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def operand(expr: Expr, schema: Schema) -> Term:
     found = term(expr, schema)
     if not isinstance(bare(found.type), enum.EnumMeta):
         return found
-    return replace(found, evaluate=_strict(lambda member: member.value, [found]))
+    return replace(found, evaluate=_strict(unwrapped, [found]))
 
 
 def condition(expr: Expr, schema: Schema, where: str) -> Term:
@@ -135,7 +136,8 @@ _SUMS: dict[tuple[Kind, str, Kind], Any] = {
 
 def _add(call: Call, parts: list[Term]) -> Term:
     a, b = parts
-    evaluate = _strict(operator.add if call.function == "+" else operator.sub, parts)
+    apply = operator.add if call.function == "+" else operator.sub
+    evaluate = _strict(functions.decimal_safe(apply), parts)
     if not _typed(parts):
         return Term(call, Any, evaluate, total=False)
     if {a.kind, b.kind} <= set(functions.NUMBER):
@@ -151,6 +153,8 @@ def comparable(a: Term, b: Term) -> tuple[Term, Term]:
     literal = any(isinstance(part.expr, Const) and part.kind == "text" for part in (a, b))
     if kinds == {"date"} or (kinds == {"date", "text"} and literal):
         return (a, b) if bare(a.type) is bare(b.type) is date else (_moment(a), _moment(b))
+    if literal and time in (bare(a.type), bare(b.type)):
+        return _time_of_day(a), _time_of_day(b)
     if len(kinds) > 1 and "any" not in kinds and kinds != {"number", "bool"}:
         raise Refused(
             f"{a.expr} is {type_name(a.type)} and {b.expr} is {type_name(b.type)}, so they "
@@ -168,9 +172,19 @@ def _moment(part: Term) -> Term:
     return Term(part.expr, datetime, _strict(functions.to_datetime, [part]))
 
 
+def _time_of_day(part: Term) -> Term:
+    if part.kind != "text":
+        return part
+    try:
+        value = time.fromisoformat(part.evaluate({}))
+    except ValueError:
+        raise Refused(f"{part.expr} is not a time such as '09:30'.") from None
+    return Term(part.expr, time, lambda _: value)
+
+
 def _check_label(labelled: Term, other: Expr) -> None:
-    labels = members(labelled.type)
-    if labels and isinstance(other, Const) and other.value not in (*labels, None):
+    labels = list(map(unwrapped, members(labelled.type)))
+    if labels and isinstance(other, Const) and unwrapped(other.value) not in (*labels, None):
         message = unknown("label", str(other.value), map(str, labels))
         raise Refused(f"{labelled.expr} is never {other}. {message}")
 
@@ -191,23 +205,25 @@ def _contains(call: Call, parts: list[Term]) -> Term:
     whole.expect((*SEQUENCE, "record"), "in")
     if whole.kind in ("text", "record"):
         item.expect(("text",), "in")
-    elif (options := _written_list(whole.expr)) is not None:
-        pairs = [comparable(item, term(option, {})) for option in options]
-        for option in options:
-            _check_label(item, option)
-        if pairs:
-            values = [option.evaluate({}) for _, option in pairs]
-            return Term(call, bool, _strict(values.__contains__, [pairs[0][0]]))
+    elif isinstance(whole.expr, Const) and whole.kind == "list":
+        return _among(call, item, [value for value in whole.expr.value if value is not None])
     elif whole.kind == "list":
         comparable(item, replace(whole, type=item_of(whole.type)))
     total = _typed(parts) and not fields_of(whole.type)
-    return Term(call, bool, _strict(operator.contains, [whole, item]), total)
+    return Term(call, bool, _strict(functions.contains, [whole, item]), total)
 
 
-def _written_list(expr: Expr) -> list[Const] | None:
-    if isinstance(expr, Const) and isinstance(expr.value, list | tuple | set | frozenset):
-        return [Const(value) for value in expr.value if value is not None]
-    return None
+def _among(call: Call, item: Term, values: list[Any]) -> Term:
+    """A list that is known beforehand. A parameter can make it long."""
+    for value in {type(value): value for value in values}.values():
+        comparable(item, term(Const(value), {}))
+    for value in values if members(item.type) else ():
+        _check_label(item, Const(value))
+    if item.kind == "date" or bare(item.type) is time:
+        read = _moment if item.kind == "date" else _time_of_day
+        item, values = read(item), [read(term(Const(value), {})).evaluate({}) for value in values]
+    known = {identity([value]) for value in values}
+    return Term(call, bool, _strict(lambda value: identity([value]) in known, [item]))
 
 
 def _logic(call: Call, parts: list[Term]) -> Term:

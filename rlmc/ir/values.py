@@ -44,13 +44,30 @@ def identity(values: Iterable[Any]) -> str:
     return repr([_canonical(value) for value in values])
 
 
+def equal(a: Any, b: Any) -> bool:
+    """What `==` means in an expression. It agrees with `identity`."""
+    if type(a) is type(b) and not isinstance(a, list | tuple | dict):
+        return bool(a == b)
+    return bool(_canonical(a) == _canonical(b))
+
+
+def unwrapped(value: Any) -> Any:
+    """An enum member stands for its value."""
+    return value.value if isinstance(value, enum.Enum) else value
+
+
+def as_decimal(value: Any) -> Any:
+    """A float as it is written: 19.99, and not the binary fraction that is nearest to that."""
+    return Decimal(str(value)) if isinstance(value, float) and not value.is_integer() else value
+
+
 def _canonical(value: Any) -> Any:
     if value is None or type(value) in (str, int):
         return value
     if isinstance(value, enum.Enum):
         return _canonical(value.value)
     if isinstance(value, bool | float | Decimal):
-        exact = Decimal(value)
+        exact = Decimal(as_decimal(value))
         if not exact.is_finite():
             return float(value)
         return int(exact) if exact == int(exact) else exact.as_integer_ratio()
@@ -60,4 +77,4 @@ def _canonical(value: Any) -> Any:
         return {key: _canonical(value[key]) for key in sorted(value, key=repr)}
     if getattr(value, "tzinfo", None) and hasattr(value, "timestamp"):
         return ("instant", value.timestamp())
-    return (jsonable(value),)
+    return _canonical(jsonable(value))  # so a date or a UUID equals its own text

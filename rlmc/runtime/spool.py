@@ -16,6 +16,7 @@ from uuid import UUID
 
 import pydantic
 
+from rlmc.ir.values import unwrapped
 from rlmc.runtime.outcomes import Missing
 
 ITEMS_IN_MEMORY = 20_000
@@ -98,8 +99,7 @@ class Spool:
 
 def sort_key(value: Any) -> tuple[Any, Any]:
     """Two SQLite values that order as `value` does. The second tells huge integers apart."""
-    if isinstance(value, enum.Enum):
-        value = value.value
+    value = unwrapped(value)
     if value is None or value != value:
         return None, None
     if isinstance(value, str):
@@ -107,6 +107,8 @@ def sort_key(value: Any) -> tuple[Any, Any]:
     if isinstance(value, date):
         if getattr(value, "tzinfo", None):
             return value.timestamp(), 0  # type: ignore[attr-defined]
+        return value.isoformat(), 0
+    if isinstance(value, time) and not value.tzinfo:
         return value.isoformat(), 0
     if isinstance(value, timedelta):
         return value.total_seconds(), 0

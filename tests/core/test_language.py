@@ -1,8 +1,10 @@
 """The operators and expressions, as a user meets them."""
 
 import enum
-from datetime import date, datetime
+from datetime import date, datetime, time
+from decimal import Decimal
 from typing import Annotated, Literal
+from uuid import UUID
 
 import dspy
 import pydantic
@@ -295,3 +297,50 @@ def test_bad_parameters_are_refused(params, message):
 
     with pytest.raises(rlmc.Refused, match=message):
         rlmc.run(program, "a", params=params)
+
+
+class Size(enum.Enum):
+    SMALL = "s"
+    LARGE = "l"
+
+
+class Shirt(pydantic.BaseModel, use_enum_values=True):
+    size: Size
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "test"),
+    [
+        (list[Size], ["s"], "'s' in x and x[0] in x and 'l' not in x"),
+        (list[Size], ["s", "s"], "x == ['s', 's'] and x.count('s') == 2"),
+        (Size, "s", "x == wanted and x in [wanted]"),
+        (Shirt, {"size": "s"}, "x.size == 's'"),
+        (tuple[int, int], [1, 2], "x == [1, 2]"),
+        (list[date], ["2024-02-29"], "'2024-02-29' in x and '2024-03-01' not in x"),
+        (date, "2024-02-29", "x in ['2024-02-28', '2024-02-29']"),
+        (time, "09:30", "x == '09:30' and x in ['09:30'] and x < '10:00'"),
+        (UUID, str(UUID(int=1)), f"x == '{UUID(int=1)}'"),
+        (Decimal, "19.99", "x == 19.99 and x <= 19.99 and x in [19.99] and not x != 19.99"),
+        (Decimal, "19.99", "x * 1.1 == 21.989 and x + 0.01 == 20 and x / 2.0 == 9.995"),
+    ],
+)
+def test_a_typed_answer_equals_what_an_expression_can_write(kind, answer, test):
+    def program(P, wanted: Size = Size.SMALL):
+        return P.lines().map_llm("What? {text}", x=kind).where(test).count()
+
+    assert value(program, "a", {"What?": answer}) == 1
+
+
+def test_enums_have_a_maximum_and_times_an_order():
+    def program(P):
+        rows = P.lines().parse("{at:%H:%M} {size}", at=time, size=Size)
+        return rows.sort("at").agg(first="first(size)", most="max(size)")
+
+    assert value(program, "10:00 s\n9:00 l") == [{"first": Size.LARGE, "most": "s"}]
+
+
+def test_a_decimal_joins_the_float_that_is_written_the_same():
+    def program(P):
+        return P["paid"].lines().parse("{sum}", sum=Decimal).join(P["due"].rows(), on="sum").count()
+
+    assert value(program, {"paid": "19.99", "due": [{"sum": 19.99}, {"sum": 19.98}]}) == 1

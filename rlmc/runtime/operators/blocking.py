@@ -6,7 +6,7 @@ from typing import Any
 from rlmc.ir import nodes
 from rlmc.ir.aggregates import FOLDS
 from rlmc.ir.rows import Row, Schema
-from rlmc.ir.terms import term
+from rlmc.ir.terms import operand, term
 from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS, reader
 from rlmc.runtime.outcomes import Batch, Missing, Stream
@@ -77,7 +77,10 @@ class _Folder:
     def __init__(self, node: nodes.Aggregate, schema: Schema) -> None:
         self._keys = {key: reader(key, schema) for key in node.by}
         self._folds = [(name, FOLDS[fold]) for name, fold, _ in node.folds]
-        self._arguments = [term(expr, schema).evaluate for _, _, expr in node.folds]
+        self._arguments = [
+            (operand if FOLDS[fold].takes else term)(expr, schema).evaluate
+            for _, fold, expr in node.folds
+        ]
 
     def key(self, row: Row) -> str:
         return identity([read(row) for read in self._keys.values()])
