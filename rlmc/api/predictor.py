@@ -40,6 +40,7 @@ class Operator(dspy.Predict):  # type: ignore[misc]
             "outputs": {output.name: type_name(output.type) for output in task.outputs},
         }
         """The operator as the program has it. Saved prompts fit only while this is the same."""
+        self._template = task.template
 
     @property
     def instruction(self) -> str | None:
@@ -56,6 +57,12 @@ class Operator(dspy.Predict):  # type: ignore[misc]
 
     def apply(self, task: Task) -> Task:
         """The task with whatever an optimizer has changed."""
+        if task.template != self._template and (self.instruction is not None or self.examples):
+            raise Refused(
+                f"{self.name} was tuned as {self._template!r:.100}, but these parameters make it "
+                f"{task.template!r:.100}. Name a parameter in braces, not in an f-string, and "
+                "tell operators that come and go apart with using(name=...)."
+            )
         if self.instruction is not None:
             task = replace(task, instruction=state_parameters(self.instruction, task.parameters))
         fields, demos = input_fields(task) | output_fields(task), list(task.demos)

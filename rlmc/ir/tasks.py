@@ -74,6 +74,8 @@ class Task:
     cascade: Cascade | None = None
     scored: bool = False
     """Each answer comes with its probability."""
+    template: str = ""
+    """The instruction as it was written, before any parameter's value went into it."""
 
 
 def for_cheap_model(task: Task) -> Task:

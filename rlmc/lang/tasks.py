@@ -28,8 +28,10 @@ def make_task(
     kind: TaskKind, instruction: Any, outputs: Mapping[str, Any], parameters: Mapping[str, Any]
 ) -> Task:
     if isinstance(instruction, str):
+        template = instruction
         text, names = _read_instruction(instruction, parameters)
     elif hasattr(instruction, "output_fields") and kind in ("map", "reduce"):
+        template = instruction.instructions
         text, names = _read_signature(instruction, parameters)
         outputs = {**_signature_outputs(instruction), **outputs}
     else:
@@ -43,7 +45,7 @@ def make_task(
         )
     used = {name: parameters[name] for name in names if name in parameters}
     typed = tuple(_output(name, annotation) for name, annotation in outputs.items())
-    return Task(kind, text, inputs, typed, parameters=used)
+    return Task(kind, text, inputs, typed, parameters=used, template=template)
 
 
 def state_parameters(instruction: str, parameters: Mapping[str, Any]) -> str:

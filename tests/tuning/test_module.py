@@ -159,6 +159,24 @@ def test_prompts_wait_for_an_operator_that_a_parameter_brings_about(world, tmp_p
     assert any("a gift" in call.prompt for call in world.calls)
 
 
+def shifting(P, other=False):
+    rows = P.rows().filter_llm("Is it long? {text}") if other else P.rows()
+    return rows.filter_llm("Is it junk? {text}")
+
+
+def formatted(P, other=False):
+    return P.rows().filter_llm(f"Is it {'long' if other else 'junk'}? {{text}}")
+
+
+@pytest.mark.parametrize("function", [shifting, formatted])
+def test_a_tuned_prompt_never_replaces_another_question(function):
+    program = rlmc.program(function)
+    [predictor] = program.predictors()
+    predictor.signature = predictor.signature.with_instructions("Is it junk mail?")
+    with pytest.raises(rlmc.Refused, match=r"tuned as 'Is it junk.*make it 'Is it long"):
+        program(P=TABLE, other=True)
+
+
 def test_loading_names_every_operator_that_no_longer_fits(tmp_path):
     def before(P):
         return kinds(P).filter_llm("Is it junk? {text}").map_llm("Long? {text}", long=bool)
