@@ -5,7 +5,7 @@ from typing import Any
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.aggregates import FOLDS, ORDERED
-from rlmc.ir.columns import prefixed, resolve, side_of, unprefixed
+from rlmc.ir.columns import ANY_COLUMN, prefixed, resolve, side_of, unprefixed
 from rlmc.ir.expressions import Ref
 from rlmc.ir.rows import Schema
 from rlmc.ir.tasks import Task
@@ -54,11 +54,17 @@ def joined_names(node: nodes.Pairing, left: Schema, right: Schema) -> dict[str, 
     if not (shared := getattr(node, "shared", ())):
         return {name: name for name in names}
     clashing = (left.keys() & right.keys()) - set(shared)
-    return {
-        name if unprefixed(name) in clashing else unprefixed(name): name
-        for name in names
-        if not (side_of([name]) == "right" and unprefixed(name) in shared)
-    }
+    origins: dict[str, str] = {}
+    for name in names:
+        if side_of([name]) == "right" and unprefixed(name) in shared:
+            continue
+        column = name if unprefixed(name) in clashing else unprefixed(name)
+        if origins.setdefault(column, name) != name and ANY_COLUMN not in column:
+            raise Refused(
+                f"The join would have two columns named {column!r}. Rename or drop one with "
+                "select() first."
+            )
+    return origins
 
 
 def both_sides(left: Schema, right: Schema) -> dict[str, Any]:

@@ -344,3 +344,12 @@ def test_a_decimal_joins_the_float_that_is_written_the_same():
         return P["paid"].lines().parse("{sum}", sum=Decimal).join(P["due"].rows(), on="sum").count()
 
     assert value(program, {"paid": "19.99", "due": [{"sum": 19.99}, {"sum": 19.98}]}) == 1
+
+
+def test_a_chain_of_joins_never_overwrites_a_column():
+    def program(P):
+        a, b, c, d = (P[name].rows() for name in "abcd")
+        return a.join(b, on="key").join(c, on="key").join(d, on="key")
+
+    with pytest.raises(rlmc.Refused, match=r"two columns named 'left\.name'"):
+        value(program, {name: [{"key": 1, "name": name}] for name in "abcd"})
