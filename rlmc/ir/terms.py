@@ -1,6 +1,7 @@
 """Type-check an expression against a schema and turn it into a function of the row."""
 
 import enum
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -69,9 +70,14 @@ def condition(expr: Expr, schema: Schema, where: str) -> Term:
 def _hosted(function: Callable[[Row], Any]) -> Callable[[Row], Any]:
     def evaluate(row: Row) -> Any:
         try:
-            return function(dict(row))
+            value = function(dict(row))
         except Exception as error:  # whatever the user's function raises, that row has failed
             raise ValueError(f"{type(error).__name__}: {error}") from error
+        if inspect.iscoroutine(value):  # which would count as true
+            value.close()
+            raise ValueError("the function is async, and only a plain one can be called")
+        is_numpy_number = type(value).__module__ == "numpy" and not getattr(value, "shape", True)
+        return value.item() if is_numpy_number and value.dtype.kind in "biuf" else value
 
     return evaluate
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 import dspy
+import numpy
 import pydantic
 import pytest
 
@@ -353,3 +354,19 @@ def test_a_chain_of_joins_never_overwrites_a_column():
 
     with pytest.raises(rlmc.Refused, match=r"two columns named 'left\.name'"):
         value(program, {name: [{"key": 1, "name": name}] for name in "abcd"})
+
+
+def test_an_async_function_fails_its_rows():
+    async def never(row):
+        return False
+
+    result = rlmc.run(lambda P: P.lines().where(never), "a")
+    assert result.partial == [] and "is async" in result.failures[0].error
+
+
+def test_numpy_numbers_from_a_function_join_and_sort():
+    def program(P):
+        rows = P.rows().select(n=lambda row: numpy.int64(row["n"]))
+        return rows.join(P.rows(), on="n").sort("n")
+
+    assert value(program, [{"n": 10}, {"n": 9}]) == [{"n": 9}, {"n": 10}]
