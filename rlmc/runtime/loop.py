@@ -9,11 +9,12 @@ import functools
 import os
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_MOST_THREADS = 4096  # each starts only when the others are busy
 _starting = threading.Lock()
 
 
@@ -39,5 +40,7 @@ def is_here() -> bool:
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A forked process inherits no threads, so it needs a loop of its own."""
     loop = asyncio.new_event_loop()
+    # Users' functions and engines block in this pool. Were it full, no run could start or end.
+    loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS, "rlmc-work"))
     threading.Thread(target=loop.run_forever, name="rlmc", daemon=True).start()
     return loop

@@ -1,5 +1,8 @@
 """Inputs and budgets on which the core once went wrong."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pydantic
 import pytest
 
@@ -127,3 +130,18 @@ def test_explain_counts_the_requests_for_a_row_that_a_reduce_splits(provider):
     texts = ["".join(PAGES)]
     estimate = rlmc.explain(word_count, texts, model=provider.model()).estimate
     assert estimate.calls == rlmc.run(word_count, texts, model=provider.model()).usage.calls == 3
+
+
+def test_many_functions_can_start_runs_of_their_own_at_once():
+    runs = 40  # more than asyncio's own pool has threads
+    together = threading.Barrier(runs, timeout=20)
+
+    def words(row):
+        together.wait()
+        return rlmc.run(lambda P: P.lines().count(), row["text"].split()).value
+
+    def outer(text):
+        return rlmc.run(lambda P: P.lines().select(n=words), text).value
+
+    with ThreadPoolExecutor(runs) as pool:
+        assert list(pool.map(outer, ["a b"] * runs)) == [[{"n": 2}]] * runs
