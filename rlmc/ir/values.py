@@ -14,8 +14,14 @@ def jsonable(value: Any) -> Any:
     """
     from pydantic_core import to_json
 
+    value = in_order(value)
     text = to_json(value, bytes_mode="base64", inf_nan_mode="constants", serialize_unknown=True)
     return json.loads(text, parse_constant=lambda word: None if word == "NaN" else word)
+
+
+def in_order(value: Any) -> Any:
+    """A set's own order differs between processes, and so would the cache's keys."""
+    return sorted(value, key=repr) if isinstance(value, set | frozenset) else value
 
 
 _LINE_BREAKS = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
@@ -28,7 +34,7 @@ def encode(value: Any) -> str:
     """Compact JSON on one line, by any definition of a line."""
     try:
         text = _encode(value)
-    except ValueError:  # NaN or infinity
+    except (TypeError, ValueError):  # a key such as a date; NaN or infinity
         text = _encode(jsonable(value))
     return text if text.isascii() else text.translate(_LINE_BREAKS)
 

@@ -9,12 +9,12 @@ import pydantic
 from rlmc.errors import Refused
 from rlmc.ir.patterns import Slot, split_template
 from rlmc.ir.tasks import Output, Task, TaskKind, as_asked
-from rlmc.ir.values import encode, jsonable
+from rlmc.ir.values import encode, in_order, jsonable
 
 
 def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
     """An output type that is one of `labels`. A mapping also says what each label means."""
-    names = [] if isinstance(labels, str) else list(dict.fromkeys(labels))
+    names = [] if isinstance(labels, str) else list(dict.fromkeys(in_order(labels)))
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise Refused(f"Labels takes a list of non-empty strings, or a dict, not {labels!r:.100}.")
     choice = Literal[tuple(names)]  # type: ignore[valid-type]

@@ -11,7 +11,7 @@ from rlmc.ir.columns import resolve, unprefixed
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.ir.terms import comparable, operand, term
-from rlmc.ir.values import identity
+from rlmc.ir.values import identity, in_order
 from rlmc.models.forms.base import payload
 from rlmc.models.forms.pairs import sides
 
@@ -102,5 +102,5 @@ def _derive(node: nodes.Derive, schema: dict[str, Any]) -> Kernel:
 
 def _listed(value: Any) -> Any:
     if value is None or isinstance(value, list | tuple | set | frozenset):
-        return value or ()
+        return in_order(value or ())
     raise TypeError(f"explode needs a list, not {value!r:.60}")
