@@ -6,6 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from itertools import permutations
 
 import pydantic
 import pytest
@@ -13,7 +14,7 @@ import pytest
 import rlmc
 from rlmc.cli.main import main
 from rlmc.testing import fake_model
-from tests.provider import Provider
+from tests.provider import Provider, Reject
 
 RULES = {
     "Count": lambda texts: "n=" + str(sum(map(words_in, texts))),
@@ -181,3 +182,17 @@ def test_a_dict_with_dates_for_keys_can_be_sent():
 
     model = fake_model({"When?": {"2024-02-29": 1}, "Leap?": lambda days: "2024-02-29" in days})
     assert rlmc.run(program, "a", model=model).value == 1
+
+
+def test_a_row_that_fails_leaves_its_place_in_the_top_to_the_next_best():
+    def refuse(call):
+        if any(set(row.values()) == {"3", "4"} for row in call.rows):
+            raise Reject(400, "content_policy", "That is against the content policy.")
+
+    def program(P):
+        return P.documents().rank_llm("Best? {text}", k=2).using(on_error="null")
+
+    with Provider({"Best?": int}, before=refuse) as provider:
+        for texts in list(permutations("1234"))[:6]:
+            result = rlmc.run(program, list(texts), model=provider.model(), cache=False)
+            assert not any(failure.row in result.value for failure in result.failures)

@@ -25,6 +25,7 @@ async def rank_llm(node: nodes.Rank, run: Run, rows: Stream) -> Stream:
     unranked = equal.pop("", [])
     texts, lane = list(equal), run.lane(node, as_asked(node.tasks))
     segments: list[Segment] = [list(range(len(texts)))] if texts else []
+    below: list[Segment] = []  # the top k rules these out, unless one of its rows fails
     failed: dict[int, Unanswered] = {}
     pivots = random.Random(0)  # seeded, so that a second run finds its comparisons in the cache
 
@@ -35,8 +36,9 @@ async def rank_llm(node: nodes.Rank, run: Run, rows: Stream) -> Stream:
         ]
         outcomes = iter(await lane.ask([comparison(texts[a], texts[b]) for a, b in pairs]))
         divided = (_divide(s, p, outcomes, failed) for s, p in zip(segments, chosen, strict=True))
-        segments = [part for parts in divided for part in parts if part]
-        segments = list(_top(segments, [len(equal[text]) for text in texts], node.k))
+        whole = [part for parts in divided for part in parts if part] + below
+        segments = list(_top(whole, [len(equal[text]) for text in texts], node.k))
+        below = whole[len(segments) :]
 
     ranked: list[Row] = []
     for segment in segments:
