@@ -196,3 +196,21 @@ def test_a_row_that_fails_leaves_its_place_in_the_top_to_the_next_best():
         for texts in list(permutations("1234"))[:6]:
             result = rlmc.run(program, list(texts), model=provider.model(), cache=False)
             assert not any(failure.row in result.value for failure in result.failures)
+
+
+def test_a_join_finishes_on_its_rows_when_the_provider_stops_the_run():
+    def run_dry(call):
+        if call.number:
+            raise Reject(402, "insufficient_quota", "The balance is empty.")
+
+    def program(P):
+        digits = P["texts"].documents().map_llm("Last digit? {text}", digit=int)
+        return digits.group_by("digit").agg(n="count()").join(P["digits"].rows(), on="digit")
+
+    inputs = {"texts": [str(n) for n in range(100)], "digits": [{"digit": n} for n in range(10)]}
+    with Provider({"Last digit?": lambda text: int(text[-1])}, before=run_dry) as provider:
+        result = rlmc.run(program, inputs, model=provider.model(), concurrency=1)
+    assert (result.stopped, result.partial) == (
+        "provider",
+        [{"digit": n, "n": 5} for n in range(10)],
+    )

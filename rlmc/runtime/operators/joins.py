@@ -17,16 +17,19 @@ from rlmc.runtime.streams import Reader, flow
 
 PAIRS_AT_ONCE = 200_000
 _LEAST_PAIRS = 100
+_OVERTIME_PAIRS = 200_000  # for a halted run: its answered rows get through, a huge join does not
 
 
 async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Stream:
     pairing = Partners(node, run, [lambda _: ""] * 2)
     names = joined_names(node, *run.plan.catalog.inputs(node))
+    overtime = 0
 
     def renamed(pair: Row) -> Row:
         return {name: pair.get(origin) for name, origin in names.items()}
 
     def joined(batch: Batch) -> Iterator[Row | Missing]:
+        nonlocal overtime
         for row in batch:
             if type(row) is not dict:
                 yield row
@@ -38,8 +41,8 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
             yield from failures
             if other is None and not failures and node.how == "left":
                 yield renamed(mine)
-            if halted := run.halted:
-                yield halted
+            if run.halted and (overtime := overtime + pairing.widest) > _OVERTIME_PAIRS:
+                yield run.halted
                 return
 
     async for batch in pairing.open(left, right):
