@@ -54,6 +54,8 @@ class Input:
     @located
     def search(self, query: str, k: int = 10) -> Query:
         """The `k` passages that best match the query, best first."""
+        if not isinstance(query, str):
+            raise Refused(f"A search's query is text, not {query!r:.100}.")
         return self._scan("search", query, count_of("k", k))
 
     @located
@@ -70,8 +72,10 @@ class Input:
 
 
 def _pattern(pattern: str) -> str:
+    if not isinstance(pattern, str):
+        raise Refused(f"A pattern is text, such as '(?i)error', not {pattern!r:.100}.")
     try:
         re.compile(pattern)
-    except (re.error, TypeError, OverflowError, RecursionError) as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
     return pattern

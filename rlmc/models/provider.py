@@ -25,7 +25,8 @@ _MOST_CONNECTIONS = 4096  # the gateway decides how many are used
 _PATIENCE = 86_400.0  # and it keeps the time
 _MOST_THINKING = 32_768  # the largest budget that DSPy derives from an effort
 _RIVAL_TOKENS = 5  # some servers allow no more
-_NEVER_SENT = ("max_tokens", "max_completion_tokens", "n", "rollout_id")
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n")
+_NEVER_SENT = (*_OUTPUT_LIMITS, "rollout_id")
 
 
 class Provider:
@@ -39,6 +40,11 @@ class Provider:
         except (ValueError, TypeError, dspy.DSPyError, lm15.LM15Error) as error:
             raise Refused(f"The model cannot be used: {scrub(str(error))}") from None
         self.name: str = lm.model
+        for name in set(lm.kwargs.get("extra_body") or ()) & set(_OUTPUT_LIMITS):
+            raise Refused(
+                f"Take {name} out of extra_body. It would override the output limit by which "
+                "rlmc keeps to a budget."
+            )
         self._clients = dict(self._route.clients) if self._route else {}
         self._address = self._clients.get("api_base") or self._clients.get("base_url")
 

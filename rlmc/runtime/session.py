@@ -72,6 +72,8 @@ class Session:
         budget, cache = options.get("budget"), options.get("cache")
         if budget is not None and not isinstance(budget, Budget):
             raise Refused(f"budget is an rlmc.Budget, such as Budget(usd=0.5), not {budget!r}.")
+        if not isinstance(cache, bool | str | os.PathLike | None):
+            raise Refused(f"cache is a folder, or False to keep nothing, not {cache!r:.100}.")
         self.ledger = Ledger([*surrounding_budgets(), *([budget] if budget else [])])
         concurrency, pack = options.get("concurrency"), options.get("pack")
         concurrency = CONCURRENCY if concurrency is None else count_of("concurrency", concurrency)
@@ -81,6 +83,8 @@ class Session:
             self.journal.wanted = bool(record) and cache is not False
         self.pack = None if pack is None else count_of("pack", pack)
         disabled = options.get("disable") or ()
+        if not isinstance(disabled, Collection):
+            raise Refused(f"disable is a list of rules' names, not {disabled!r:.100}.")
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
         chance = {name: options.get(name) for name in ("within", "confidence", "sample", "seed")}
         given: dict[str, Any] = {name: value for name, value in chance.items() if value is not None}

@@ -1,6 +1,7 @@
 """Inputs and budgets on which the core once went wrong."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 from itertools import permutations
 
+import dspy
 import pydantic
 import pytest
 
@@ -214,3 +216,25 @@ def test_a_join_finishes_on_its_rows_when_the_provider_stops_the_run():
         "provider",
         [{"digit": n, "n": 5} for n in range(10)],
     )
+
+
+@pytest.mark.parametrize(
+    ("program", "options", "message"),
+    [
+        (lambda P: P.grep(re.compile("a")), {}, "pattern is text"),
+        (lambda P: P.chunks(at=re.compile("a")), {}, "pattern is text"),
+        (lambda P: P.search(["a", "b"]), {}, "query is text"),
+        (word_count, {"disable": True}, "disable is a list"),
+        (word_count, {"cache": 0}, "cache is a folder"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused(program, options, message):
+    with pytest.raises(rlmc.Refused, match=message):
+        rlmc.run(program, "a", model=fake_model(RULES), **options)
+
+
+@pytest.mark.parametrize("extra", [{"n": 2}, {"max_tokens": 9000}])
+def test_a_setting_that_would_undo_the_output_limit_is_refused(provider, extra):
+    model = dspy.LM("openai/sim", api_base=provider.url, extra_body=extra)
+    with pytest.raises(rlmc.Refused, match="out of extra_body"):
+        rlmc.run(word_count, "a", model=model)
