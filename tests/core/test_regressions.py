@@ -1,11 +1,22 @@
 """Inputs and budgets on which the core once went wrong."""
 
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from itertools import permutations
+
+import dspy
 import pydantic
 import pytest
 
 import rlmc
 from rlmc.cli.main import main
-from tests.provider import Provider
+from rlmc.testing import fake_model
+from tests.provider import Provider, Reject
 
 RULES = {
     "Count": lambda texts: "n=" + str(sum(map(words_in, texts))),
@@ -165,3 +176,103 @@ def test_the_warning_of_a_dear_plan_gives_the_figure_that_explain_does(provider)
     estimate = rlmc.explain(program, rows, model=provider.model()).estimate
     result = rlmc.run(program, rows, model=provider.model(), budget=rlmc.Budget(calls=1))
     assert f"about {estimate}" in result.notes[0]
+
+
+def test_many_functions_can_start_runs_of_their_own_at_once():
+    runs = 40  # more than asyncio's own pool has threads
+    together = threading.Barrier(runs, timeout=20)
+
+    def words(row):
+        together.wait()
+        return rlmc.run(lambda P: P.lines().count(), row["text"].split()).value
+
+    def outer(text):
+        return rlmc.run(lambda P: P.lines().select(n=words), text).value
+
+    with ThreadPoolExecutor(runs) as pool:
+        assert list(pool.map(outer, ["a b"] * runs)) == [[{"n": 2}]] * runs
+
+
+WITH_SETS = """
+import sys, rlmc
+
+def main(P, known: set[str] = set("abcdef")):
+    rows = P.lines().derive(tags=lambda row: known)
+    rows = rows.map_llm("Which of {known}? {tags}", tag=rlmc.Labels(known))
+    return rows.explode("tags").reduce_llm("Count {tags} {tag}")
+
+model = rlmc.Model("openai/sim", api_base=sys.argv[1], price=(0, 0))
+print(rlmc.run(main, "a", model=model).usage.calls)
+"""
+
+
+def test_sets_do_not_make_another_process_pay_again():
+    def calls(seed):
+        command = [sys.executable, "-c", WITH_SETS, provider.url]
+        return int(subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}))
+
+    with Provider({"Which": "a", "Count": "six"}) as provider:
+        assert [calls("1"), calls("2")] == [2, 0]
+
+
+def test_a_dict_with_dates_for_keys_can_be_sent():
+    def program(P):
+        rows = P.lines().map_llm("When? {text}", days=dict[date, int])
+        return rows.filter_llm("Leap? {days}").count()
+
+    model = fake_model({"When?": {"2024-02-29": 1}, "Leap?": lambda days: "2024-02-29" in days})
+    assert rlmc.run(program, "a", model=model).value == 1
+
+
+def test_a_row_that_fails_leaves_its_place_in_the_top_to_the_next_best():
+    def refuse(call):
+        if any(set(row.values()) == {"3", "4"} for row in call.rows):
+            raise Reject(400, "content_policy", "That is against the content policy.")
+
+    def program(P):
+        return P.documents().rank_llm("Best? {text}", k=2).using(on_error="null")
+
+    with Provider({"Best?": int}, before=refuse) as provider:
+        for texts in list(permutations("1234"))[:6]:
+            result = rlmc.run(program, list(texts), model=provider.model(), cache=False)
+            assert not any(failure.row in result.value for failure in result.failures)
+
+
+def test_a_join_finishes_on_its_rows_when_the_provider_stops_the_run():
+    def run_dry(call):
+        if call.number:
+            raise Reject(402, "insufficient_quota", "The balance is empty.")
+
+    def program(P):
+        digits = P["texts"].documents().map_llm("Last digit? {text}", digit=int)
+        return digits.group_by("digit").agg(n="count()").join(P["digits"].rows(), on="digit")
+
+    inputs = {"texts": [str(n) for n in range(100)], "digits": [{"digit": n} for n in range(10)]}
+    with Provider({"Last digit?": lambda text: int(text[-1])}, before=run_dry) as provider:
+        result = rlmc.run(program, inputs, model=provider.model(), concurrency=1)
+    assert (result.stopped, result.partial) == (
+        "provider",
+        [{"digit": n, "n": 5} for n in range(10)],
+    )
+
+
+@pytest.mark.parametrize(
+    ("program", "options", "message"),
+    [
+        (lambda P: P.grep(re.compile("a")), {}, "pattern is text"),
+        (lambda P: P.chunks(at=re.compile("a")), {}, "pattern is text"),
+        (lambda P: P.search(["a", "b"]), {}, "query is text"),
+        (word_count, {"disable": True}, "disable is a list"),
+        (word_count, {"cache": 0}, "cache is a folder"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_refused(program, options, message):
+    with pytest.raises(rlmc.Refused, match=message):
+        rlmc.run(program, "a", model=fake_model(RULES), **options)
+
+
+@pytest.mark.parametrize("extra", [{"n": 2}, {"max_tokens": 9000}])
+def test_a_setting_that_would_undo_the_output_limit_is_refused(provider, extra):
+    model = dspy.LM("openai/sim", api_base=provider.url, extra_body=extra)
+    with pytest.raises(rlmc.Refused, match="out of extra_body"):
+        rlmc.run(word_count, "a", model=model)
