@@ -2,7 +2,6 @@
 
 import traceback
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from rlmc.api.parameters import bind_parameters
@@ -36,7 +35,6 @@ def in_users_code(error: BaseException) -> Refused:
     """Say what went wrong and on which of the user's lines, without rlmc's own frames."""
     if isinstance(error, SyntaxError):
         return Refused(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}")
-    package = str(Path(__file__).parent.parent / "_")[:-1]
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)

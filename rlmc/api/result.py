@@ -51,7 +51,8 @@ class Result:
         """The answer. Raises Incomplete if the run was stopped or a row failed."""
         if not self.complete:
             cause = f" {self.notes[-1]}" if self.stopped == "provider" and self.notes else ""
-            cause += f" The first: {self.failures[0].error}" if self.failures else ""
+            first = next((failure for failure in self.failures if not failure.tolerated), None)
+            cause += f" The first: {first.error}" if first else ""
             raise Incomplete(
                 f"The result is incomplete: {shortfall(self)}.{cause}\n"
                 f"See result.partial and result.failures.{remedy(self)}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Location
 
-_PACKAGE = str(Path(__file__).parent.parent / "_")[:-1]
+PACKAGE = str(Path(__file__).parent.parent / "_")[:-1]
 
 written_at: ContextVar[Location | None] = ContextVar("written_at", default=None)
 """Set this when the code that builds a query is not on Python's own stack."""
@@ -19,7 +19,7 @@ def caller() -> Location | None:
     if location := written_at.get():
         return location
     frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame and frame.f_code.co_filename.startswith(PACKAGE):
         frame = frame.f_back
     return frame and Location(frame.f_code.co_filename, frame.f_lineno)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from rlmc.phrases import counted, dollars
 
+OUTPUT_WEIGHT = 6  # roughly what an output token costs, in input tokens
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:

@@ -12,13 +12,13 @@ from rlmc.models import replies
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
 from rlmc.models.forms.base import ChatForm, Item, Packed, Parts, lines, payload
+from rlmc.models.usage import OUTPUT_WEIGHT
 
 SIDE_ROWS = 100
 BLOCK_TOKENS = 12_000
 PROBE_ROWS = 16  # a side of the first block, whose reply shows how many pairs match
 _LINE_TOKENS, _PARTNER_TOKENS = 4, 2
 _LIKELY_OUTPUT = 1500  # longer replies are slow, and a model loses its place in them
-_OUTPUT_WEIGHT = 6  # roughly what an output token costs, in input tokens
 
 
 def sides(task: Task) -> list[list[str]]:
@@ -197,7 +197,7 @@ class PairForm(ChatForm):
         """A block is also answered for the pairs that nobody asked about."""
         wanted = {item.parts[1] for item in strip}
         unasked = len(left) * len(wanted - right) + len(right - wanted)
-        waste = unasked * self.selectivity * _PARTNER_TOKENS * _OUTPUT_WEIGHT
+        waste = unasked * self.selectivity * _PARTNER_TOKENS * OUTPUT_WEIGHT
         return waste <= self.prefix_tokens + sum(map(self.size, wanted & right))
 
     def _ample(self, left: int, right: int) -> float:

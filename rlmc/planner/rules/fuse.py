@@ -15,10 +15,9 @@ from rlmc.ir import nodes
 from rlmc.ir.expressions import Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task, as_asked
+from rlmc.models.usage import OUTPUT_WEIGHT
 from rlmc.planner.estimates import Cost
 from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written, names
-
-_OUTPUT_WEIGHT = 6  # for a model with no price: an output token, in input tokens
 
 
 def fuse(node: Node, context: Context) -> Rewritten:
@@ -51,4 +50,4 @@ def _options(task: Task) -> tuple[object, ...]:
 
 
 def _weight(cost: Cost) -> float:
-    return cost.likely.usd or cost.likely.input_tokens + _OUTPUT_WEIGHT * cost.likely.output_tokens
+    return cost.likely.usd or cost.likely.input_tokens + OUTPUT_WEIGHT * cost.likely.output_tokens
