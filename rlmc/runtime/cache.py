@@ -13,11 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from rlmc.errors import Error, Refused
-
-T = TypeVar("T")
 
 FILE = "answers.sqlite"
 VERSION = 1
@@ -51,12 +48,12 @@ class Cache:
     """With no folder it lasts for one run, and serves only to deduplicate."""
 
     def __init__(self, folder: Path | None, warn: Callable[[str], None] | None = None) -> None:
-        """Given `warn`, a cache that breaks in use says so and carries on in memory."""
+        """Given `warn`, a cache that breaks in use says so, and keeps new answers in memory."""
         self.path = folder / FILE if folder else None
         self._warn, self._lock = warn, threading.Lock()
         self._ids: dict[str, int] = {}
         self._unfiled: dict[str, dict[bytes, str]] = {}
-        self._unfiled_bytes = 0
+        self._unfiled_bytes, self._broken = 0, False
         try:
             if folder:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -65,53 +62,51 @@ class Cache:
             raise Refused(self._trouble(error)) from None
 
     def get(self, digest: str, keys: Sequence[bytes]) -> dict[bytes, str]:
-        def read() -> dict[bytes, str]:
-            found: dict[bytes, str] = {}
+        found: dict[bytes, str] = {}
+        with self._guarded():
+            if unfiled := self._unfiled.get(digest):
+                found = {key: unfiled[key] for key in keys if key in unfiled}
+                keys = [key for key in keys if key not in found]
             task = self._id(digest)
             for at in range(0, len(keys) if task else 0, _KEYS_AT_ONCE):
                 some = keys[at : at + _KEYS_AT_ONCE]
                 marks = ",".join("?" * len(some))
                 query = f"SELECT key, answer FROM answers WHERE task = ? AND key IN ({marks})"
                 found.update(self._db.execute(query, (task, *some)))
-            if unfiled := self._unfiled.get(digest):
-                found.update({key: unfiled[key] for key in keys if key in unfiled})
-            return found
-
-        return self._guarded(read)
+        return found
 
     def put(self, digest: str, model: str, answers: Sequence[tuple[bytes, str]]) -> None:
-        def write() -> None:
+        with self._guarded():
+            self._unfiled.setdefault(digest, {}).update(answers)
+            if self._broken:
+                return
             with _transaction(self._db):
                 if not self._id(digest):
                     self._db.execute("INSERT INTO tasks VALUES (NULL, ?, ?)", (digest, model))
                 task, now = self._id(digest), int(time.time())
                 rows = [(task, key, answer, now) for key, answer in answers]
                 self._db.executemany("INSERT INTO inbox VALUES (?, ?, ?, ?)", rows)
-            self._unfiled.setdefault(digest, {}).update(answers)
             self._unfiled_bytes += sum([100 + len(answer) for _, answer in answers])
             if self._unfiled_bytes > _INBOX_BYTES:
                 self._file()
-
-        self._guarded(write)
 
     def holdings(self) -> list[Holding]:
         query = (
             "SELECT model, count(*), max(stored) FROM answers"
             " JOIN tasks ON id = task GROUP BY model ORDER BY model"
         )
-        return self._guarded(lambda: [Holding(*row) for row in self._db.execute(query)])
+        with self._guarded():
+            return [Holding(*row) for row in self._db.execute(query)]
 
     def clear(self, model: str | None, before: float) -> int:
         """Tasks keep their ids, which another process may be using."""
-
-        def delete() -> int:
+        with self._guarded():
             chosen = "SELECT id FROM tasks WHERE model = coalesce(?, model)"
             query = f"DELETE FROM answers WHERE stored <= ? AND task IN ({chosen})"
             count = self._db.execute(query, (before, model)).rowcount
             self._db.execute("VACUUM")
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # or a run keeps the space taken
             return count
-
-        return self._guarded(delete)
 
     def close(self) -> None:
         with self._lock:
@@ -129,17 +124,20 @@ class Cache:
                 self._ids[digest] = found
         return self._ids.get(digest)
 
-    def _guarded(self, action: Callable[[], T]) -> T:
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
         with self._lock:
             try:
-                return action()
+                yield
             except sqlite3.Error as error:
                 if not self._warn:
                     raise Error(self._trouble(error)) from None
-                self._warn(f"{self._trouble(error)} This run goes on, but saves no more answers.")
-                self._db.close()
-                self._db, self._ids = _open(":memory:"), {}
-                return action()
+                if not self._broken:
+                    self._warn(
+                        f"{self._trouble(error)} This run goes on, but saves no more answers."
+                    )
+                # An id that was rolled back may go to another process's task.
+                self._broken, self._ids = True, {}
 
     def _trouble(self, error: Exception) -> str:
         name = getattr(error, "sqlite_errorname", "")

@@ -8,10 +8,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import islice
 
 import pytest
 
 import rlmc
+from rlmc.cli.main import main
 from rlmc.testing import fake_model
 from tests.provider import Provider
 
@@ -166,7 +168,7 @@ def test_a_damaged_foreign_or_newer_cache_is_refused_and_left_alone(tmp_path):
     assert "damaged" in refusal()
 
 
-def test_a_full_disk_is_reported_and_loses_no_answer(monkeypatch, provider):
+def fill_the_disk(monkeypatch):
     connect = sqlite3.connect
 
     def cramped(path, *args, **kwargs):
@@ -176,9 +178,37 @@ def test_a_full_disk_is_reported_and_loses_no_answer(monkeypatch, provider):
         return db
 
     monkeypatch.setattr(sqlite3, "connect", cramped)
+
+
+def test_a_full_disk_is_reported_and_loses_no_answer(monkeypatch, provider):
+    fill_the_disk(monkeypatch)
     result = rlmc.run(long_ones, TEXTS, model=provider.model())
     assert result.value == 290 and len(provider.rows) == 300
     assert "disk is full" in result.notes[0]
+
+
+def test_a_cache_that_cannot_be_written_still_gives_what_it_has(monkeypatch, provider):
+    rlmc.run(long_ones, TEXTS, model=provider.model())
+    fill_the_disk(monkeypatch)
+    new = [f"new row {n}" for n in range(12_000)]
+    result = rlmc.run(long_ones, new + TEXTS + new[:100], model=provider.model())
+    assert result.value == 12_390 and len(provider.rows) == 12_300
+    assert len(result.notes) == 1
+
+
+def test_clearing_a_cache_that_is_in_use_frees_its_space(tmp_path, provider):
+    def size():
+        return sum(file.stat().st_size for file in tmp_path.glob("answers.sqlite*"))
+
+    def program(P):
+        return P.documents().filter_llm("Long? {text}")
+
+    texts = [f"a row {n}" for n in range(12_000)]
+    rows = rlmc.stream(program, texts, model=provider.model(), cache=tmp_path)
+    start, before = list(islice(rows, 6000)), size()
+    assert main(["cache", "clear", "--cache", str(tmp_path)]) == 0
+    assert size() < before / 2
+    assert [row["text"] for row in [*start, *rows]] == texts and len(provider.rows) == 12_000
 
 
 def test_a_reduce_after_a_capped_map_still_answers(provider):
