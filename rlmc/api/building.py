@@ -8,6 +8,7 @@ from rlmc.api.parameters import bind_parameters
 from rlmc.errors import Error, Refused
 from rlmc.ir.nodes import Outputs
 from rlmc.lang.handle import Input
+from rlmc.lang.locations import PACKAGE
 from rlmc.lang.outputs import outputs_of
 
 
@@ -38,7 +39,7 @@ def in_users_code(error: BaseException) -> Refused:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((package, "<frozen"))
+        if not frame.filename.startswith((PACKAGE, "<frozen"))
     ]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     where = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
