@@ -78,6 +78,15 @@ def test_whatever_is_assumed_is_said_once(rows, caplog, content, told):
     assert caplog.text.count(told) == 1
 
 
+def test_files_put_end_to_end(rows):
+    for marked in f"\ufeff{PLAIN}", "\ufeff" + PLAIN.replace("name", '"name"'):
+        assert rows(marked * 2) == PEOPLE * 2
+    reordered = "name,city\nAl,Rome\ncity,name\nOslo,Bo\n"
+    with pytest.raises(Refused, match=r"line 3 .* another order.*--header 1"):
+        rows(reordered)
+    assert len(rows(reordered, header=1)) == 3
+
+
 def test_a_plain_file_needs_no_notice(rows, caplog):
     rows(PLAIN)
     assert not caplog.text

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 from rlmc.errors import Refused
 from rlmc.sources import limits
@@ -87,7 +87,9 @@ def table(file: File, as_text: frozenset[str]) -> Table:
 
 
 def _lines(file: File) -> Iterator[str]:
-    lines = chain.from_iterable(line_batches(Document(file.name, file.blocks(newline=""))))
+    batches = line_batches(Document(file.name, file.blocks(newline="")))
+    # Files that were put end to end each bring their byte order mark.
+    lines = map(str.removeprefix, chain.from_iterable(batches), repeat("\ufeff"))
     first = next(lines, "")
     if _FENCE.fullmatch(first):  # as a chat model hands a table over
         return chain(["\n"], ("\n" if line.strip() == "```" else line for line in lines))

@@ -83,6 +83,8 @@ class Grid:
                 if self._repeats_header(cells):
                     repeats.add(line)
                 else:
+                    if cells[0] in self.header and self.options.header is None:
+                        self._check_order(line, cells)
                     rows.append(cells)
             count += len(rows)
             for column, values in zip(columns, _columns(rows, len(columns)), strict=False):
@@ -111,6 +113,14 @@ class Grid:
     def _repeats_header(self, cells: list[str]) -> bool:
         """As happens when files are put end to end."""
         return cells == self.header and len(cells) > 1 and self.options.header is None
+
+    def _check_order(self, line: int, cells: list[str]) -> None:
+        if len(set(self.header) - {""}) > 1 and sorted(cells) == sorted(self.header):
+            raise Refused(
+                f"{self.name}, line {line} has the header's names in another order. If a second "
+                "table starts there, save it as a file of its own. If it is a row, pass "
+                f"{option('header', self.line)}."
+            )
 
     def _parsers(
         self, names: list[str], columns: list[Column], as_text: frozenset[str]
