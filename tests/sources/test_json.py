@@ -72,8 +72,10 @@ def test_the_key_chooses_among_lists(save):
         ("[" * 100_000, "100 levels"),
         ("[" + "1" * 5000 + "]", "too many digits"),
         ('[{"a": "' + "x" * 900_000 + '"}]', "longer than 200,000"),
+        ("1\n08123\n", "line 2 is not valid JSON"),
+        ("2024-01-05\n", "line 1 is not valid JSON"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_bad_json_is_refused_with_its_place(save, monkeypatch, content, message):
     monkeypatch.setattr(limits, "MAX_ROW", 200_000)

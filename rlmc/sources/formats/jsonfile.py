@@ -16,6 +16,7 @@ from rlmc.sources.source import Table
 
 _VISIBLE = re.compile(r"[^ \t\n\x1e\ufeff]")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_RUNS_ON = re.compile(r"[-0-9]")  # the parser would make two numbers of 08 or 1-2
 _MARGIN = 16  # a value or a fault this near the buffer's end may just be cut off
 
 
@@ -117,6 +118,8 @@ class _Scanner:
             except ValueError:
                 raise self._fault("A number has too many digits") from None
             if end <= len(self._text) - _MARGIN or not self._fill():
+                if type(value) in (int, float) and _RUNS_ON.match(self._text, end):
+                    raise self._fault("This is not one number")
                 self._at = end
                 return plain(value) if self._surrogates else value
 
