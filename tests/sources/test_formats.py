@@ -163,3 +163,25 @@ def test_tables_in_pages_and_markdown(save):
         load(save("a.md", notes)).rows()
     assert list(load("a.md", sheet=1).rows().read()) == [{"a": "x | <y>", "b": "08"}]
     assert load("a.md").text() == notes
+
+
+def test_markup_never_joins_two_numbers_into_one(save):
+    cells = {
+        "10<sup>3</sup>": "10^3",
+        "1<sup>st</sup>": "1st",
+        "<div>12</div>5": "12 5",
+        "<s>10</s>8": "10 8",
+        '<span style="display: none">007</span>7': "7",
+        "<span hidden>1</span>2": "2",
+    }
+    page = "<table><tr><th>k<th>n" + "".join(f"<tr><td>x<td>{cell}" for cell in cells)
+    assert [row["n"] for row in load(save("a.html", page)).rows().read()] == list(cells.values())
+    assert texts(load(save("b.html", "<p>About 10<sup>6</sup> cells"))) == ["About 10^6 cells"]
+
+
+def test_a_markdown_row_with_too_many_cells_is_refused(save):
+    good, bad = "a | b\n--|--\nx | y \\| z\n\n", "> | a | b |\n> |--|--|\n> | x | `y | z` |\n"
+    assert list(load(save("a.md", good + bad), sheet=1).rows().read()) == [{"a": "x", "b": "y | z"}]
+    with pytest.raises(Refused, match="line 7 has more cells"):
+        load("a.md", sheet=2).rows()
+    assert load(save("b.md", bad.replace("y | z", "y"))).rows().count == 1

@@ -12,13 +12,17 @@ from rlmc.sources.document import blocks_of
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats.grid import Grid
-from rlmc.sources.formats.header import Record
+from rlmc.sources.formats.header import Record, used_width
 from rlmc.sources.options import option
 from rlmc.sources.source import Table
 
 _UNSEEN = ["script", "style", "template", "svg"]
 _INLINE = ["a", "b", "strong", "i", "em", "img", "video"]
 _BLOCKS = ["title", "header", "footer", "nav", "main", "aside", "address", "summary", "option"]
+_PARTINGS = ["br", "p", "div", "li", "del", "s", "strike"]
+_HIDDEN = re.compile(r"display\s*:\s*none", re.IGNORECASE)
+_RAISED_NUMBER = re.compile(r"[-+\u2212]?[0-9]")
+_PIPE = re.compile(r"(?<!\\)\|")
 _WIDEST_SPAN = 1000  # as in the HTML standard
 
 
@@ -53,15 +57,33 @@ def html_text(file: File) -> Iterator[str]:
 def table(file: File, as_text: frozenset[str]) -> Table:
     source = "".join(file.blocks())
     if file.format == "markdown":
-        from markdown_it import MarkdownIt
-
-        source = MarkdownIt("js-default").render(source)
+        source = _rendered(source, file)
     tables = [tag for tag in _parse(source, file).find_all("table") if not tag.find("table")]
     chosen = _choose(file, tables)
     records, options = list(_records(chosen)), file.options
     if options.header is None and file.format == "markdown" and records and records[0][0] == 1:
         options = replace(options, header=1)
     return Grid(file.name, options, records.__iter__).table(as_text)
+
+
+def _rendered(source: str, file: File) -> str:
+    """Markdown drops the cells that a row has beyond its header's, so such a row is refused."""
+    from markdown_it import MarkdownIt
+
+    parser, lines = MarkdownIt("js-default"), source.split("\n")
+    tokens, number, width = parser.parse(source), 0, 0
+    for token in tokens:
+        if token.type == "table_open":
+            number, width = number + 1, 0
+        width += token.type == "th_open"
+        if token.type == "tr_open" and token.map and width:
+            cells = _PIPE.split(lines[token.map[0]].lstrip("> \t").removeprefix("|"))
+            if used_width(cells) > width and str(number) == str(file.options.sheet or 1):
+                raise Refused(
+                    f"{file.name}, line {token.map[0] + 1} has more cells than the header's "
+                    f"{width}. Write a | inside a cell as \\|."
+                )
+    return str(parser.renderer.render(tokens, parser.options, {}))
 
 
 def _parse(source: str, file: File) -> Any:
@@ -76,6 +98,9 @@ def _parse(source: str, file: File) -> Any:
         ) from None
     for tag in page.find_all(_UNSEEN):
         tag.extract()
+    for tag in page.find_all("sup"):
+        if _RAISED_NUMBER.match(tag.get_text()):
+            tag.insert_before("^")  # or else a power or a footnote joins the number before it
     return page
 
 
@@ -99,8 +124,12 @@ def _records(table: Any) -> Iterator[Record]:
         cells = {place: text for place, (text, last) in above.items() if last >= number}
         place = 0
         for tag in row.find_all(["td", "th"]):
-            for parting in tag.find_all(["br", "p", "div", "li"]):
-                parting.insert_before(" ")
+            for inner in tag.find_all():
+                if inner.has_attr("hidden") or _HIDDEN.search(inner.get("style", "")):
+                    inner.extract()  # such as a key to sort by
+                elif inner.name in _PARTINGS:
+                    inner.insert_before(" ")
+                    inner.insert_after(" ")
             while place in cells:
                 place += 1
             cells[place] = valid(" ".join(tag.get_text().split()))
