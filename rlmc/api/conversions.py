@@ -9,7 +9,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.ir.types import bare, members
 from rlmc.ir.values import encode
 from rlmc.sources.extras import need
-from rlmc.sources.records import plain
+from rlmc.sources.records import holds, plain
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -65,7 +65,7 @@ def to_polars(rows: list[Row], schema: Schema) -> Any:
         try:
             # Polars would drop a key or a time of day that the first value lacks, without a word.
             found = polars.DataFrame([{name: v} for v in values], infer_schema_length=None)[name]
-            if _holds(found.to_list(), values):
+            if holds(found.to_list(), values):
                 return found
         except (polars.exceptions.PolarsError, OverflowError, TypeError, ValueError):
             pass
@@ -112,12 +112,3 @@ def _declared(annotation: Any) -> Any:
 def _are_floats(values: list[Any]) -> bool:
     """Whether floats can hold them all exactly."""
     return all(v is None or type(v) is float or (type(v) is int and abs(v) < 2**53) for v in values)
-
-
-def _holds(found: Any, given: Any) -> bool:
-    """Whether nothing was lost. A struct has every key, with None for those that a value lacked."""
-    if isinstance(given, dict) and isinstance(found, dict):
-        return all(key in found and _holds(found[key], value) for key, value in given.items())
-    if isinstance(given, list) and isinstance(found, list):
-        return len(found) == len(given) and all(map(_holds, found, given))
-    return bool(found == given) and isinstance(found, bool) == isinstance(given, bool)

@@ -118,6 +118,15 @@ def plain(value: Any, depth: int = 0) -> Any:
     return value if unwrapped is value else plain(unwrapped, depth)
 
 
+def holds(found: Any, given: Any) -> bool:
+    """Whether nothing was lost. A struct has every key, with None for those that a value lacked."""
+    if isinstance(given, dict) and isinstance(found, dict):
+        return all(key in found and holds(found[key], value) for key, value in given.items())
+    if isinstance(given, list) and isinstance(found, list):
+        return len(found) == len(given) and all(map(holds, found, given))
+    return bool(found == given) and isinstance(found, bool) == isinstance(given, bool)
+
+
 def _unwrap(value: Any) -> Any:
     """Take one step from a library's type toward Python's, without importing the library."""
     kind = type(value)

@@ -4,7 +4,7 @@ import math
 import os
 import subprocess
 import sys
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path
@@ -104,6 +104,20 @@ def test_a_parquet_column_holds_all_its_values(values, stored, copies):
     batches = [[{"v": value}] * copies for value in values]
     found = pyarrow.parquet.read_table(write("a.parquet", *batches))["v"].to_pylist()
     assert found[::copies] == stored
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [[date(2024, 1, 2)], [datetime(2024, 1, 2, 5)]],
+        [{"at": datetime(2024, 1, 2, tzinfo=UTC)}, {"at": datetime(2024, 1, 2)}],
+        [{"a": 1.5}, {"a": True}],
+    ],
+)
+def test_parquet_changes_no_nested_value(values, caplog):
+    file = write("a.parquet", [{"v": value} for value in values])
+    assert pyarrow.parquet.read_table(file)["v"].to_pylist() == list(map(encode, values))
+    assert "Written as text" in caplog.text
 
 
 def test_a_formula_stays_text():

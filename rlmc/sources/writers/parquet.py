@@ -8,7 +8,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.ir.values import as_text
 from rlmc.sources.extras import need
 from rlmc.sources.options import notice
-from rlmc.sources.records import batched
+from rlmc.sources.records import batched, holds
 from rlmc.sources.spool import Spool
 
 _BATCH, _GROUP = 256, 16_384  # rows
@@ -69,8 +69,7 @@ class Parquet:
         """Arrow would drop the time of a datetime among dates, and the like, without a word."""
         arrow = self._arrow
         try:
-            array = arrow.array(values, kind)
-            exact = arrow.types.is_nested(kind) or array.to_pylist() == values
+            exact = holds(arrow.array(values, kind).to_pylist(), values)
         except (arrow.ArrowException, OverflowError, TypeError, ValueError):
             exact = False
         if not exact or "struct<>" in str(kind):
