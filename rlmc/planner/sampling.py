@@ -71,11 +71,16 @@ def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) 
         return dag
 
     def change(node: Node) -> Node:
-        below = list(nodes.walk(node))
-        if type(node) is not nodes.Aggregate or not _asks(node) or any(map(_is_estimate, below)):
+        if type(node) is not nodes.Aggregate or not _asks(node):
             return node
+        below = [each for each in nodes.walk(node) if isinstance(each, nodes.Estimate)]
         with blame(node.at):
-            return _estimate(node, catalog, costs, sampling)
+            if any(estimate.by for estimate in below):
+                raise Refused(
+                    "A sample can miss groups, so a count or another aggregate of its groups "
+                    "cannot be estimated. End the program at the groups, or drop within."
+                )
+            return node if below else _estimate(node, catalog, costs, sampling)
 
     outputs = nodes.transform(nodes.transform(dag.outputs, _shares_as_means), change)
     if not any(map(_is_estimate, nodes.walk(*outputs.values()))):

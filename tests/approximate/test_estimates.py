@@ -200,6 +200,7 @@ def cascaded(P):
             {},
             "nothing bounds",
         ),
+        (lambda P: flagged(P).group_by("late", "line").agg(n="count()").count(), {}, "miss groups"),
         (cascaded, {}, "cascade's mistakes"),
         (count, {"within": 2}, "share of the rows"),
         (count, {"within": 0}, "above 0"),
@@ -216,6 +217,13 @@ def test_what_cannot_be_guaranteed_is_refused(program, options, cause):
     with pytest.raises(rlmc.Refused, match=cause):
         rlmc.run(program, rows(100), model=model, **{"within": 0.05, **options})
     assert not sent
+
+
+def test_an_estimate_over_no_rows_is_exact():
+    def program(P):
+        return P.documents().where("line < 0").filter_llm("Late? {text}").agg(n="sum(line)")
+
+    assert rlmc.run(program, rows(100), model=watched(late)[0], within=0.1).value == [{"n": None}]
 
 
 def test_a_root_model_is_never_handed_an_estimate():

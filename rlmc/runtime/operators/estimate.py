@@ -23,7 +23,7 @@ from rlmc.statistics.looks import looks
 
 async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream:
     shelf, schema = Shelf(run.spool()), run.schema(node.population)
-    read: ranges.Ranges = {}
+    read = ranges.widened({}, (), schema)
 
     def take(batch: Batch) -> None:
         nonlocal read
