@@ -50,6 +50,6 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _cutoff(age: str | None) -> float:
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", age or "0s")):
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", "0s" if age is None else age)):
         raise Refused(f"--older-than takes an age such as 90m, 12h, 30d or 2w, not {age!r}.")
     return time.time() - float(match[1]) * _SECONDS[match[2]]

@@ -45,7 +45,7 @@ def execute(args: argparse.Namespace) -> int:
         )
     session = Session(**options.read(args) | sampling.read(args))
     job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
-    result = _write(job, Path(args.out)) if args.out else _run(job)
+    result = _run(job) if args.out is None else _write(job, Path(args.out))
     kinds = {node.task.kind for node in job.plan.semantic}
     if result.stopped and kinds and not kinds & {"reduce", "rank"}:  # whose steps are not rows
         done, total = answered(job)

@@ -126,6 +126,8 @@ def test_explain_and_cache(rlmc, flags):
     assert "openai/sim" in rlmc("cache")[1]
     assert "Cleared 0" in rlmc("cache", "clear", "--older-than", "1d")[1]
     assert "Cleared 0" in rlmc("cache", "clear", "--model", "other")[1]
+    assert rlmc("cache", "clear", "--older-than", "")[0] == 2  # as from a variable that is not set
+    assert rlmc("run", "p.py", "in.txt", *flags, "--out", "")[0] == 2
     assert "Cleared 2" in rlmc("cache", "clear", "--model", "openai/sim")[1]
     assert requests() == 1
 
