@@ -50,13 +50,7 @@ class Result:
     def value(self) -> Any:
         """The answer. Raises Incomplete if the run was stopped or a row failed."""
         if not self.complete:
-            cause = f" {self.notes[-1]}" if self.stopped == "provider" and self.notes else ""
-            first = next((failure for failure in self.failures if not failure.tolerated), None)
-            cause += f" The first: {first.error}" if first else ""
-            raise Incomplete(
-                f"The result is incomplete: {shortfall(self)}.{cause}\n"
-                f"See result.partial and result.failures.{remedy(self)}"
-            )
+            raise incomplete(self, "See result.partial and result.failures.")
         return self.partial
 
     def to_pandas(self, output: str | None = None) -> Any:
@@ -89,6 +83,16 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: Result) -> None:
         super().__init__("the partial result is in this exception's `result`")
         self.result = result
+
+
+def incomplete(result: Result, more: str) -> Incomplete:
+    """`more` says where to learn the rest."""
+    cause = f" {result.notes[-1]}" if result.stopped == "provider" and result.notes else ""
+    first = next((failure for failure in result.failures if not failure.tolerated), None)
+    cause += f" The first: {first.error}" if first else ""
+    return Incomplete(
+        f"The result is incomplete: {shortfall(result)}.{cause}\n{more}{remedy(result)}"
+    )
 
 
 def shortfall(result: Result) -> str:

@@ -7,13 +7,16 @@ from typing import Any, Unpack
 
 from rlmc.api.driving import begin
 from rlmc.api.job import Job
-from rlmc.api.result import Result
+from rlmc.api.result import Result, incomplete
 from rlmc.api.running import Params, admitted
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.phrases import counted
+from rlmc.ir.values import encode
+from rlmc.phrases import clipped, counted
 from rlmc.runtime import loop
 from rlmc.runtime.session import Options, Session
+
+_FAILURES_NAMED = 5
 
 
 def stream(
@@ -67,6 +70,15 @@ def _streamable(job: Job) -> Job:
     return job
 
 
+def _left_out(result: Result) -> str:
+    rows = [failure.row for failure in result.failures if not failure.tolerated]
+    if not rows:
+        return "The stream gave the rows that were answered."
+    named = ", ".join(clipped(encode(row), 160) for row in rows[:_FAILURES_NAMED])
+    more = " rlmc.run lists them all." if len(rows) > _FAILURES_NAMED else ""
+    return f"The stream left out {named}.{more}"
+
+
 class _Tap:
     """Hands over one batch for each call of `next`. Its methods run on the event loop."""
 
@@ -81,7 +93,9 @@ class _Tap:
         self._wanted.set()
         if (rows := await self._batches.get()) is None:
             self._exhausted = True
-            _ = self._ending.result().value
+            self._mention(result := self._ending.result())
+            if not result.complete:
+                raise incomplete(result, _left_out(result))
         return rows
 
     async def close(self) -> None:
@@ -90,15 +104,21 @@ class _Tap:
         self._closed = True
         self._session.interrupt()
         self._wanted.set()
-        self._mention_failures(await asyncio.wrap_future(self._ending))
+        self._mention(await asyncio.wrap_future(self._ending))
 
-    def _mention_failures(self, result: Result) -> None:
-        """A reader who leaves early never gets the Incomplete that would tell of them."""
-        if failures := [failure for failure in result.failures if not failure.tolerated]:
-            self._session.gateway.note(
-                f"The stream left out {counted(len(failures), 'row')} that failed. "
-                f"The first: {failures[0].error}"
-            )
+    def _mention(self, result: Result) -> None:
+        """A reader gets no result, and one who leaves early gets no Incomplete either."""
+        note = self._session.gateway.note
+        for approximation in result.approximations:
+            note(f"Approximate: {approximation['message']}")
+        lost = [failure for failure in result.failures if not failure.tolerated and self._closed]
+        nulled = [failure for failure in result.failures if failure.tolerated]
+        for done, failures in ("left out", lost), ("gave None for", nulled):
+            if failures:
+                note(
+                    f"The stream {done} {counted(len(failures), 'row')} that failed. "
+                    f"The first: {failures[0].error}"
+                )
 
     async def _take(self, _: str, rows: list[Row]) -> None:
         if not self._closed:

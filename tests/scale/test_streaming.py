@@ -88,6 +88,26 @@ def test_a_failed_row_is_never_passed_over_in_silence(caplog):
     assert "The stream left out 1 row that failed" in caplog.text
 
 
+def test_a_stream_says_what_only_a_result_would_hold(caplog):
+    def odd(P):
+        return parity(P).where("kind == 'odd'").count()
+
+    def lenient(P):
+        return parity(P).using(on_error="null")
+
+    with Provider(RULES) as provider:
+        next(rlmc.stream(odd, SEATS, model=provider.model(), within=0.1))
+        assert "Approximate: Estimated from" in caplog.text
+        list(rlmc.stream(parity, SEATS, model=provider.model(), sample=5))
+        assert caplog.text.count("Approximate: ") == 2
+    with Provider(RULES, refusing_seat_3) as provider:
+        list(rlmc.stream(lenient, SEATS[:8], model=provider.model(), cache=False))
+        assert "The stream gave None for 1 row that failed" in caplog.text
+        with pytest.raises(rlmc.Incomplete, match="seat 3") as raised:
+            list(rlmc.stream(parity, SEATS[:8], model=provider.model(), cache=False))
+    assert "result.partial" not in str(raised.value)
+
+
 def test_a_mistake_is_refused_at_the_call():
     with pytest.raises(rlmc.Refused, match="one query"):
         rlmc.stream(lambda P: {"a": P.lines(), "b": P.lines().count()}, SEATS)
