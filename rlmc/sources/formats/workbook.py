@@ -88,7 +88,7 @@ def _records(sheet: Any, decimal: str | None = None) -> Iterator[Record]:
 def _shown(value: Any, decimal: str | None) -> str:
     """Cells take the same path as a CSV file's, so titles and mixed columns are treated alike."""
     if type(value) in (int, float):
-        whole = abs(value) < 1e15 and value == int(value)
+        whole = abs(value) < 2**53 and value == int(value)
         return str(int(value) if whole else value).replace(".", decimal or ".")
     cell = Typed(value)
     cell.value = value
