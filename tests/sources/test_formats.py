@@ -185,3 +185,24 @@ def test_a_markdown_row_with_too_many_cells_is_refused(save):
     with pytest.raises(Refused, match="line 7 has more cells"):
         load("a.md", sheet=2).rows()
     assert load(save("b.md", bad.replace("y | z", "y"))).rows().count == 1
+
+
+def test_a_cell_spans_only_the_rows_of_its_group(save):
+    page = """<table><thead><tr><th rowspan=2>k<th>n</thead>
+    <tbody><tr><td rowspan=0>x<td>1<tr><td>2</tbody><tbody><tr><td>y<td>3</tbody></table>"""
+    found = load(save("a.html", page)).rows().read()
+    assert [(row["k"], row["n"]) for row in found] == [("x", 1), ("x", 2), ("y", 3)]
+
+
+def test_a_table_around_the_one_that_is_read_is_mentioned(save, caplog):
+    page = "<table><tr><td>Menu<td><table><tr><th>k<th>n<tr><td>x<td>1</table></table>"
+    assert list(load(save("a.html", page)).rows().read()) == [{"k": "x", "n": 1}]
+    assert "inside another" in caplog.text
+
+
+def test_a_workbooks_long_ids_stay_whole_numbers(save):
+    book = openpyxl.Workbook()
+    for row in ["id"], [1234567890123456]:
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert repr(list(load("a.xlsx").rows().read())) == "[{'id': 1234567890123456}]"

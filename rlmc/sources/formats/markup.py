@@ -1,5 +1,6 @@
 """Web pages as text, and the tables in web pages and Markdown as rows."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -63,7 +64,12 @@ def table(file: File, as_text: frozenset[str]) -> Table:
     records, options = list(_records(chosen)), file.options
     if options.header is None and file.format == "markdown" and records and records[0][0] == 1:
         options = replace(options, header=1)
-    return Grid(file.name, options, records.__iter__).table(as_text)
+    grid = Grid(file.name, options, records.__iter__)
+    if chosen.find_parent("table"):
+        grid.notices.append(
+            f"{file.name}: the table is inside another, which is taken as layout and left out."
+        )
+    return grid.table(as_text)
 
 
 def _rendered(source: str, file: File) -> str:
@@ -119,8 +125,11 @@ def _choose(file: File, tables: list[Any]) -> Any:
 
 def _records(table: Any) -> Iterator[Record]:
     """A cell that spans rows is repeated in each. One that spans columns fills the first."""
-    above: dict[int, tuple[str, int]] = {}
+    above: dict[int, tuple[str, float]] = {}
+    group = None
     for number, row in enumerate(table.find_all("tr"), 1):
+        if (around := row.find_parent(["thead", "tbody", "tfoot", "table"])) is not group:
+            group, above = around, {}  # a span ends with its group of rows
         cells = {place: text for place, (text, last) in above.items() if last >= number}
         place = 0
         for tag in row.find_all(["td", "th"]):
@@ -133,12 +142,12 @@ def _records(table: Any) -> Iterator[Record]:
             while place in cells:
                 place += 1
             cells[place] = valid(" ".join(tag.get_text().split()))
-            above[place] = cells[place], number + _span(tag, "rowspan") - 1
-            place += _span(tag, "colspan")
+            above[place] = cells[place], number + (_span(tag, "rowspan") or math.inf) - 1
+            place += _span(tag, "colspan") or 1
         if any(cells.values()):
             yield number, [cells.get(place, "") for place in range(max(cells) + 1)]
 
 
 def _span(tag: Any, name: str) -> int:
-    digits = re.match(r"\s*([1-9][0-9]{0,4})", tag.get(name, ""))
+    digits = re.match(r"\s*([0-9]{1,5})", tag.get(name, ""))
     return min(int(digits[1]), _WIDEST_SPAN) if digits else 1
