@@ -1,8 +1,10 @@
 """Rows as they finish. The run keeps only a little ahead of its reader."""
 
 import asyncio
+import atexit
 import sys
 from collections.abc import AsyncGenerator, Generator
+from concurrent.futures import wait
 from typing import Any, Unpack
 
 from rlmc.api.driving import begin
@@ -14,6 +16,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import clipped, counted
 from rlmc.runtime import loop
+from rlmc.runtime.gateway import GRACE_SECONDS
 from rlmc.runtime.session import Options, Session
 
 _FAILURES_NAMED = 5
@@ -87,6 +90,8 @@ class _Tap:
         self._batches: asyncio.Queue[list[Row] | None] = asyncio.Queue()
         self._wanted = asyncio.Event()
         self._ending = begin(job.session, lambda: job.execute(self._take))
+        atexit.register(self._abandon)
+        self._ending.add_done_callback(lambda _: atexit.unregister(self._abandon))
         self._ending.add_done_callback(lambda _: loop.start(self._batches.put(None)))
 
     async def next(self) -> list[Row] | None:
@@ -105,6 +110,10 @@ class _Tap:
         self._session.interrupt()
         self._wanted.set()
         self._mention(await asyncio.wrap_future(self._ending))
+
+    def _abandon(self) -> None:
+        """For the main thread, when a script ends with its stream still open."""
+        wait([loop.start(self.close())], 2 * GRACE_SECONDS)
 
     def _mention(self, result: Result) -> None:
         """A reader gets no result, and one who leaves early gets no Incomplete either."""

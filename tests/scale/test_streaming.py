@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
 import socket
+import subprocess
+import sys
 import threading
 from itertools import islice
 from typing import Literal
@@ -86,6 +88,19 @@ def test_a_failed_row_is_never_passed_over_in_silence(caplog):
         assert "left out" not in caplog.text
         assert len(list(islice(rlmc.stream(parity, SEATS[:8], model=provider.model()), 5))) == 5
     assert "The stream left out 1 row that failed" in caplog.text
+
+
+def test_a_script_may_end_with_its_stream_open(tmp_path):
+    script = """
+import rlmc
+from rlmc.testing import fake_model
+program = lambda P: P.lines().filter_llm("Fine? {text}")
+rows = rlmc.stream(program, map(str, range(30_000)), model=fake_model({"Fine": True}))
+next(rows)
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
+    assert any((tmp_path / "cache" / "runs").iterdir())
 
 
 def test_a_stream_says_what_only_a_result_would_hold(caplog):

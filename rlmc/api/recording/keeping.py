@@ -33,7 +33,10 @@ async def keep(session: Session, ending: Result | Exception) -> None:
     is_refusal = isinstance(ending, Refused) and not session.ledger.spent.calls
     if session.journal.wanted and session.folder and not is_refusal:
         with _harmless():
-            await asyncio.to_thread(_keep, session, ending, session.folder)
+            if threading.main_thread().is_alive():
+                await asyncio.to_thread(_keep, session, ending, session.folder)
+            else:  # Python is exiting, and its pools take no more work
+                _keep(session, ending, session.folder)
 
 
 def _keep(session: Session, ending: Result | Exception, folder: Path) -> None:
