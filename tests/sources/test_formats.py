@@ -163,3 +163,46 @@ def test_tables_in_pages_and_markdown(save):
         load(save("a.md", notes)).rows()
     assert list(load("a.md", sheet=1).rows().read()) == [{"a": "x | <y>", "b": "08"}]
     assert load("a.md").text() == notes
+
+
+def test_markup_never_joins_two_numbers_into_one(save):
+    cells = {
+        "10<sup>3</sup>": "10^3",
+        "1<sup>st</sup>": "1st",
+        "<div>12</div>5": "12 5",
+        "<s>10</s>8": "10 8",
+        '<span style="display: none">007</span>7': "7",
+        "<span hidden>1</span>2": "2",
+    }
+    page = "<table><tr><th>k<th>n" + "".join(f"<tr><td>x<td>{cell}" for cell in cells)
+    assert [row["n"] for row in load(save("a.html", page)).rows().read()] == list(cells.values())
+    assert texts(load(save("b.html", "<p>About 10<sup>6</sup> cells"))) == ["About 10^6 cells"]
+
+
+def test_a_markdown_row_with_too_many_cells_is_refused(save):
+    good, bad = "a | b\n--|--\nx | y \\| z\n\n", "> | a | b |\n> |--|--|\n> | x | `y | z` |\n"
+    assert list(load(save("a.md", good + bad), sheet=1).rows().read()) == [{"a": "x", "b": "y | z"}]
+    with pytest.raises(Refused, match="line 7 has more cells"):
+        load("a.md", sheet=2).rows()
+    assert load(save("b.md", bad.replace("y | z", "y"))).rows().count == 1
+
+
+def test_a_cell_spans_only_the_rows_of_its_group(save):
+    page = """<table><thead><tr><th rowspan=2>k<th>n</thead>
+    <tbody><tr><td rowspan=0>x<td>1<tr><td>2</tbody><tbody><tr><td>y<td>3</tbody></table>"""
+    found = load(save("a.html", page)).rows().read()
+    assert [(row["k"], row["n"]) for row in found] == [("x", 1), ("x", 2), ("y", 3)]
+
+
+def test_a_table_around_the_one_that_is_read_is_mentioned(save, caplog):
+    page = "<table><tr><td>Menu<td><table><tr><th>k<th>n<tr><td>x<td>1</table></table>"
+    assert list(load(save("a.html", page)).rows().read()) == [{"k": "x", "n": 1}]
+    assert "inside another" in caplog.text
+
+
+def test_a_workbooks_long_ids_stay_whole_numbers(save):
+    book = openpyxl.Workbook()
+    for row in ["id"], [1234567890123456]:
+        book.active.append(row)
+    book.save("a.xlsx")
+    assert repr(list(load("a.xlsx").rows().read())) == "[{'id': 1234567890123456}]"
