@@ -44,6 +44,10 @@ _HINTS = {
         "Computing is limited in each turn. Look for an endless loop. On long text, P.grep and "
         "re.findall are much faster than m.start() on many matches."
     ),
+    r"backtracking count": (
+        "On long text, $ without re.M, look-arounds and backreferences are too slow here. Add "
+        "re.M, write \\Z, match each line by itself, or use P.grep."
+    ),
     r"KeyError": "If that is a row, print it to see its columns: they differ from view to view.",
     r"MemoryError": "Keep less at once: filter, aggregate or .limit(n) before .collect().",
     r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",

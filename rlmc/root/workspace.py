@@ -22,7 +22,7 @@ from rlmc.sources.source import Source
 
 NAMES = ("P", "context", "rlm", "query", "Labels", "Field", "Literal", "Annotated", "Final")
 _SETUP = """
-import json, math, re
+import json, math, _re as re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta

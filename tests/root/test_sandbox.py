@@ -34,6 +34,12 @@ EVERYDAY = [
     "import re\nFinal = [re.findall(r'(\\w+)\\.$', P), re.findall(r'\\.$', P, re.M)]",
     "import re\nfound = re.finditer('e', P)\nFinal = [next(found).start(), next(found).start()]",
     "Final = [P.translate(str.maketrans('ab', 'ba', '.,')), sorted(set.union(*[{1}, {2}]))]",
+    r"import re; Final = [re.sub(r'(\d+)', r'\1st\t\\n$1\0', P), re.compile(' ').sub(r'\n', P)]",
+    "from re import findall, sub\nend = r'[$.]+(?:,|$)'\n"
+    "Final = [findall(end, P), findall(f'{end}|x', P), sub('e', lambda m: 'E', P)]",
+    "from datetime import datetime\nfor form in ['%m/%d/%Y', '%m/%d/%y']:\n    try:\n"
+    "        Final = datetime.strptime('01/02/21', form)\n        break\n"
+    "    except ValueError:\n        pass",
     "for m in [1]:\n    context = P[:4]\nFinal = context",
     "def size(P):\n    return len(P)\nFinal = size('abc')",
 ]
@@ -91,6 +97,9 @@ def test_variables_last_and_a_bare_expression_is_shown():
         ("P.lines().filter_llm('{text}').using(model='openai/dear').collect()", "no model"),
         ("out = []\nout.extend(rlm(f'{x}{out}') for x in 'ab')", "not lazy here"),
         ("query = P.lines()\nquery([1])", "from _rlmc import query"),
+        (r"re.sub('(a)', r'\2', P)", "no such group"),
+        (r"re.findall(r'\w', P, re.A)", "Write out a class"),
+        (r"re.findall(r'\w+!$', P * 50_000)", "Add re.M"),
         ("rlm(3)", "rlm takes a prompt"),
     ],
 )

@@ -1,13 +1,11 @@
 """Rewrite everyday Python that Monty lacks into Python that it has."""
 
 import ast
-import re
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.root.code.trees import bound, fill, in_scope, mutated, read
 
-_FLAGS = {"X": 64, "VERBOSE": 64, "U": 0, "UNICODE": 0}
 _NEEDLESS = {
     ("typing", "Final"),  # it would pass for the answer
     ("collections", "OrderedDict"),  # a dict, which the sandbox binds to that name
@@ -27,7 +25,14 @@ class Gaps(ast.NodeTransformer):
                 node.type = fill("Exception")
         return self.generic_visit(node)
 
+    def visit_Import(self, node: ast.Import) -> ast.AST:
+        for each in node.names:
+            if each.name == "re":
+                each.name, each.asname = "_re", each.asname or "re"
+        return node
+
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        node.module = "_re" if node.module == "re" else node.module
         node.names = [each for each in node.names if (node.module, each.name) not in _NEEDLESS]
         return node if node.names else ast.copy_location(ast.Pass(), node)
 
@@ -63,8 +68,6 @@ class Gaps(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         match node:
-            case ast.Attribute(ast.Name("re"), name) if name in _FLAGS:
-                return ast.Constant(_FLAGS[name])
             case ast.Attribute(ast.Name("collections"), "OrderedDict"):
                 return fill("dict")
             case ast.Attribute(_, "utcfromtimestamp"):  # the sandbox's clock is in UTC
@@ -76,7 +79,6 @@ class Gaps(ast.NodeTransformer):
         for keyword in node.keywords:
             if keyword.arg == "key":
                 keyword.value = _as_function(keyword.value)
-        _mend_dollar(node)
         match node:
             case ast.Call(ast.Attribute(ast.Name("str"), "maketrans")):
                 node.func = fill("_gaps.maketrans")
@@ -90,7 +92,7 @@ class Gaps(ast.NodeTransformer):
                 node.args[0] = _as_function(function)
             case ast.Call(ast.Name("next"), [ast.Call() as items, *_]):
                 node.args[0] = fill("iter(ITEMS)", ITEMS=items)  # zip and the like give lists
-            case ast.Call(ast.Attribute(owner, "sub" | "subn" as name)):
+            case ast.Call(ast.Attribute(owner, "sub" | "subn" | "strptime" as name)):
                 node.func, node.args = fill(f"_gaps.{name}"), [owner, *node.args]
             case ast.Call(ast.Attribute(owner, "isocalendar"), []):
                 return fill("_gaps.isocalendar(DAY)", DAY=owner)
@@ -114,19 +116,6 @@ def refuse_laziness(tree: ast.Module) -> None:
                         f"Line {items.lineno}: this generator reads `{name}`, which changes while "
                         "it is used, and generators are not lazy here. Write a plain for loop."
                     )
-
-
-def _mend_dollar(call: ast.Call) -> None:
-    """Python's `$` also matches before a final line break, and Monty's does not."""
-    match call:
-        case ast.Call(
-            ast.Attribute(ast.Name("re"), name), [ast.Constant(str(text)) as pattern, *_]
-        ):
-            # With MULTILINE the two agree, and a look-ahead would only slow the search.
-            flags = {getattr(each, "attr", None) for each in ast.walk(call)}
-            multiline = flags & {"M", "MULTILINE"} or re.match(r"\(\?[a-z]*m", text)
-            if name != "escape" and not multiline and re.search(r"(?<!\\)(\\\\)*\$\Z", text):
-                pattern.value = text[:-1] + r"(?:$|(?=\n\Z))"
 
 
 def _deletion(target: ast.expr) -> ast.stmt:

@@ -1,38 +1,20 @@
 # mypy: ignore-errors
 """What rewritten code calls in place of the things that Monty lacks."""
 
-import re
+import _re
 
 
 def sub(owner, *args, **options):
-    """`re.sub` and `Pattern.sub`, whose replacement may be a function."""
-    if type(owner) is type(re):
-        return _substitute(False, *args, **options)[0]
-    if isinstance(owner, re.Pattern):
-        return _substitute(False, owner, *args, **options)[0]
+    """`Pattern.sub`, as `re.sub` does it."""
+    if isinstance(owner, _re.Pattern):
+        return _re.sub(owner, *args, **options)
     return owner.sub(*args, **options)
 
 
 def subn(owner, *args, **options):
-    if type(owner) is type(re):
-        return _substitute(True, *args, **options)
-    if isinstance(owner, re.Pattern):
-        return _substitute(True, owner, *args, **options)
+    if isinstance(owner, _re.Pattern):
+        return _re.subn(owner, *args, **options)
     return owner.subn(*args, **options)
-
-
-def _substitute(counts, pattern, repl, string, count=0, flags=0):
-    pattern = pattern if isinstance(pattern, re.Pattern) else re.compile(pattern, flags)
-    if isinstance(repl, str) and not counts:
-        return pattern.sub(repl, string, count), None
-    matches = list(pattern.finditer(string))[: count or None]
-    if isinstance(repl, str):
-        return pattern.sub(repl, string, count), len(matches)
-    pieces, at = [], 0
-    for match in matches:
-        pieces += [string[at : match.start()], repl(match)]
-        at = match.end()
-    return "".join(pieces) + string[at:], len(matches)
 
 
 def maketrans(old, new="", dropped=""):
@@ -46,6 +28,14 @@ def translate(text, table):
         return text.translate(table)
     changes = {chr(k): chr(v) if isinstance(v, int) else v or "" for k, v in table.items()}
     return "".join([changes.get(character, character) for character in text])
+
+
+def strptime(owner, text, form):
+    """Monty's %Y takes a short year too, which misleads code that tries several formats."""
+    found = owner.strptime(text, form)
+    if "%Y" in form and found.year < 1000 and f"{found.year:04}" not in text:
+        raise ValueError(f"time data {text!r} does not match format {form!r}")
+    return found
 
 
 def isocalendar(day):
