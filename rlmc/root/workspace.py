@@ -75,7 +75,7 @@ class Step:
     output: str = ""
     error: str | None = None
     reached: float = 0
-    """The top-level statements that end before this line ran to their end, and still count."""
+    """The top-level statements before the one of this number ran to their end, and still count."""
     final: tuple[Any, ...] = ()
     """Holds the value of `Final`, if it has one."""
     failed: Mapping[Call, Error] = field(default_factory=dict)
@@ -136,17 +136,17 @@ class Workspace:
         alone = ahead.alone >= _MOST_ALONE
         if outcome.error is None:
             return Step(str(output), None, float("inf"), tuple(outcome.value), ahead.failed, alone)
-        lines = [prepared.origin(line) for line in outcome.lines]
+        places = [prepared.origin(line) for line in outcome.lines]
         # An answer from code that failed must not pass for the next turn's.
         await self._sandbox.bind("Final = _rlmc.UNSET")
         if behind := outcome.undone and self._sandbox.behind:
             self._uncopied = {"P", "context"}
-        reached = 0 if outcome.undone or not lines else lines[0] or float("inf")
+        reached = 0 if outcome.undone or not places else places[0][1] or float("inf")
         # Failures that the code caught live on in its variables. One that ended it does not.
         caught = [] if outcome.undone else list(ahead.failed.items())
         if caught and str(caught[-1][1]) in outcome.error:
             caught.pop()
-        report = _report(outcome, lines, code, behind)
+        report = _report(outcome, [line for line, _ in places], code, behind)
         return Step(str(output), report, reached, (), dict(caught), alone)
 
     async def _check(self, code: str) -> None:

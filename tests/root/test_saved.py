@@ -40,6 +40,8 @@ def test_only_the_code_that_led_to_the_answer_is_kept(scripted, tmp_path):
             ["n = []\nfor w in P.split():\n    n.append(w[4])", "Final = [n, P]"],
             "a statement that failed",
         ),
+        (["n = P.split()\n[n.pop() for _ in P]", "Final = n"], "may have changed n"),
+        (["n = [P]\ndef f():\n    n.pop()\n    1 / 0\nf()", "Final = n"], "may have changed n"),
         (["print(P)"], "incomplete"),
     ],
 )
@@ -57,6 +59,19 @@ def test_the_user_is_told_when_the_program_will_not_do(scripted, tmp_path, turns
         ["words = iter(P.split())\nprint(next(words))", "Final = list(words)"],
         ["from heapq import heappush\nh = []\nheappush(h, P)", "Final = h"],
         ["rows = [{'t': P}]\nfor row in rows:\n    row['n'] = 1", "Final = rows"],
+        ["words = P.split(); print(words[9])", "Final = words"],
+        ["n = len(P)\n@unknown\ndef f():\n    pass", "Final = n"],
+        ["def go():\n    global n\n    n = len(P)", "go()", "Final = n"],
+        ["n = 1", "x = (n := 2) if not P else 3", "Final = [n, x]"],
+        ["k = 2\nways = {'a': lambda s: s * k}", "k = 3", "Final = ways['a'](P)"],
+        ["rest = iter(P.split())\nfor word in rest:\n    break", "Final = list(rest)"],
+        ["d = defaultdict(int)\nd[P] += 1\nprint(d['z'])", "Final = len(d)"],
+        ["xs = [P]\ndef add(to):\n    to.append(1)\nput = add", "put(xs)", "Final = xs"],
+        [
+            "class Bag:\n    def put(self, x):\n        self.x = x\nbag = Bag()",
+            "bag.put(P)",
+            "Final = bag.x",
+        ],
         ["n = 1", "n = 2\nwhile True:\n    pass", "if not P:\n    n = 3", "Final = [n, P]"],
     ],
 )

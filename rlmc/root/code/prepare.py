@@ -1,6 +1,7 @@
 """Turn what a model wrote into what the sandbox runs."""
 
 import ast
+from bisect import bisect_right
 from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from rlmc.lang.query import Query
 from rlmc.root.code.dependence import find_askers
 from rlmc.root.code.gaps import Gaps, refuse_laziness
 from rlmc.root.code.loops import Loops
-from rlmc.root.code.trees import bound, fill, parse
+from rlmc.root.code.trees import bound, fill, first_line, parse
 
 VIEWS = tuple(name for name in vars(Input) if not name.startswith("_"))
 OPERATORS = tuple(name for name in vars(Query) if not name.startswith("_"))
@@ -21,20 +22,22 @@ _RESERVED = {"P": "the input", "rlm": "the way to call a model"}
 @dataclass(frozen=True)
 class Prepared:
     text: str
-    origins: dict[int, int]
-    """For each line of `text` that starts a statement, the line that the model wrote."""
+    origins: dict[int, tuple[int, int]]
+    """For each line of `text` that starts a statement, the line that the model wrote, and the
+    number of the top-level statement that it is in."""
     askers: frozenset[str]
     """The functions that call `rlm`, from this turn and earlier ones."""
     names: frozenset[str]
     """The names that it mentions, not counting `P` in `P.lines()` and the like."""
 
-    def origin(self, line: int) -> int:
-        return self.origins.get(max((at for at in self.origins if at <= line), default=0), 1)
+    def origin(self, line: int) -> tuple[int, int]:
+        return self.origins.get(max((at for at in self.origins if at <= line), default=0), (1, 1))
 
 
 def prepare(code: str, askers: Set[str]) -> Prepared:
     """Raises Refused, with a diagnostic for the model."""
     tree = parse(code)
+    starts = [(node.lineno, node.col_offset) for node in tree.body]
     try:
         _protect(tree)
         refuse_laziness(tree)
@@ -44,12 +47,15 @@ def prepare(code: str, askers: Set[str]) -> Prepared:
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             last.value = fill("_rlmc.show(VALUE)", VALUE=last.value)
         # Asking for the answer in the same run lets a query in it be collected.
-        tree.body.append(ast.Expr(fill("_rlmc.answer(Final)"), lineno=0))
+        tree.body.append(ast.Expr(fill("_rlmc.answer(Final)"), lineno=0, col_offset=0))
         text = ast.unparse(tree)
     except (RecursionError, ValueError):
         raise Refused("SyntaxError: the code is nested too deeply. Use more statements.") from None
     pairs = zip(_statements(parse(text)), _statements(tree), strict=True)
-    origins = {new.lineno: old.lineno for new, old in pairs}
+    origins = {
+        first_line(new): (old.lineno, bisect_right(starts, (old.lineno, old.col_offset)))
+        for new, old in pairs
+    }
     return Prepared(text, origins, frozenset(askers), frozenset(views.names))
 
 

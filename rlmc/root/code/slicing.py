@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import networkx
 
-from rlmc.root.code.trees import FUNCTIONS, bound, mutated, parse, read
+from rlmc.root.code.trees import FUNCTIONS, bound, first_line, mutated, parse, read
 
 _DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_ITERATORS = {"iter", "map", "filter", "finditer", "itertools"}
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,12 @@ class Slice:
 
 
 def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
-    """Each turn is its code and the line that it reached. When in doubt, a statement stays."""
+    """Each turn is its code and the statement that it reached. When in doubt, one stays."""
     statements = [
-        (node, code, (node.end_lineno or 0) < reached)
+        (node, code, number < reached)
         for code, reached in turns
-        if reached
-        for node in parse(code).body
-        if node.lineno <= reached
+        for number, node in enumerate(parse(code).body, 1)
+        if number <= reached
     ]
     nodes = [node for node, _, _ in statements]
     acting = _acting(nodes, tools)
@@ -38,35 +38,64 @@ def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
     for node, code, finished in reversed(statements):
         changed = bound(node) | mutated(node)
         if not finished:
-            gaps |= changed & needed if hasattr(node, "body") else set()
+            gaps |= _half_changed(node, nodes) & needed - {"Final"}
         elif changed & (needed | late) or node in acting:
-            if isinstance(node, (ast.Assign, *_IMPORTS)):
+            if isinstance(node, ast.Assign):
+                needed -= set().union(*map(bound, node.targets))
+            elif isinstance(node, _IMPORTS):
                 needed -= bound(node)
             needed |= read(node)
             kept.append(_text(node, code))
     return Slice("\n".join(reversed(kept)), frozenset(needed), tuple(sorted(gaps)))
 
 
+def _half_changed(failed: ast.stmt, nodes: Sequence[ast.stmt]) -> set[str]:
+    """The variables that a statement may have changed before it failed."""
+    called = [node for node in nodes if _defines(node) and bound(node) & read(failed)]
+    changed = set[str]().union(*(mutated(node) | _shared(node) for node in (failed, *called)))
+    return changed | bound(failed) if hasattr(failed, "body") else changed
+
+
 def _acting(nodes: Sequence[ast.stmt], tools: Set[str]) -> set[ast.stmt]:
     """The statements that may change the answer under another name, or something outside."""
     outside, inside = {"random", "exec", *tools}, {"next", "setattr", "heapq", "bisect"}
+    lazy, growing = set(_ITERATORS), set[str]()
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module in outside | inside:
             (outside if node.module in outside else inside).update(bound(node))
-    for node in filter(_defines, [*nodes, *nodes]):  # twice, for one that calls a later one
-        outside |= bound(node) if read(node) & outside else set()
-        inside |= bound(node) if _changes(node, inside) else set()
+        if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node)):
+            lazy |= bound(node)
+        match node:
+            case ast.Assign(_, ast.GeneratorExp()):  # reading an iterator uses it up
+                inside |= bound(node)
+            case ast.Assign(_, ast.Call(maker)) if lazy & {*ast.unparse(maker).split(".")}:
+                inside |= bound(node)
+            case ast.Assign(_, ast.Call(maker)) if ast.unparse(maker).endswith("defaultdict"):
+                growing |= bound(node)
+    size = 0
+    while size < (size := len(outside) + len(inside)):
+        for node in nodes:
+            if _defines(node) or _passes_on(node):
+                outside |= bound(node) if read(node) & outside else set()
+                inside |= bound(node) if _changes(node, inside) else set()
+            if isinstance(node, ast.ClassDef):
+                methods = [each for each in node.body if isinstance(each, ast.FunctionDef)]
+                outside |= {f".{each.name}" for each in methods if _uses(each) & outside}
+                inside |= {f".{each.name}" for each in methods if _changes(each, inside)}
     related = _related(nodes)
     return {
         node
         for node in nodes
-        if read(node) & outside or (read(node) & related and _changes(node, inside))
+        if _uses(node) & outside
+        or (read(node) & related and _changes(node, inside))
+        or _looks_up(node, growing & related)
     }
 
 
 def _related(nodes: Sequence[ast.stmt]) -> set[str]:
     """The variables that some chain of statements links with `Final`."""
     own = {"Final", "context"}.union(*(bound(n) for n in nodes if not isinstance(n, _IMPORTS)))
+    own |= set().union(*map(_shared, nodes))
     links: networkx.Graph[str] = networkx.Graph()
     links.add_node("Final")
     for node in nodes:
@@ -76,19 +105,40 @@ def _related(nodes: Sequence[ast.stmt]) -> set[str]:
 
 
 def _defines(node: ast.stmt) -> bool:
-    return isinstance(node, _DEFINITIONS) or isinstance(getattr(node, "value", None), ast.Lambda)
+    """Whether it may keep a function for later. One that is passed as a key is used at once."""
+    keys = {each.value for each in ast.walk(node) if isinstance(each, ast.keyword)}
+    return any(isinstance(each, _DEFINITIONS) and each not in keys for each in ast.walk(node))
+
+
+def _passes_on(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Assign) and isinstance(node.value, ast.Name)
+
+
+def _uses(node: ast.stmt) -> set[str]:
+    """The names that it reads, and each attribute as `.name`."""
+    attributes = (each for each in ast.walk(node) if isinstance(each, ast.Attribute))
+    return read(node) | {f".{each.attr}" for each in attributes}
+
+
+def _shared(node: ast.stmt) -> set[str]:
+    declared = (each for each in ast.walk(node) if isinstance(each, ast.Global | ast.Nonlocal))
+    return {name for each in declared for name in each.names}
 
 
 def _changes(node: ast.stmt, changers: Set[str]) -> bool:
-    shares = any(isinstance(each, ast.Global | ast.Nonlocal) for each in ast.walk(node))
-    return shares or bool(mutated(node) or read(node) & changers)
+    return bool(_shared(node) or mutated(node) or _uses(node) & changers)
+
+
+def _looks_up(node: ast.stmt, names: Set[str]) -> bool:
+    """Looking a key up in a defaultdict adds it."""
+    owners = (each.value for each in ast.walk(node) if isinstance(each, ast.Subscript))
+    return any(isinstance(owner, ast.Name) and owner.id in names for owner in owners)
 
 
 def _text(node: ast.stmt, code: str) -> str:
     """The statement as it was written, with the comments right above it."""
     lines = code.split("\n")
-    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-    start = first - 1
+    start = first_line(node) - 1
     while start and lines[start - 1].startswith("#"):
         start -= 1
     return "\n".join([*lines[start : node.lineno - 1], ast.get_source_segment(code, node) or ""])

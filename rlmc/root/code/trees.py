@@ -40,6 +40,11 @@ def fill(template: str, **parts: Any) -> Any:
     return Filler().visit(ast.parse(template, mode="eval").body)
 
 
+def first_line(node: ast.stmt) -> int:
+    """A definition starts at its first decorator."""
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+
+
 def in_scope(node: ast.AST) -> Iterator[ast.AST]:
     """Walk a tree, but not the insides of the functions and classes that it defines."""
     for child in ast.iter_child_nodes(node):
