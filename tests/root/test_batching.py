@@ -113,6 +113,8 @@ XS = "xs = [f'w{n}' for n in range(300)]"
         "out = list(map(judge, xs))",
         "out = list(filter(lambda x: rlm(x) == 'a', xs))",
         "last = max(xs, key=judge)",
+        "out = xs\nxs.sort(key=judge, reverse=True)",
+        "for i, x in enumerate(xs):\n    xs[i] = rlm(x)\nout = xs",
         "def all_of(items):\n    for x in items:\n        yield rlm(x)\nout = list(all_of(xs))",
     ],
 )
@@ -131,6 +133,7 @@ def test_independent_calls_go_in_a_few_waves_with_no_waste(loop):
         "for x in xs[:30]:\n    out.append(rlm(f'{n} {x}'))\n    n += 1",
         "n = any(rlm(x) == 'c' for x in xs)",
         "n = all(rlm(x) != 'c' for x in xs)",
+        "n = any((last := rlm(x)) == 'c' for x in xs)",
         "last = next(x for x in xs if rlm(x) == 'c')",
         "def f():\n    for x in xs:\n        if rlm(x) == 'c':\n            return x\nlast = f()",
     ],

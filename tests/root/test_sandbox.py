@@ -40,6 +40,19 @@ EVERYDAY = [
     "from datetime import datetime\nfor form in ['%m/%d/%Y', '%m/%d/%y']:\n    try:\n"
     "        Final = datetime.strptime('01/02/21', form)\n        break\n"
     "    except ValueError:\n        pass",
+    "class Row:\n    title = 'a'\nFinal = dict(key=Row.title)",
+    "str, set = P, {1}\nset.add(2)\nFinal = [str.split(' '), {*set} == {1, 2}]",
+    "import re\nif any((m := re.search(p, P)) for p in ['x', 'W..', 'C..']):\n    Final = m[0]",
+    "x = ['1', '0', 'a']\nFinal = [any(int(x) for x in x), all(int(c) for w in x for c in w),"
+    " all(w for w in x), next(n for w in x if (n := int(w))), any(w for w in [])]",
+    "rest = iter(P.split())\nFinal = [next(w for w in rest if w == 'The'), list(rest)]",
+    "xs = [1, 2, 3]\nfor i, x in enumerate(xs, start=1):\n    if i < 3:\n        xs[i] += x\n"
+    "Final = xs",
+    "rest = iter(P)\nfor n, c in zip(range(99), rest):\n    if c == '!':\n        break\n"
+    "Final = list(rest)",
+    "def pairs():\n    part = []\n    for c in P:\n        part.append(c)\n"
+    "        if len(part) == 2:\n            yield part\n            part = []\n"
+    "Final = list(pairs())",
     "for m in [1]:\n    context = P[:4]\nFinal = context",
     "def size(P):\n    return len(P)\nFinal = size('abc')",
 ]
@@ -100,6 +113,7 @@ def test_variables_last_and_a_bare_expression_is_shown():
         (r"re.sub('(a)', r'\2', P)", "no such group"),
         (r"re.findall(r'\w', P, re.A)", "Write out a class"),
         (r"re.findall(r'\w+!$', P * 50_000)", "Add re.M"),
+        ("def f(w):\n    for c in P:\n        w.append(c)\n        yield c, w", "Yield a copy"),
         ("rlm(3)", "rlm takes a prompt"),
     ],
 )

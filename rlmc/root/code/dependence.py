@@ -32,7 +32,9 @@ def is_independent(loop: ast.For, askers: Set[str]) -> bool:
     steps = list(_steps(loop.body, ()))
     first = next((at for at, (step, _) in enumerate(steps) if asks(step, askers)), len(steps))
     stale = set().union(*(bound(step) | mutated(step) for step, _ in steps[first:]))
-    if mutated(ast.Module(loop.body, [])) & stale & read(loop.iter):
+    # Storing into a slot, as in `rows[i] = ...`, leaves the items to come as they were.
+    changes = (step.value if isinstance(step, ast.Assign) else step for step, _ in steps)
+    if set().union(*map(mutated, changes)) & stale & read(loop.iter):
         return False
     stale -= bound(loop.target)
     for step, guards in steps:

@@ -11,6 +11,8 @@ _NEEDLESS = {
     ("collections", "OrderedDict"),  # a dict, which the sandbox binds to that name
 }
 _YIELDED = "_rlmc_yielded"
+ENDS_AT = {"any": True, "all": False, "next": None}
+"""The truth of the item after which each reads no further. With None, it is any item."""
 
 
 class Gaps(ast.NodeTransformer):
@@ -63,6 +65,16 @@ class Gaps(ast.NodeTransformer):
         node.body = [ast.copy_location(first, node), *node.body, ast.copy_location(last, node)]
         return node
 
+    def visit_For(self, node: ast.For) -> ast.AST:
+        """Monty's `enumerate` and `zip` make a list at once, which this loop could tell."""
+        block = ast.Module(node.body, [])
+        leaves = any(isinstance(each, ast.Break | ast.Return) for each in in_scope(block))
+        could_tell = leaves or "next" in read(block) or mutated(block) & read(node.iter)
+        match node.iter:
+            case ast.Call(ast.Name("enumerate" | "zip" as name)) as call if could_tell:
+                call.func = fill(f"_gaps.lazy_{name}")
+        return self.generic_visit(node)
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
         return fill("iter(ITEMS)", ITEMS=self.generic_visit(node))
 
@@ -75,6 +87,9 @@ class Gaps(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
+        match node:
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() as items, *_]) if name in ENDS_AT:
+                _end_early(items, ENDS_AT[name])
         self.generic_visit(node)
         for keyword in node.keywords:
             if keyword.arg == "key":
@@ -116,6 +131,31 @@ def refuse_laziness(tree: ast.Module) -> None:
                         f"Line {items.lineno}: this generator reads `{name}`, which changes while "
                         "it is used, and generators are not lazy here. Write a plain for loop."
                     )
+    for loop in (node for node in ast.walk(tree) if isinstance(node, ast.For | ast.While)):
+        reused = mutated(loop) - bound(loop)
+        for node in in_scope(loop):
+            match node:
+                case ast.Yield(ast.Name() | ast.Tuple() as value):
+                    for part in getattr(value, "elts", [value]):
+                        if isinstance(part, ast.Name) and part.id in reused:
+                            raise Refused(
+                                f"Line {part.lineno}: `{part.id}` changes after it is yielded, "
+                                "and generators are not lazy here. Yield a copy of it."
+                            )
+
+
+def _end_early(items: ast.GeneratorExp, stop: bool | None) -> None:
+    """Compute nothing after the item that settles the matter. The scope stays as it was."""
+    first, last = items.generators[0], items.generators[-1]
+    for each in items.generators:
+        each.ifs.insert(0, fill("not _rlmc_done"))
+    if stop is not None:
+        last.ifs.append(fill("ITEM" if stop else "not ITEM", ITEM=items.elt))
+        items.elt = ast.Constant(stop)
+    last.ifs.append(fill("not _rlmc_done.append(1)"))
+    start = fill("[([], ITEMS)]", ITEMS=first.iter)
+    items.generators.insert(0, ast.comprehension(fill("_rlmc_done, _rlmc_all"), start, [], 0))
+    first.iter = fill("_rlmc_all")
 
 
 def _deletion(target: ast.expr) -> ast.stmt:
@@ -130,10 +170,9 @@ def _deletion(target: ast.expr) -> ast.stmt:
 def _as_function(node: ast.expr) -> Any:
     """In Monty a built-in method can be called, but is not a value."""
     match node:
-        case ast.Attribute(ast.Name("str" | "list" | "dict" | "set"), name):
-            return fill(f"lambda _self, *_rest: _self.{name}(*_rest)")
         case ast.Attribute(owner, "__getitem__"):
             return fill("(lambda _owner: lambda _key: _owner[_key])(OWNER)", OWNER=owner)
         case ast.Attribute(owner, name):
-            return fill(f"(lambda _owner: lambda *_all: _owner.{name}(*_all))(OWNER)", OWNER=owner)
+            call = f"lambda _self, *_rest, **_options: _self.{name}(*_rest, **_options)"
+            return fill(f"_gaps.method(OWNER, NAME, {call})", OWNER=owner, NAME=name)
     return node

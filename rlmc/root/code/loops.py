@@ -13,9 +13,8 @@ from collections.abc import Set
 from typing import Any
 
 from rlmc.root.code.dependence import asks, is_independent
+from rlmc.root.code.gaps import ENDS_AT
 from rlmc.root.code.trees import bound, fill
-
-_ENDS_AT = {"any": True, "all": False, "next": None}
 
 
 class Loops(ast.NodeTransformer):
@@ -36,12 +35,13 @@ class Loops(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> Any:
         site = _site(node)
         match node:
-            # Monty would compute every item first, and pay for those that Python never reaches.
+            # These must not be batched, and `next` must leave the rest of an iterator unread.
             case ast.Call(ast.Name(name), [ast.GeneratorExp() as items, *rest], []) if (
-                name in _ENDS_AT and self._is_separable(items)
+                name in ENDS_AT
+                and (self._is_separable(items) or (name == "next" and not bound(items)))
             ):
                 self.generic_visit(items)
-                call = f"_rlmc.until({_ENDS_AT[name]}, ITEMS, lambda _rlmc_item: RESULTS)"
+                call = f"_rlmc.until({ENDS_AT[name]}, ITEMS, lambda _rlmc_item: RESULTS)"
                 found = _unrolled(call, items.elt, items.generators)
                 node.args = [fill("iter(FOUND)", FOUND=found), *map(self.visit, rest)]
                 return node
@@ -54,6 +54,10 @@ class Loops(ast.NodeTransformer):
                 each.arg == "key" and asks(each.value, self._askers) for each in keywords
             ):
                 node.func, node.args = fill("_rlmc.by_key"), [ast.Constant(site), choose, items]
+            case ast.Call(ast.Attribute(items, "sort"), [], keywords) if any(
+                each.arg == "key" and asks(each.value, self._askers) for each in keywords
+            ):
+                node.func, node.args = fill("_rlmc.sort"), [ast.Constant(site), items]
         return self.generic_visit(node)
 
     def _comprehension(self, node: Any) -> Any:

@@ -1,6 +1,8 @@
 # mypy: ignore-errors
 """What rewritten code calls in place of the things that Monty lacks."""
 
+import itertools
+
 import _re
 
 
@@ -15,6 +17,34 @@ def subn(owner, *args, **options):
     if isinstance(owner, _re.Pattern):
         return _re.subn(owner, *args, **options)
     return owner.subn(*args, **options)
+
+
+def method(owner, name, call):
+    """`owner.name` as a value. `call(owner, ...)` calls it, if it is a built-in method."""
+    if any(owner is kind for kind in (str, list, dict, set)):
+        return call
+    return getattr(owner, name, lambda *args, **options: call(owner, *args, **options))
+
+
+class _Zip:
+    def __init__(self, iterators):
+        self._iterators = iterators
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return tuple([next(each) for each in self._iterators])
+
+
+def lazy_zip(*iterables, strict=False):
+    if strict or not iterables:
+        return zip(*iterables, strict=strict)
+    return _Zip([iter(each) for each in iterables])
+
+
+def lazy_enumerate(iterable, start=0):
+    return lazy_zip(itertools.count(start), iterable)
 
 
 def maketrans(old, new="", dropped=""):

@@ -243,3 +243,7 @@ def by_key(site, choose, items, key, **options):
         return choose(items, **options)
     chosen = choose(range(len(items)), key=lambda at: keys[at], **options)
     return [items[at] for at in chosen] if isinstance(chosen, list) else items[chosen]
+
+
+def sort(site, items, **options):
+    items[:] = by_key(site, sorted, items, **options)
