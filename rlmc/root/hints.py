@@ -36,6 +36,23 @@ _HINTS = {
     r"named '(rlmc?)'": "P, rlm, query, Labels and Field are already defined.",
     r"name '(itertools|statistics|random|collections|heapq)' is not": "Import it first.",
     r"named '(concurrent|threading|multiprocessing)": "A plain loop over rlm() runs in parallel.",
+    r"named 'io'": "csv reads a list of lines, such as text.splitlines(). For a table, P.rows().",
+    r"named 'ast'": "Use json.loads.",
+    r"named 'calendar'": "Use strftime and strptime, with %B or %A, for names of months and days.",
+    r"'cmp_to_key'|the order option": "Sort with key=lambda item: (first, second).",
+    r"'(asdict|astuple)'": "Build it from the fields. Final takes a dataclass as it is.",
+    r"subclassing '\w*(Exception|Error)'": "Raise a built-in exception, such as ValueError.",
+    r"method decorators": "Write a plain method, or a function outside the class.",
+    r"name '(globals|locals|dir|vars)' is not": "To test for a variable, catch NameError.",
+    r"'move_to_end'": "Write d[key] = d.pop(key).",
+    r"no such group": "If the pattern has it: start, end and span take a group's number only.",
+    r"Match' object has no|Match\.groups": (
+        "A match has group, groups(), groupdict(), start, end, span and string."
+    ),
+    r"timedelta' and 'float'|'float' object cannot be interpreted": (
+        "If that is for a timedelta: here it takes whole numbers. Compute with total_seconds(), "
+        "then write timedelta(milliseconds=round(seconds * 1000))."
+    ),
     r"ModuleNotFoundError": f"The modules here include {MODULES}.",
     r"PermissionError|not supported in this environment": (
         "There are no files, network or environment here. The input is already in P."
@@ -60,7 +77,7 @@ _HINTS = {
         "With named inputs, pick one first, as in P['name'].lines()."
     ),
     r"'dict' object has no attribute '(?!get')": "Rows and records are dicts: write row['name'].",
-    r"object has no attribute '(get|lower|upper|strip|split|append|count|index)'$": (
+    r"object ('\w+' )?has no attribute '(get|lower|upper|strip|split|append|count|index)'$": (
         "If it does have that method: here a built-in method can be called but not passed "
         "around, so wrap it in a lambda."
     ),
