@@ -46,6 +46,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    if "" in (args.imported, args.export):
+        raise Refused("--import and --export take the name of a file, and this one is empty.")
     if args.message is not None and (args.list or args.imported or args.export or args.delete):
         raise Refused("--list, --import, --export and --delete take no message.")
     if args.list:

@@ -120,6 +120,14 @@ def test_a_refused_chat_leaves_no_conversation(command, words):
     assert command("chat", "--list")[1] == ""
 
 
+@pytest.mark.parametrize("flag", ["--import", "--export"])
+def test_an_empty_file_name_does_not_begin_a_chat(command, scripted, monkeypatch, flag):
+    models = scripted("Final = 'Hello.'")
+    monkeypatch.setattr("sys.stdin", io.StringIO("Hi\n"))
+    assert command("chat", "work", flag, "", "--no-embeddings", *models.root_flags())[0] == 2
+    assert not models.calls
+
+
 @pytest.fixture
 def corpus():
     Path("docs").mkdir()
