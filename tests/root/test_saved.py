@@ -13,7 +13,7 @@ HEADER = "# rlmc program, format 1\n"
 
 def test_only_the_code_that_led_to_the_answer_is_kept(scripted, tmp_path):
     models = scripted(
-        "first = P[:20]\nprint(first, rlm('Odd? 5'))",
+        "first = P[:20]\nprint(list(map(lambda c: c, first)), rlm('Odd? 5'))",
         "# One number a line.\nlines = P.splitlines()\nlines.nothing()\nlines = []",
         "def odd(line):\n    return rlm(cue + line) == 'yes'\ncue = 'Odd? '",
         "kept = []\nsame = kept\nfor line in lines:\n    if odd(line):\n        same.append(line)",

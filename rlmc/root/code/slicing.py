@@ -33,7 +33,7 @@ def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
     nodes = [node for node, _, _ in statements]
     acting = _acting(nodes, tools)
     # A function reads its globals when it is called, so they may be set after it.
-    late = set[str]().union(*(read(node) for node in nodes if _defines(node)))
+    late = set[str]().union(*(read(each) for node in nodes for each in _definitions(node)))
     needed, gaps, kept = {"Final"}, set[str](), list[str]()
     for node, code, finished in reversed(statements):
         changed = bound(node) | mutated(node)
@@ -51,7 +51,7 @@ def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
 
 def _half_changed(failed: ast.stmt, nodes: Sequence[ast.stmt]) -> set[str]:
     """The variables that a statement may have changed before it failed."""
-    called = [node for node in nodes if _defines(node) and bound(node) & read(failed)]
+    called = [node for node in nodes if _definitions(node) and bound(node) & read(failed)]
     changed = set[str]().union(*(mutated(node) | _shared(node) for node in (failed, *called)))
     return changed | bound(failed) if hasattr(failed, "body") else changed
 
@@ -75,7 +75,7 @@ def _acting(nodes: Sequence[ast.stmt], tools: Set[str]) -> set[ast.stmt]:
     size = 0
     while size < (size := len(outside) + len(inside)):
         for node in nodes:
-            if _defines(node) or _passes_on(node):
+            if _definitions(node) or _passes_on(node):
                 outside |= bound(node) if read(node) & outside else set()
                 inside |= bound(node) if _changes(node, inside) else set()
             if isinstance(node, ast.ClassDef):
@@ -104,10 +104,11 @@ def _related(nodes: Sequence[ast.stmt]) -> set[str]:
     return set(networkx.node_connected_component(links, "Final"))
 
 
-def _defines(node: ast.stmt) -> bool:
-    """Whether it may keep a function for later. One that is passed as a key is used at once."""
-    keys = {each.value for each in ast.walk(node) if isinstance(each, ast.keyword)}
-    return any(isinstance(each, _DEFINITIONS) and each not in keys for each in ast.walk(node))
+def _definitions(node: ast.stmt) -> list[ast.AST]:
+    """The functions and classes that it may keep for later. A sort key is used at once."""
+    parts = list(ast.walk(node))
+    keys = {each.value for each in parts if isinstance(each, ast.keyword) and each.arg == "key"}
+    return [each for each in parts if isinstance(each, _DEFINITIONS) and each not in keys]
 
 
 def _passes_on(node: ast.stmt) -> bool:
