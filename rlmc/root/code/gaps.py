@@ -88,8 +88,8 @@ class Gaps(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> Any:
         match node:
-            case ast.Call(ast.Name(name), [ast.GeneratorExp() as items, *_]) if name in ENDS_AT:
-                _end_early(items, ENDS_AT[name])
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() as lazy, *_]) if name in ENDS_AT:
+                _end_early(lazy, ENDS_AT[name])
         self.generic_visit(node)
         for keyword in node.keywords:
             if keyword.arg == "key":
