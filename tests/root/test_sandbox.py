@@ -34,6 +34,25 @@ EVERYDAY = [
     "import re\nFinal = [re.findall(r'(\\w+)\\.$', P), re.findall(r'\\.$', P, re.M)]",
     "import re\nfound = re.finditer('e', P)\nFinal = [next(found).start(), next(found).start()]",
     "Final = [P.translate(str.maketrans('ab', 'ba', '.,')), sorted(set.union(*[{1}, {2}]))]",
+    r"import re; Final = [re.sub(r'(\d+)', r'\1st\t\\n$1\0', P), re.compile(' ').sub(r'\n', P)]",
+    "from re import findall, sub\nend = r'[$.]+(?:,|$)'\n"
+    "Final = [findall(end, P), findall(f'{end}|x', P), sub('e', lambda m: 'E', P)]",
+    "from datetime import datetime\nfor form in ['%m/%d/%Y', '%m/%d/%y']:\n    try:\n"
+    "        Final = datetime.strptime('01/02/21', form)\n        break\n"
+    "    except ValueError:\n        pass",
+    "class Row:\n    title = 'a'\nFinal = dict(key=Row.title)",
+    "str, set = P, {1}\nset.add(2)\nFinal = [str.split(' '), {*set} == {1, 2}]",
+    "import re\nif any((m := re.search(p, P)) for p in ['x', 'W..', 'C..']):\n    Final = m[0]",
+    "x = ['1', '0', 'a']\nFinal = [any(int(x) for x in x), all(int(c) for w in x for c in w),"
+    " all(w for w in x), next(n for w in x if (n := int(w))), any(w for w in [])]",
+    "rest = iter(P.split())\nFinal = [next(w for w in rest if w == 'The'), list(rest)]",
+    "xs = [1, 2, 3]\nfor i, x in enumerate(xs, start=1):\n    if i < 3:\n        xs[i] += x\n"
+    "Final = xs",
+    "rest = iter(P)\nfor n, c in zip(range(99), rest):\n    if c == '!':\n        break\n"
+    "Final = list(rest)",
+    "def pairs():\n    part = []\n    for c in P:\n        part.append(c)\n"
+    "        if len(part) == 2:\n            yield part\n            part = []\n"
+    "Final = list(pairs())",
     "for m in [1]:\n    context = P[:4]\nFinal = context",
     "def size(P):\n    return len(P)\nFinal = size('abc')",
 ]
@@ -91,6 +110,20 @@ def test_variables_last_and_a_bare_expression_is_shown():
         ("P.lines().filter_llm('{text}').using(model='openai/dear').collect()", "no model"),
         ("out = []\nout.extend(rlm(f'{x}{out}') for x in 'ab')", "not lazy here"),
         ("query = P.lines()\nquery([1])", "from _rlmc import query"),
+        (r"re.sub('(a)', r'\2', P)", "no such group"),
+        (r"re.findall(r'\w', P, re.A)", "Write out a class"),
+        (r"re.findall(r'\w+!$', P * 50_000)", "Add re.M"),
+        ("def f(w):\n    for c in P:\n        w.append(c)\n        yield c, w", "Yield a copy"),
+        ("import csv, io", "text.splitlines()"),
+        ("from functools import cmp_to_key", "key=lambda"),
+        ("from dataclasses import asdict", "from the fields"),
+        ("class Bad(Exception):\n    pass", "built-in exception"),
+        ("'rows' in globals()", "catch NameError"),
+        ("OrderedDict(a=1).move_to_end('a')", "d.pop(key)"),
+        ("re.search('(?P<w>me)', P).start('w')", "a group's number"),
+        ("re.search('me', P).lastgroup", "A match has"),
+        ("timedelta(seconds=1.5)", "whole numbers"),
+        ("tidy = str.strip", "wrap it in a lambda"),
         ("rlm(3)", "rlm takes a prompt"),
     ],
 )

@@ -1,18 +1,18 @@
 """Rewrite everyday Python that Monty lacks into Python that it has."""
 
 import ast
-import re
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.root.code.trees import bound, fill, in_scope, mutated, read
 
-_FLAGS = {"X": 64, "VERBOSE": 64, "U": 0, "UNICODE": 0}
 _NEEDLESS = {
     ("typing", "Final"),  # it would pass for the answer
     ("collections", "OrderedDict"),  # a dict, which the sandbox binds to that name
 }
 _YIELDED = "_rlmc_yielded"
+ENDS_AT = {"any": True, "all": False, "next": None}
+"""The truth of the item after which each reads no further. With None, it is any item."""
 
 
 class Gaps(ast.NodeTransformer):
@@ -27,7 +27,14 @@ class Gaps(ast.NodeTransformer):
                 node.type = fill("Exception")
         return self.generic_visit(node)
 
+    def visit_Import(self, node: ast.Import) -> ast.AST:
+        for each in node.names:
+            if each.name == "re":
+                each.name, each.asname = "_re", each.asname or "re"
+        return node
+
     def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
+        node.module = "_re" if node.module == "re" else node.module
         node.names = [each for each in node.names if (node.module, each.name) not in _NEEDLESS]
         return node if node.names else ast.copy_location(ast.Pass(), node)
 
@@ -58,13 +65,21 @@ class Gaps(ast.NodeTransformer):
         node.body = [ast.copy_location(first, node), *node.body, ast.copy_location(last, node)]
         return node
 
+    def visit_For(self, node: ast.For) -> ast.AST:
+        """Monty's `enumerate` and `zip` make a list at once, which this loop could tell."""
+        block = ast.Module(node.body, [])
+        leaves = any(isinstance(each, ast.Break | ast.Return) for each in in_scope(block))
+        could_tell = leaves or "next" in read(block) or mutated(block) & read(node.iter)
+        match node.iter:
+            case ast.Call(ast.Name("enumerate" | "zip" as name)) as call if could_tell:
+                call.func = fill(f"_gaps.lazy_{name}")
+        return self.generic_visit(node)
+
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
         return fill("iter(ITEMS)", ITEMS=self.generic_visit(node))
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         match node:
-            case ast.Attribute(ast.Name("re"), name) if name in _FLAGS:
-                return ast.Constant(_FLAGS[name])
             case ast.Attribute(ast.Name("collections"), "OrderedDict"):
                 return fill("dict")
             case ast.Attribute(_, "utcfromtimestamp"):  # the sandbox's clock is in UTC
@@ -72,11 +87,13 @@ class Gaps(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
+        match node:
+            case ast.Call(ast.Name(name), [ast.GeneratorExp() as lazy, *_]) if name in ENDS_AT:
+                _end_early(lazy, ENDS_AT[name])
         self.generic_visit(node)
         for keyword in node.keywords:
             if keyword.arg == "key":
                 keyword.value = _as_function(keyword.value)
-        _mend_dollar(node)
         match node:
             case ast.Call(ast.Attribute(ast.Name("str"), "maketrans")):
                 node.func = fill("_gaps.maketrans")
@@ -90,7 +107,7 @@ class Gaps(ast.NodeTransformer):
                 node.args[0] = _as_function(function)
             case ast.Call(ast.Name("next"), [ast.Call() as items, *_]):
                 node.args[0] = fill("iter(ITEMS)", ITEMS=items)  # zip and the like give lists
-            case ast.Call(ast.Attribute(owner, "sub" | "subn" as name)):
+            case ast.Call(ast.Attribute(owner, "sub" | "subn" | "strptime" as name)):
                 node.func, node.args = fill(f"_gaps.{name}"), [owner, *node.args]
             case ast.Call(ast.Attribute(owner, "isocalendar"), []):
                 return fill("_gaps.isocalendar(DAY)", DAY=owner)
@@ -114,19 +131,31 @@ def refuse_laziness(tree: ast.Module) -> None:
                         f"Line {items.lineno}: this generator reads `{name}`, which changes while "
                         "it is used, and generators are not lazy here. Write a plain for loop."
                     )
+    for loop in (node for node in ast.walk(tree) if isinstance(node, ast.For | ast.While)):
+        reused = mutated(loop) - bound(loop)
+        for node in in_scope(loop):
+            match node:
+                case ast.Yield(ast.Name() | ast.Tuple() as value):
+                    for part in getattr(value, "elts", [value]):
+                        if isinstance(part, ast.Name) and part.id in reused:
+                            raise Refused(
+                                f"Line {part.lineno}: `{part.id}` changes after it is yielded, "
+                                "and generators are not lazy here. Yield a copy of it."
+                            )
 
 
-def _mend_dollar(call: ast.Call) -> None:
-    """Python's `$` also matches before a final line break, and Monty's does not."""
-    match call:
-        case ast.Call(
-            ast.Attribute(ast.Name("re"), name), [ast.Constant(str(text)) as pattern, *_]
-        ):
-            # With MULTILINE the two agree, and a look-ahead would only slow the search.
-            flags = {getattr(each, "attr", None) for each in ast.walk(call)}
-            multiline = flags & {"M", "MULTILINE"} or re.match(r"\(\?[a-z]*m", text)
-            if name != "escape" and not multiline and re.search(r"(?<!\\)(\\\\)*\$\Z", text):
-                pattern.value = text[:-1] + r"(?:$|(?=\n\Z))"
+def _end_early(items: ast.GeneratorExp, stop: bool | None) -> None:
+    """Compute nothing after the item that settles the matter. The scope stays as it was."""
+    first, last = items.generators[0], items.generators[-1]
+    for each in items.generators:
+        each.ifs.insert(0, fill("not _rlmc_done"))
+    if stop is not None:
+        last.ifs.append(fill("ITEM" if stop else "not ITEM", ITEM=items.elt))
+        items.elt = ast.Constant(stop)
+    last.ifs.append(fill("not _rlmc_done.append(1)"))
+    start = fill("[([], ITEMS)]", ITEMS=first.iter)
+    items.generators.insert(0, ast.comprehension(fill("_rlmc_done, _rlmc_all"), start, [], 0))
+    first.iter = fill("_rlmc_all")
 
 
 def _deletion(target: ast.expr) -> ast.stmt:
@@ -141,10 +170,9 @@ def _deletion(target: ast.expr) -> ast.stmt:
 def _as_function(node: ast.expr) -> Any:
     """In Monty a built-in method can be called, but is not a value."""
     match node:
-        case ast.Attribute(ast.Name("str" | "list" | "dict" | "set"), name):
-            return fill(f"lambda _self, *_rest: _self.{name}(*_rest)")
         case ast.Attribute(owner, "__getitem__"):
             return fill("(lambda _owner: lambda _key: _owner[_key])(OWNER)", OWNER=owner)
         case ast.Attribute(owner, name):
-            return fill(f"(lambda _owner: lambda *_all: _owner.{name}(*_all))(OWNER)", OWNER=owner)
+            call = f"lambda _self, *_rest, **_options: _self.{name}(*_rest, **_options)"
+            return fill(f"_gaps.method(OWNER, NAME, {call})", OWNER=owner, NAME=name)
     return node

@@ -1,38 +1,50 @@
 # mypy: ignore-errors
 """What rewritten code calls in place of the things that Monty lacks."""
 
-import re
+import itertools
+
+import _re
 
 
 def sub(owner, *args, **options):
-    """`re.sub` and `Pattern.sub`, whose replacement may be a function."""
-    if type(owner) is type(re):
-        return _substitute(False, *args, **options)[0]
-    if isinstance(owner, re.Pattern):
-        return _substitute(False, owner, *args, **options)[0]
+    """`Pattern.sub`, as `re.sub` does it."""
+    if isinstance(owner, _re.Pattern):
+        return _re.sub(owner, *args, **options)
     return owner.sub(*args, **options)
 
 
 def subn(owner, *args, **options):
-    if type(owner) is type(re):
-        return _substitute(True, *args, **options)
-    if isinstance(owner, re.Pattern):
-        return _substitute(True, owner, *args, **options)
+    if isinstance(owner, _re.Pattern):
+        return _re.subn(owner, *args, **options)
     return owner.subn(*args, **options)
 
 
-def _substitute(counts, pattern, repl, string, count=0, flags=0):
-    pattern = pattern if isinstance(pattern, re.Pattern) else re.compile(pattern, flags)
-    if isinstance(repl, str) and not counts:
-        return pattern.sub(repl, string, count), None
-    matches = list(pattern.finditer(string))[: count or None]
-    if isinstance(repl, str):
-        return pattern.sub(repl, string, count), len(matches)
-    pieces, at = [], 0
-    for match in matches:
-        pieces += [string[at : match.start()], repl(match)]
-        at = match.end()
-    return "".join(pieces) + string[at:], len(matches)
+def method(owner, name, call):
+    """`owner.name` as a value. `call(owner, ...)` calls it, if it is a built-in method."""
+    if any(owner is kind for kind in (str, list, dict, set)):
+        return call
+    return getattr(owner, name, lambda *args, **options: call(owner, *args, **options))
+
+
+class _Zip:
+    def __init__(self, iterators):
+        self._iterators = iterators
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return tuple([next(each) for each in self._iterators])
+
+
+def lazy_zip(*iterables, strict=False):
+    if strict or not iterables:
+        return zip(*iterables, strict=strict)
+    return _Zip([iter(each) for each in iterables])
+
+
+def lazy_enumerate(iterable, start=0):
+    return lazy_zip(itertools.count(start), iterable)
 
 
 def maketrans(old, new="", dropped=""):
@@ -46,6 +58,14 @@ def translate(text, table):
         return text.translate(table)
     changes = {chr(k): chr(v) if isinstance(v, int) else v or "" for k, v in table.items()}
     return "".join([changes.get(character, character) for character in text])
+
+
+def strptime(owner, text, form):
+    """Monty's %Y takes a short year too, which misleads code that tries several formats."""
+    found = owner.strptime(text, form)
+    if "%Y" in form and found.year < 1000 and f"{found.year:04}" not in text:
+        raise ValueError(f"time data {text!r} does not match format {form!r}")
+    return found
 
 
 def isocalendar(day):
