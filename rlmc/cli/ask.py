@@ -55,7 +55,9 @@ def read_root(args: argparse.Namespace) -> dict[str, Any]:
     from rlmc.models.model import Model
 
     texts = {name: getattr(args, f"root_{name}") for name in options.MODEL_FLAGS}
-    given = {name: options.model_setting(name, text) for name, text in texts.items() if text}
+    given = {
+        name: options.model_setting(name, text, "--root-") for name, text in texts.items() if text
+    }
     if given and not args.root_model:
         flag = f"--root-{next(iter(given)).replace('_', '-')}"
         raise Refused(f"{flag} describes a root model. Give --root-model NAME too.")

@@ -77,12 +77,12 @@ def read(args: argparse.Namespace) -> "Options":
     }
 
 
-def model_setting(name: str, text: str) -> Any:
+def model_setting(name: str, text: str, prefix: str = "--") -> Any:
     metavar, convert, _ = MODEL_FLAGS[name]
     try:
         return convert(text)
     except ValueError:
-        raise Refused(f"--{name} takes {metavar}, not {text!r}.") from None
+        raise Refused(f"{prefix}{name} takes {metavar}, not {text!r}.") from None
 
 
 def _models(args: argparse.Namespace) -> dict[str, Any]:
