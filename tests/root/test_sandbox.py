@@ -187,3 +187,9 @@ def test_tools_may_be_async_and_may_fail():
     assert final("Final = double(n=4)", double=double) == {"twice": 8}
     [step], _ = run_turns("double()", double=double)
     assert "double failed with TypeError" in step.error
+
+
+def test_a_book_can_be_rewritten_by_pattern_in_one_turn():
+    code = r"import re; Final = [re.sub(r'\s+', ' ', P), re.sub(r'(\w)(h)?', r'\2', P, count=9)]"
+    book = TEXT * 20_000
+    assert final(code, P=book) == in_cpython(code, P=book)[0]

@@ -14,7 +14,8 @@ Pattern, Match, PatternError, error = re.Pattern, re.Match, re.PatternError, re.
 _PARTS = re.compile(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.")
 _INLINE = re.compile(r"\(\?([aiLmsux]+)[:)]")
 _TEMPLATE = re.compile(r"(?s)\\g<[^>]*>|\\0[0-7]{0,2}|\\[0-3][0-7]{2}|\\\d\d?|\\.|.")
-_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
+_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v", "\\": "\\"}
+_SHORT = 10_000
 _compiled = {}
 
 
@@ -68,16 +69,21 @@ def split(pattern, string, maxsplit=0, flags=0):
 
 
 def sub(pattern, repl, string, count=0, flags=0):
+    """Monty's own, and a match's offsets, take time that grows with the square of a long text."""
     pattern = compile(pattern, flags)
     if isinstance(repl, str):
-        return pattern.sub(
-            _template(repl, pattern, string) if "\\" in repl else repl, string, count
-        )
-    pieces, at = [], 0
-    for found in list(pattern.finditer(string))[: count or None]:
-        pieces += [string[at : found.start()], repl(found)]
-        at = found.end()
-    return "".join(pieces) + string[at:]
+        if "\\" not in repl and len(string) < _SHORT:
+            return pattern.sub(repl, string, count)
+        repl = _template(repl)
+    if not (matches := list(pattern.finditer(string))[: count or None]):
+        return string
+    if all(found.group() for found in matches):
+        between = pattern.split(string, count)[:: 1 + len(matches[0].groups())]
+    else:
+        edges = [0, *[edge for found in matches for edge in found.span()], len(string)]
+        between = [string[edges[at] : edges[at + 1]] for at in range(0, len(edges), 2)]
+    pieces = [between[at] + (repl(found) or "") for at, found in enumerate(matches)]
+    return "".join(pieces) + between[-1]
 
 
 def subn(pattern, repl, string, count=0, flags=0):
@@ -85,19 +91,21 @@ def subn(pattern, repl, string, count=0, flags=0):
     return sub(pattern, repl, string, count, flags), made
 
 
-def _template(repl, pattern, string):
+def _template(repl):
     r"""Monty keeps `\n` as it is, takes `\1st` for one group, and leaves an unknown group empty."""
-    first, parts = pattern.search(string), []
+    parts = []
     for part in _TEMPLATE.findall(repl):
-        name = part[1:]
+        name, group = part[1:], None
         if name.isdigit() and (name[0] == "0" or len(name) == 3):
-            part = chr(int(name, 8)).replace("\\", "\\\\")
+            part = chr(int(name, 8))
         elif name.isdigit() or name.startswith("g<"):
             name = name.removeprefix("g<").removesuffix(">")
-            part = f"\\g<{name}>"
-            if first:
-                first.group(int(name) if name.isdigit() else name)
-        elif name.isascii() and name.isalpha() and name not in _ESCAPES:
+            group = int(name) if name.isdigit() else name
+        elif name in _ESCAPES:
+            part = _ESCAPES[name]
+        elif name.isascii() and name.isalpha():
             raise error(f"bad escape {part} in the replacement")
-        parts.append(_ESCAPES.get(part[1:], part))
-    return "".join(parts)
+        parts.append((part, group))
+    return lambda found: "".join(
+        [part if group is None else found.group(group) or "" for part, group in parts]
+    )
