@@ -1,13 +1,13 @@
 """Read expression strings into trees. Nothing here runs them."""
 
 import ast
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
 from rlmc.ir.rows import Row
+from rlmc.lang.syntax import parse_expression
 
 Expression = str | Callable[[Row], Any]
 
@@ -46,15 +46,13 @@ def read_expression(source: Expression, parameters: Mapping[str, Any]) -> Expr:
     if not isinstance(source, str):
         raise Refused(f'An expression is a string, such as "{source!r:.60}", or a function.')
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # '\d' in a pattern means what it says
-            tree = ast.parse(f"({source}\n)" if "\n" in source else source.strip(), mode="eval")
+        tree = parse_expression(f"({source}\n)" if "\n" in source else source.strip())
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", None) or "it is malformed or nested too deeply"
         raise Refused(f"{source!r:.200} is not an expression: {cause}. {_ADVICE}") from None
     if _depth(tree) > MOST_DEPTH:
         raise Refused(f"{source!r:.60} is nested more than {MOST_DEPTH} deep.")
-    return _Reader(parameters).read(tree.body)
+    return _Reader(parameters).read(tree)
 
 
 def _depth(tree: ast.AST) -> int:

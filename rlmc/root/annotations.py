@@ -13,6 +13,7 @@ import pydantic
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from rlmc.errors import Refused
+from rlmc.lang.syntax import parse_expression
 from rlmc.lang.tasks import Labels
 
 Classes = Mapping[str, Mapping[str, str]]
@@ -42,7 +43,7 @@ def read_annotation(text: str, classes: Classes | None = None) -> Any:
 
 def _read_text(text: str, classes: Classes) -> Any:
     plain = re.fullmatch(r"<class '([\w.]+)'>", text)
-    return _read(ast.parse(plain[1] if plain else text.strip(), mode="eval").body, classes)
+    return _read(parse_expression(plain[1] if plain else text.strip()), classes)
 
 
 def _read(node: ast.expr, classes: Classes) -> Any:

@@ -2,11 +2,11 @@
 
 import ast
 import copy
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.lang.syntax import parse_expression, parse_module
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -19,9 +19,7 @@ _MUTATORS = {
 
 def parse(code: str) -> ast.Module:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # '\d' in a pattern means what it says
-            return ast.parse(code)
+        return parse_module(code)
     except SyntaxError as error:
         line = f"Line {error.lineno}: {(error.text or '').strip():.200}\n" if error.lineno else ""
         raise Refused(f"{line}SyntaxError: {error.msg}") from None
@@ -37,7 +35,7 @@ def fill(template: str, **parts: Any) -> Any:
             part = parts.get(node.id, node)
             return copy.copy(part) if isinstance(part, ast.AST) else ast.Constant(part)
 
-    return Filler().visit(ast.parse(template, mode="eval").body)
+    return Filler().visit(parse_expression(template))
 
 
 def first_line(node: ast.stmt) -> int:
