@@ -50,7 +50,7 @@ def read_expression(source: Expression, parameters: Mapping[str, Any]) -> Expr:
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = getattr(error, "msg", None) or "it is malformed or nested too deeply"
         raise Refused(f"{source!r:.200} is not an expression: {cause}. {_ADVICE}") from None
-    if _depth(tree) > MOST_DEPTH:
+    if _depth(tree) >= MOST_DEPTH:
         raise Refused(f"{source!r:.60} is nested more than {MOST_DEPTH} deep.")
     return _Reader(parameters).read(tree)
 
