@@ -7,6 +7,7 @@ from rlmc.cli import options, runs
 from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
+from rlmc.phrases import headline
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,6 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from rlmc.report.page import page
-    from rlmc.report.wording import headline
 
     record = runs.shelf(args).read(args.run)
     html, summary = page(record), record.summary

@@ -10,6 +10,7 @@ from rlmc.cli import options
 from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused
+from rlmc.phrases import counted, headline
 
 if TYPE_CHECKING:
     from rlmc.records.format import Summary
@@ -35,7 +36,6 @@ def shelf(args: argparse.Namespace) -> "Shelf":
 def execute(args: argparse.Namespace) -> int:
     from rlmc.cli.output import show_json, show_table
     from rlmc.models.usage import Usage
-    from rlmc.phrases import counted
 
     if args.action == "clear":
         return _clear(args)
@@ -55,7 +55,6 @@ def execute(args: argparse.Namespace) -> int:
 
 def _clear(args: argparse.Namespace) -> int:
     from rlmc.cli.output import show_json
-    from rlmc.phrases import counted
 
     if args.last is not None:
         raise Refused("`rlmc runs clear` deletes every record, so it takes no --last.")
@@ -84,5 +83,5 @@ def _as_row(summary: "Summary") -> dict[str, Any]:
         "requests": summary.usage.calls,
         "cost": wording.cost(summary),
         "time": wording.duration(summary.seconds),
-        "title": wording.headline(summary.title, _TITLE) + shared,
+        "title": headline(summary.title, _TITLE) + shared,
     }

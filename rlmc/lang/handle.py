@@ -1,12 +1,12 @@
 """`P`, the handle through which a program names its input."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Scan
+from rlmc.ir.regexes import compiled
 from rlmc.lang.query import Query, count_of, located, no_operator
 
 
@@ -74,8 +74,4 @@ class Input:
 def _pattern(pattern: str) -> str:
     if not isinstance(pattern, str):
         raise Refused(f"A pattern is text, such as '(?i)error', not {pattern!r:.100}.")
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
-    return pattern
+    return compiled(pattern).pattern

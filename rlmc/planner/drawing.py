@@ -6,6 +6,7 @@ from rlmc.ir import nodes
 from rlmc.ir.expressions import Const, Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task
+from rlmc.phrases import headline
 from rlmc.planner.dag import Dag
 
 Notes = Callable[[Node], str]
@@ -106,9 +107,8 @@ def _task(task: Task) -> str:
     return f"{task.name}: {_short(task.instruction)}{more}"
 
 
-def _short(text: str, most: int = 36) -> str:
-    text = " ".join(text.split())
-    return f'"{text if len(text) <= most else text[: most - 1] + "…"}"'
+def _short(text: str) -> str:
+    return f'"{headline(text, 36)}"'
 
 
 def _escaped(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from rlmc.ir.values import as_text
-from rlmc.phrases import counted, dollars
+from rlmc.phrases import counted, dollars, headline
 from rlmc.report import wording
 
 # These would be invisible, reorder the text around them, or not survive UTF-8.
@@ -61,7 +61,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    words = (wording.cost, wording.duration, wording.headline, wording.moment, wording.state)
+    words = (wording.cost, wording.duration, headline, wording.moment, wording.state)
     environment.filters |= {f.__name__: f for f in (counted, dollars, shown, table, *words)}
     environment.filters["number"] = "{:,}".format
     environment.tests["table"] = is_table

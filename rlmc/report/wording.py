@@ -28,8 +28,3 @@ def cost(summary: Summary) -> str:
 def state(summary: Summary) -> str:
     is_stopped = summary.stopped and summary.status == "incomplete"
     return f"stopped: {summary.stopped}" if is_stopped else summary.status
-
-
-def headline(text: str, most: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else text[: most - 1] + "…"

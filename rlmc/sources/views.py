@@ -8,6 +8,7 @@ from importlib import import_module
 from itertools import chain, islice
 
 from rlmc.errors import Refused
+from rlmc.ir.regexes import compiled
 from rlmc.ir.rows import Row, Schema
 from rlmc.sources.chunks import MIN_TOKENS, chunk_rows
 from rlmc.sources.document import Document, line_batches, whole
@@ -64,13 +65,6 @@ class TextSource(Source):
         self, schema: Schema, rows: Callable[[Document], Iterator[Row]], count: int | None = None
     ) -> Table:
         return Table(schema, lambda: chain.from_iterable(map(rows, self._documents())), count)
-
-
-def compiled(pattern: str, flags: int) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern, flags)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise Refused(f"{pattern!r} is not a regular expression: {error}.") from None
 
 
 def _has_heading(document: Document, at: str) -> bool:

@@ -50,13 +50,11 @@ class Loops(ast.NodeTransformer):
             ):
                 node.func = fill("_rlmc.apply" if name == "map" else "_rlmc.keep")
                 node.args.insert(0, ast.Constant(site))
-            case ast.Call(ast.Name("sorted" | "min" | "max") as choose, [items], keywords) if any(
-                each.arg == "key" and asks(each.value, self._askers) for each in keywords
+            case ast.Call(ast.Name("sorted" | "min" | "max") as choose, [items]) if (
+                self._key_asks(node)  # a key that asks is worked out for all items at once
             ):
                 node.func, node.args = fill("_rlmc.by_key"), [ast.Constant(site), choose, items]
-            case ast.Call(ast.Attribute(items, "sort"), [], keywords) if any(
-                each.arg == "key" and asks(each.value, self._askers) for each in keywords
-            ):
+            case ast.Call(ast.Attribute(items, "sort"), []) if self._key_asks(node):
                 node.func, node.args = fill("_rlmc.sort"), [ast.Constant(site), items]
         return self.generic_visit(node)
 
@@ -77,6 +75,9 @@ class Loops(ast.NodeTransformer):
         return fill(shape[type(node)], FOUND=_unrolled(call, element, node.generators))
 
     visit_ListComp = visit_SetComp = visit_DictComp = visit_GeneratorExp = _comprehension
+
+    def _key_asks(self, call: ast.Call) -> bool:
+        return any(each.arg == "key" and asks(each.value, self._askers) for each in call.keywords)
 
     def _is_separable(self, node: Any) -> bool:
         """Whether it asks for each item, and each item can have a function call to itself."""

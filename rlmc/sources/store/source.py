@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from rlmc.errors import Refused
+from rlmc.ir.regexes import compiled
 from rlmc.ir.rows import Row, Schema
 from rlmc.phrases import counted
 from rlmc.sources import views
@@ -57,7 +58,7 @@ class StoreSource(Source):
         return replace(table, count=self._shelf.totals().documents)
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
-        exact = views.compiled(pattern, re.IGNORECASE if ignore_case else 0)
+        exact = compiled(pattern, re.IGNORECASE if ignore_case else 0)
         sieve = sieve_for(exact)
         schema = {**views.TEXT, "match": str}
         if sieve is None:
