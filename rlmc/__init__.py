@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlmc.api.module import program as program
     from rlmc.api.result import Interrupted as Interrupted
     from rlmc.api.result import Result as Result
     from rlmc.api.running import arun as arun
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from rlmc.api.running import run as run
     from rlmc.api.streaming import astream as astream
     from rlmc.api.streaming import stream as stream
+    from rlmc.chat.memory import Memory as Memory
     from rlmc.errors import Error as Error
     from rlmc.errors import Incomplete as Incomplete
     from rlmc.errors import Refused as Refused
@@ -21,14 +21,14 @@ if TYPE_CHECKING:
     from rlmc.models.usage import Usage as Usage
     from rlmc.root.asking import aask as aask
     from rlmc.root.asking import ask as ask
-    from rlmc.root.memory import Memory as Memory
     from rlmc.root.module import Root as Root
     from rlmc.root.rerun import rerun as rerun
     from rlmc.runtime.budget import Budget as Budget
     from rlmc.runtime.outcomes import Failure as Failure
     from rlmc.sources.inputs import load as load
-    from rlmc.sources.store import Store as Store
+    from rlmc.store import Store as Store
     from rlmc.tuning.evaluation import evaluate as evaluate
+    from rlmc.tuning.program import program as program
     from rlmc.tuning.tuning import tune as tune
 
 __version__ = "0.1.0"
@@ -41,13 +41,13 @@ _HOMES = {
     "Incomplete": "errors",
     "Interrupted": "api.result",
     "Labels": "lang.tasks",
-    "Memory": "root.memory",
+    "Memory": "chat.memory",
     "Model": "models.model",
     "Query": "lang.query",
     "Refused": "errors",
     "Result": "api.result",
     "Root": "root.module",
-    "Store": "sources.store",
+    "Store": "store",
     "Usage": "models.usage",
     "aask": "root.asking",
     "arun": "api.running",
@@ -56,7 +56,7 @@ _HOMES = {
     "evaluate": "tuning.evaluation",
     "explain": "api.running",
     "load": "sources.inputs",
-    "program": "api.module",
+    "program": "tuning.program",
     "rerun": "root.rerun",
     "run": "api.running",
     "stream": "api.streaming",

@@ -7,7 +7,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
-from rlmc.planner import drawing, savings
+from rlmc.planner import drawing, forecasts
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
@@ -54,9 +54,9 @@ def explanation(plan: Plan, session: Session) -> Explanation:
             warnings.append("A join's likely cost assumes that about one pair in 100 matches.")
         if not (endpoint := session.endpoint(node.task.model)).price:
             warnings.append(f"No price is known for {endpoint.name}, so it counts as $0.")
-    warnings += savings.forecasts(plan.dag, session.sampling.confidence)
+    warnings += forecasts.forecasts(plan.dag, session.sampling.confidence)
     if rows := session.sampling.sample:
-        warnings.append(savings.trial(rows, plan.dag)["message"])
+        warnings.append(forecasts.trial(rows, plan.dag)["message"])
     fresh = Estimator(plan.catalog, session.form, size=THOROUGH)
     return Explanation(
         drawing.tree(plan.written, _estimated(estimates, plan.written)),
@@ -86,7 +86,7 @@ def _estimated(estimates: Estimator, dag: Dag) -> drawing.Notes:
         rows = ("" if profile.likely == profile.most == 1 else "~") + counted(profile.rows, "row")
         if node in dag.limits:
             rows = f"up to {rows}"
-        if savings.drawn_by(node, dag):
+        if forecasts.drawn_by(node, dag):
             rows = f"a sample of {rows}"
         is_semantic = isinstance(node, nodes.Semantic)
         return f"{rows}, {estimates.cost(node, dag).likely}" if is_semantic else rows

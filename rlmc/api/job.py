@@ -10,8 +10,8 @@ from rlmc.ir.nodes import Outputs, Value
 from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
 from rlmc.planner.estimates import Cost, Estimator
+from rlmc.planner.forecasts import trial
 from rlmc.planner.plan import make_plan
-from rlmc.planner.savings import trial
 from rlmc.runtime.admission import CAPS, admit, estimator, misfits, raising
 from rlmc.runtime.executor import Sink, execute
 from rlmc.runtime.ledger import Stop

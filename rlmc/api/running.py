@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from rlmc.api.building import build
-from rlmc.api.driving import await_, wait
 from rlmc.api.explanation import Explanation, explanation
 from rlmc.api.job import Job
 from rlmc.api.result import Result
+from rlmc.api.waiting import await_, wait
 from rlmc.planner.plan import make_plan
 from rlmc.runtime.session import Options, Session
 from rlmc.sources.inputs import bind

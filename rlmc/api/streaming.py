@@ -7,10 +7,10 @@ from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import wait
 from typing import Any, Unpack
 
-from rlmc.api.driving import begin
 from rlmc.api.job import Job
 from rlmc.api.result import Result, incomplete
 from rlmc.api.running import Params, admitted
+from rlmc.api.waiting import begin
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode

@@ -65,8 +65,8 @@ def read_root(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from rlmc.api.driving import wait
     from rlmc.api.result import Interrupted
+    from rlmc.api.waiting import wait
     from rlmc.root.annotations import read_annotation
     from rlmc.root.asking import Inquiry
     from rlmc.root.conversation import Brief

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
+from rlmc.chat.memory import Memory
 from rlmc.cli import ask, options
 from rlmc.cli.main import COMPLETE, INCOMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused, unknown
 from rlmc.phrases import counted
-from rlmc.root.memory import Memory
-from rlmc.sources.store.places import is_store
+from rlmc.store.places import is_store
 
 if TYPE_CHECKING:
     from rlmc.api.result import Result

@@ -16,10 +16,10 @@ from rlmc.errors import Refused
 from rlmc.phrases import counted
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
-from rlmc.sources.store.indexing import index
-from rlmc.sources.store.places import is_chroma, is_store
-from rlmc.sources.store.shelf import Progress
-from rlmc.sources.store.store import open_shelf, writable
+from rlmc.store.backend import Progress
+from rlmc.store.indexing import index
+from rlmc.store.places import is_chroma, is_store
+from rlmc.store.store import open_shelf, writable
 
 _LOG_EVERY = 10  # seconds between lines of progress, when stderr is no terminal
 

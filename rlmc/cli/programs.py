@@ -33,7 +33,7 @@ def load(args: argparse.Namespace) -> Any:
 
 
 def _find(args: argparse.Namespace) -> Any:
-    from rlmc.api.module import Program
+    from rlmc.tuning.program import Program
 
     file, colon, name = args.program.rpartition(":")
     if not (colon and name.isidentifier()):

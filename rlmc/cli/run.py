@@ -56,8 +56,8 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _run(job: "Job", sink: "Sink | None" = None) -> "Result":
-    from rlmc.api.driving import wait
     from rlmc.api.result import Interrupted
+    from rlmc.api.waiting import wait
     from rlmc.cli.progress import progress
 
     try:
@@ -69,7 +69,7 @@ def _run(job: "Job", sink: "Sink | None" = None) -> "Result":
 
 def _write(job: "Job", file: Path) -> "Result":
     """Each of several outputs gets a file of its own, as in rows.NAME.csv."""
-    from rlmc.sources.writers import open_writer
+    from rlmc.sinks import open_writer
 
     outputs = job.plan.dag.outputs
     with ExitStack() as stack:

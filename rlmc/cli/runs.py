@@ -13,8 +13,8 @@ from rlmc.errors import Refused
 from rlmc.phrases import counted, headline
 
 if TYPE_CHECKING:
-    from rlmc.records.format import Summary
-    from rlmc.records.shelf import Shelf
+    from rlmc.recording.folder import Shelf
+    from rlmc.recording.format import Summary
 
 _TITLE = 48
 
@@ -28,7 +28,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def shelf(args: argparse.Namespace) -> "Shelf":
     from rlmc.home import cache_folder
-    from rlmc.records.shelf import Shelf
+    from rlmc.recording.folder import Shelf
 
     return Shelf(cache_folder(args.cache))
 

@@ -10,10 +10,10 @@ from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.sources.store.keywords import terms
-from rlmc.sources.store.places import is_chroma, is_store
-from rlmc.sources.store.shelf import check_search
-from rlmc.sources.store.store import open_shelf
+from rlmc.store.backend import check_search
+from rlmc.store.keywords import terms
+from rlmc.store.places import is_chroma, is_store
+from rlmc.store.store import open_shelf
 
 _SHOWN = 50  # words of each hit
 

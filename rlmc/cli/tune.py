@@ -66,7 +66,7 @@ def _instructions(texts: list[str]) -> Any:
 
 def _place(args: argparse.Namespace) -> Path:
     """Checked now, so that nothing is spent on a result that cannot be kept."""
-    from rlmc.api import tuned
+    from rlmc.tuning import tuned
 
     stem = re.sub(r"\.py(:|$)", r"\1", Path(args.program).name).replace(":", ".")
     out = Path(args.out or f"{stem}.tuned.json")

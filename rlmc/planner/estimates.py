@@ -17,7 +17,7 @@ from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves, unordered
 from rlmc.models.forms.pairs import PairForm, sides
 from rlmc.models.usage import Usage
-from rlmc.planner import profiles, savings
+from rlmc.planner import forecasts, profiles
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.kernels import encoder, keyer
@@ -64,9 +64,9 @@ class Estimator:
     def cost(self, node: Node, dag: Dag | None = None) -> Cost:
         """The node's own cost. In a plan, a limit above it may leave most of that unspent."""
         cost = self._study(node)[1]
-        if dag and (estimates := savings.drawn_by(node, dag)):
+        if dag and (estimates := forecasts.drawn_by(node, dag)):
             drawn = max(
-                savings.share_drawn(each, self._catalog, self.profile(each.population))
+                forecasts.share_drawn(each, self._catalog, self.profile(each.population))
                 for each in estimates
             )
             return cost.scaled(drawn)
@@ -206,7 +206,7 @@ class Estimator:
             cost = replace(cost, most=_price(form, missing, scale).most)
         sampled = None
         if task.cascade and missing:
-            sampled = savings.cost_of_sample(self.form(task), items, cost.asked)
+            sampled = forecasts.cost_of_sample(self.form(task), items, cost.asked)
         if sampled is not None:
             if isinstance(form, PairForm):  # the sample and the rest may each touch every block
                 cost = replace(cost, most=cost.most * 2)

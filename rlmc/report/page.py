@@ -1,6 +1,6 @@
 """A record as one HTML page. It has no script, and loads nothing."""
 
-from rlmc.records.format import Record
+from rlmc.recording.format import Record
 from rlmc.report.graph import lay_out
 from rlmc.report.markup import render
 from rlmc.report.timeline import chart

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from rlmc.records.format import Attempt, Timeline
+from rlmc.recording.format import Attempt, Timeline
 from rlmc.report.wording import duration
 
 _MOST_BANDS = 12

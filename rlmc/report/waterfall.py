@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted
-from rlmc.records.format import Record
+from rlmc.recording.format import Record
 
 _CAUSES = {
     "rewrites": ("Rewrites", "change", "to the plan"),

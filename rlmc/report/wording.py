@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from rlmc.phrases import dollars
-from rlmc.records.format import Summary
+from rlmc.recording.format import Summary
 
 
 def duration(seconds: float) -> str:

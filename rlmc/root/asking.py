@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from typing import Any, Unpack
 
-from rlmc.api.driving import await_, wait
 from rlmc.api.result import Result
+from rlmc.api.waiting import await_, wait
 from rlmc.errors import Refused, unknown
 from rlmc.root import saved
 from rlmc.root.conversation import Brief, solve

@@ -24,8 +24,8 @@ from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
 from rlmc.root.tree import Tree
 from rlmc.root.workspace import Step, Workspace
-from rlmc.runtime.chat import chat_request, converse
 from rlmc.runtime.ledger import Stop
+from rlmc.runtime.prompting import chat_request, converse
 from rlmc.runtime.stats import Stats
 from rlmc.sources.inputs import bind
 from rlmc.sources.source import Source

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from rlmc.api.driving import wait
 from rlmc.api.result import Result
+from rlmc.api.waiting import wait
 from rlmc.errors import Error, Refused
 from rlmc.root import saved
 from rlmc.root.asking import AskOptions, plant

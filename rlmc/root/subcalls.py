@@ -15,8 +15,8 @@ from rlmc.root.recipes import asks_a_model
 from rlmc.root.transcript import Transcript
 from rlmc.root.tree import Tree
 from rlmc.runtime import outcomes
-from rlmc.runtime.chat import prompts
 from rlmc.runtime.ledger import Stop
+from rlmc.runtime.prompting import prompts
 from rlmc.runtime.stats import Stats
 from rlmc.sources.source import Source
 from rlmc.tokens import count_tokens

@@ -13,7 +13,7 @@ from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
-from rlmc.records.format import ANSWERED, MOST_EXCHANGES, MOST_PLANS, MOST_ROWS, Attempt, Timeline
+from rlmc.recording.format import ANSWERED, MOST_EXCHANGES, MOST_PLANS, MOST_ROWS, Attempt, Timeline
 from rlmc.runtime.stats import Stats
 
 if TYPE_CHECKING:

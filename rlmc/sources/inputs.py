@@ -12,8 +12,8 @@ from rlmc.sources.files import Files
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Source
-from rlmc.sources.store.store import Searchable, source_at
 from rlmc.sources.values import Items, Text
+from rlmc.store.store import Searchable, source_at
 
 PathLike = str | os.PathLike[str]
 

@@ -54,7 +54,7 @@ class TextSource(Source):
         return self._view({**TEXT, "match": str}, lambda text: grep_rows(text, regex, around))
 
     def search(self, query: str, k: int) -> Table:
-        hits: Table = import_module("rlmc.sources.store.adhoc").search(self, query, k)
+        hits: Table = import_module("rlmc.store.adhoc").search(self, query, k)
         return hits
 
     def _count_lines(self) -> int:

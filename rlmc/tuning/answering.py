@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from itertools import cycle, islice
 from typing import Any
 
-from rlmc.api.driving import wait
 from rlmc.api.result import Result
-from rlmc.api.tracing import Step, steps_in
+from rlmc.api.waiting import wait
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import as_asked
 from rlmc.ir.values import jsonable
@@ -22,6 +21,7 @@ from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
 from rlmc.tuning.labels import Case, Target
 from rlmc.tuning.stages import Asking, Chain, tasks_in
+from rlmc.tuning.tracing import Step, steps_in
 
 
 class CutShort(BaseException):

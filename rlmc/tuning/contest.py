@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from rlmc.api.module import Program
-from rlmc.api.predictor import Operator
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode, identity, jsonable
 from rlmc.models.forms.base import PACK_ROWS
 from rlmc.tuning.answering import Answer, CutShort, Sitting
 from rlmc.tuning.exam import Exam, Share
 from rlmc.tuning.labels import Case
+from rlmc.tuning.predictor import Operator
+from rlmc.tuning.program import Program
 from rlmc.tuning.split import Split
 
 Prompts = Mapping[str, Mapping[str, Any]]

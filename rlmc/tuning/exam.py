@@ -6,13 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from rlmc.api.building import build
-from rlmc.api.module import Program
-from rlmc.api.recording.keeping import one_record
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.usage import Usage
+from rlmc.recording.recorder import one_record
 from rlmc.runtime import loop
 from rlmc.runtime.budget import Budget
 from rlmc.runtime.ledger import DEFAULT_USD, Stop
@@ -20,6 +19,7 @@ from rlmc.runtime.session import Options, Session
 from rlmc.tuning.answering import CutShort, Sitting, sit
 from rlmc.tuning.labels import Case, Columns, read_labelled
 from rlmc.tuning.metrics import Marker, Metric
+from rlmc.tuning.program import Program
 from rlmc.tuning.stages import chains, tasks_in
 
 

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from rlmc.api.predictor import output_fields, takes_demos
 from rlmc.errors import Refused, unknown
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
@@ -19,6 +18,7 @@ from rlmc.models.forms.rows import options_of
 from rlmc.tuning.answering import Answer
 from rlmc.tuning.contest import Contest
 from rlmc.tuning.exam import Exam
+from rlmc.tuning.predictor import output_fields, takes_demos
 
 Instructions = Sequence[str] | Mapping[str, Sequence[str]]
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import dspy
 
-from rlmc.api.predictor import input_fields, output_fields
-from rlmc.api.tracing import trace
 from rlmc.ir.values import encode
 from rlmc.tuning.answering import Answer
 from rlmc.tuning.contest import Contest, prompts_of
 from rlmc.tuning.labels import Case
+from rlmc.tuning.predictor import input_fields, output_fields
+from rlmc.tuning.tracing import trace
 
 _ROW = "table_row"
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from rlmc.api.module import Program
 from rlmc.errors import Error
 from rlmc.ir.rows import Row
 from rlmc.models.endpoint import Endpoint
@@ -20,6 +19,7 @@ from rlmc.tuning.contest import Contest
 from rlmc.tuning.exam import Exam
 from rlmc.tuning.labels import Columns
 from rlmc.tuning.metrics import Metric, Score
+from rlmc.tuning.program import Program
 from rlmc.tuning.split import split
 
 _LAST_STEP = 8  # times the first one's likely cost: demos add to it, and the worst case must fit

@@ -3,7 +3,7 @@
     python -m tests.benchmarks.store_quality DATA
 
 DATA holds cranfield/{corpus,queries,qrels}.jsonl and locomo/{turns,qa}.jsonl. The weights in
-rlmc/sources/store/ranking.py were chosen on the first, third, ... Cranfield queries and LoCoMo
+rlmc/store/ranking.py were chosen on the first, third, ... Cranfield queries and LoCoMo
 conversations. The others are held out.
 """
 

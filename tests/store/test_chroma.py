@@ -12,7 +12,7 @@ import pytest
 
 import rlmc
 from rlmc.sources.inputs import load
-from rlmc.sources.store.embedder import embedder
+from rlmc.store.embedder import embedder
 
 chromadb = pytest.importorskip("chromadb")
 

@@ -141,6 +141,6 @@ def test_a_file_that_goes_while_others_are_indexed_does_not_stop_them(monkeypatc
     Path("spool").mkdir()
     for name in "ab":
         Path(f"spool/{name}.txt").write_text(name)
-    monkeypatch.setattr("rlmc.sources.store.indexing.find", then_deleted)
+    monkeypatch.setattr("rlmc.store.indexing.find", then_deleted)
     done = rlmc.Store("spooled", embeddings=False).index("spool")
     assert (done.added, len(done.failed)) == (1, 1)

@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlmc
-from rlmc.sources.store import database, keyword_folder, local
-from rlmc.sources.store.local import Local
+from rlmc.store import database, keyword_folder, local
+from rlmc.store.local import Local
 
 ROWS = [
     {"id": "cats", "text": "A kitten sleeps on the warm windowsill.", "year": 2020},

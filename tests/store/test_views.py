@@ -10,7 +10,7 @@ import rlmc
 from rlmc.sources import views
 from rlmc.sources.document import Document
 from rlmc.sources.inputs import as_source, load
-from rlmc.sources.store.grep import grep_rows, sieve_for
+from rlmc.store.grep import grep_rows, sieve_for
 
 TEXT = "".join(f"Line {n} of the log, é{n % 7}.\r\n" + "\n" * (n % 3) for n in range(15_000))
 

@@ -14,7 +14,7 @@ from rlmc.ir.values import encode
 from rlmc.models.forms.base import Parts, unordered
 from rlmc.models.forms.scores import SURE, no_probabilities
 from rlmc.phrases import counted
-from rlmc.planner.savings import cost_of_sample, promise
+from rlmc.planner.forecasts import cost_of_sample, promise
 from rlmc.runtime.cache import key_of
 from rlmc.runtime.chance import Shelf, generator
 from rlmc.runtime.ledger import Stop

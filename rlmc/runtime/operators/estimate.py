@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
-from rlmc.planner import ranges, savings
+from rlmc.planner import forecasts, ranges
 from rlmc.runtime.admission import CAPS
 from rlmc.runtime.chance import Shelf, generator
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Stopped, Stream
@@ -35,7 +35,7 @@ async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream
         return  # the start of an input says nothing about the rest
     measures = ranges.measures(node, run.plan.catalog, read)
     tallies, size = Tallies(node, run.schema(node.child), measures), shelf.size
-    aim = min(savings.rows_wanted(node, measures, size), node.affordable or size)
+    aim = min(forecasts.rows_wanted(node, measures, size), node.affordable or size)
     # All estimates draw in one order, so those over the same rows share their answers.
     order = generator(run.session.sampling.seed, "estimate").permutation(size)
     finding = None if size else tallies.finding(Look(0, 0, 0))

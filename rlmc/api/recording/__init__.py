@@ -1,1 +1,0 @@
-"""Turn a session's journal into a record, and keep it."""

@@ -1,0 +1,64 @@
+"""Wait for work on the event loop, from a plain thread or from another loop."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from rlmc.api.result import Interrupted, Result
+from rlmc.errors import Refused
+from rlmc.recording.recorder import keep
+from rlmc.runtime import loop
+from rlmc.runtime.session import Session
+
+Work = Callable[[], Coroutine[Any, Any, Result]]
+
+
+def begin(session: Session, work: Work) -> Future[Result]:
+    async def entered() -> Result:
+        try:
+            async with session:
+                result = await work()
+        except Exception as error:
+            await keep(session, error)
+            raise
+        await keep(session, result)
+        return result
+
+    return loop.start(entered())
+
+
+def interrupt(session: Session) -> None:
+    loop.event_loop().call_soon_threadsafe(session.interrupt)
+
+
+def wait(session: Session, work: Work) -> Result:
+    """On Ctrl-C, send nothing new, keep what arrives, and raise Interrupted."""
+    if loop.is_here():
+        raise Refused("A run cannot start from a validator, a sort key or a join's function.")
+    future = begin(session, work)
+    try:
+        while not concurrent.futures.wait(
+            [future], 0.2
+        ).done:  # Windows delivers no signal in a wait
+            pass
+        return future.result()
+    except KeyboardInterrupt:
+        interrupt(session)
+        result = future.result()
+        raise Interrupted(
+            result if result.complete else replace(result, stopped="interrupt")
+        ) from None
+
+
+async def await_(session: Session, work: Work) -> Result:
+    """Cancelling the caller stops the spending."""
+    running = asyncio.wrap_future(begin(session, work))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        interrupt(session)
+        await asyncio.wait([running])
+        raise

@@ -1,0 +1,1 @@
+"""Conversations that are kept whole, and searched instead of sent."""

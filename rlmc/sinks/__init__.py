@@ -1,0 +1,94 @@
+"""Write rows to a file that appears whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Protocol
+
+from rlmc.errors import Error, Refused
+from rlmc.ir.rows import Row, Schema
+from rlmc.sinks.parquet import Parquet
+from rlmc.sinks.text import Csv, Json, JsonLines
+from rlmc.sources.records import plain
+
+
+class _Format(Protocol):
+    def write(self, rows: list[Row]) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+_FORMATS: dict[str, Callable[[BinaryIO, Schema], _Format]] = {
+    ".jsonl": JsonLines,
+    ".json": Json,
+    ".csv": Csv,
+    ".parquet": Parquet,
+}
+
+
+class Writer:
+    def __init__(self, path: Path, format: _Format) -> None:
+        self.path = path
+        """Where the file goes on a clean exit. It may be changed until then."""
+        self._format = format
+
+    def write(self, rows: list[Row]) -> None:
+        with _writing(self.path):
+            self._format.write([plain(row) for row in rows])
+
+
+@contextmanager
+def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Writer]:
+    """The suffix chooses the format. Whatever can be found wrong is refused on entry."""
+    path = Path(os.path.expanduser(path))
+    temporary, file = _begin(path)
+    try:
+        format = _FORMATS[path.suffix.lower()](file, schema)
+        writer = Writer(path, format)
+        yield writer
+        with _writing(writer.path):
+            format.finish()
+            file.flush()
+            os.fsync(file.fileno())
+            file.close()
+            os.replace(temporary, os.path.realpath(writer.path))
+    finally:
+        with suppress(OSError):  # closing tries once more to write what did not fit
+            file.close()
+        temporary.unlink(missing_ok=True)
+
+
+def _begin(path: Path) -> tuple[Path, BinaryIO]:
+    if path.suffix.lower() not in _FORMATS:
+        raise Refused(f"Cannot write {path}: the name must end in one of {', '.join(_FORMATS)}.")
+    target = Path(os.path.realpath(path))  # a link stays a link
+    if not os.path.isdir(target.parent):
+        raise Refused(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")
+    if os.path.exists(target) and not os.path.isfile(target):
+        raise Refused(f"Cannot write {path}: it is a folder or a device. Name a file.")
+    if os.path.exists(target) and not os.access(target, os.W_OK):
+        raise Refused(f"Cannot write {path}: it is read-only.")
+    temporary = target.with_name(f".rlmc-{secrets.token_hex(6)}.tmp")
+    try:
+        replacing = target.exists()
+        file = temporary.open("xb")
+    except OSError as error:
+        raise Refused(f"Cannot write {path}: {error.strerror}.") from None
+    if replacing:
+        with suppress(OSError):  # some file systems have no modes
+            shutil.copymode(target, temporary)
+    return temporary, file
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Error(
+            f"Cannot write {path}: {error.strerror or error}. Any earlier file of that name is "
+            "unchanged. Make room or choose another place, then run again."
+        ) from None

@@ -1,5 +1,0 @@
-"""Stores: text too big for memory, navigated by search. Engines load when a store is opened."""
-
-from rlmc.sources.store.store import Store
-
-__all__ = ["Store"]

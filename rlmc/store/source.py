@@ -1,0 +1,130 @@
+"""A store as a program's `P`. No view reads the corpus until its rows are wanted."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from rlmc.errors import Refused
+from rlmc.ir.regexes import compiled
+from rlmc.ir.rows import Row, Schema
+from rlmc.phrases import counted
+from rlmc.sources import views
+from rlmc.sources.document import Document, line_ends, whole
+from rlmc.sources.source import Source, Table
+from rlmc.store.backend import Shelf, beside_score, check_search
+from rlmc.store.entries import Entry, Id
+from rlmc.store.grep import grep_rows, sieve_for
+
+
+class StoreSource(Source):
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+
+    def __repr__(self) -> str:
+        return f"<input: the store {self._shelf.name}>"
+
+    @property
+    def size(self) -> int:
+        return self._shelf.totals().characters
+
+    @property
+    def kind(self) -> str:
+        return "store"
+
+    def describe(self) -> str:
+        documents, characters = self._shelf.totals()
+        return (
+            f"a store of {counted(documents, 'document')}, {counted(characters, 'character')} "
+            f"in all, with the columns {', '.join(self._schema(views.TEXT))}"
+        )
+
+    def lines(self) -> Table:
+        return self._view(views.TEXT, views.line_rows)
+
+    def chunks(self, tokens: int, overlap: int, at: str | None) -> Table:
+        from rlmc.sources.chunks import chunk_rows
+        from rlmc.sources.values import Text
+
+        schema = Text("").chunks(tokens, overlap, at).schema  # which also checks the arguments
+        return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
+
+    def documents(self) -> Table:
+        table = self._view(views.TEXT, lambda document: iter([_part(document)]))
+        return replace(table, count=self._shelf.totals().documents)
+
+    def rows(self) -> Table:
+        table = self._view({"text": str}, lambda document: iter([{"text": whole(document)}]))
+        return replace(table, count=self._shelf.totals().documents)
+
+    def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
+        exact = compiled(pattern, re.IGNORECASE if ignore_case else 0)
+        sieve = sieve_for(exact)
+        schema = {**views.TEXT, "match": str}
+        if sieve is None:
+            return self._view(
+                schema, lambda text: views.grep_rows(text, exact, around), own="match"
+            )
+        return self._view(schema, lambda text: grep_rows(text, exact, sieve, around), own="match")
+
+    def search(self, query: str, k: int) -> Table:
+        """Unlike `Store.search`, this may give several passages of one long document."""
+        check_search(query, k)
+        schema = {**beside_score(self._schema(views.TEXT)), "score": float}
+        hits = functools.cache(lambda: self._shelf.hits(query, k, one_per_id=False))
+        return Table(schema, lambda: ({name: hit.get(name) for name in schema} for hit in hits()))
+
+    def read(self, id: Id, start: int, end: int | None) -> Table:
+        if self._shelf.find(id) is None:
+            raise Refused(f"The store has no document with the id {id!r}. Each hit has an `id`.")
+        table = self._view(
+            views.TEXT,
+            lambda document: iter([_part(document, start, end)]),
+            lambda: filter(None, [self._shelf.find(id)]),
+        )
+        return replace(table, count=1)
+
+    def _schema(self, view: Schema) -> Schema:
+        columns = self._shelf.columns()
+        return {"id": columns["id"], **view, **columns}
+
+    def _view(
+        self,
+        view: Schema,
+        rows: Callable[[Document], Iterator[Row]],
+        entries: Callable[[], Iterator[Entry]] | None = None,
+        own: str = "text",
+    ) -> Table:
+        """Each row also gets its document's id and fields. No field hides the column `own`."""
+        schema = {**self._schema(view), own: view[own]}
+        blank = dict.fromkeys(schema)
+
+        def widened(entry: Entry) -> Iterator[Row]:
+            fields = {k: v for k, v in entry.fields.items() if k in blank and k != own}
+            for row in rows(Document(entry.file, entry.blocks)):
+                yield blank | row | fields | {"id": entry.id}
+
+        def read() -> Iterator[Row]:
+            for entry in (entries or self._shelf.entries)():
+                yield from widened(entry)
+
+        return Table(schema, read)
+
+
+def _part(document: Document, start: int = 0, end: int | None = None) -> Row:
+    """A span of characters, read without loading what follows it."""
+    line = 1
+
+    def blocks() -> Iterator[str]:
+        nonlocal line
+        at = 0
+        for block in document.blocks:
+            skipped = max(start - at, 0)
+            line += line_ends(block[:skipped])
+            yield block[skipped : None if end is None else end - at]
+            at += len(block)
+            if end is not None and at >= end:
+                return
+
+    text = whole(document._replace(blocks=blocks()))
+    return {"text": text, "file": document.file, "line": line, "offset": start}

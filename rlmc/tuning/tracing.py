@@ -1,0 +1,73 @@
+"""Tell DSPy what each operator was asked and what it answered, as if each row had been a call."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import dspy
+
+from rlmc.ir.columns import unprefixed
+from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task, as_asked
+from rlmc.models.forms.base import Parts
+from rlmc.models.forms.pairs import sides
+from rlmc.runtime.outcomes import Question
+from rlmc.runtime.run import Run
+from rlmc.tuning.predictor import Operator, input_fields, output_fields
+
+Step = tuple[Task, Row, Row]
+"""One operator's inputs and outputs for one row, by their names in its signature."""
+
+
+def trace(steps: Sequence[Step], operators: Mapping[str, Operator]) -> None:
+    log, most = dspy.settings.trace, dspy.settings.max_trace_size
+    if log is not None and most > 0:
+        log += [(operators[task.name], dict(i), dspy.Prediction(**o)) for task, i, o in steps]
+        del log[:-most]
+
+
+def steps_of(run: Run) -> Iterator[Step]:
+    """The first rows of each operator, whether the model or the cache answered them."""
+    for node in run.plan.semantic:
+        by_name = {task.name: task for task in node.tasks}
+        # A reduce's second lane combines answers, under another instruction.
+        for lane in run.lanes[node][: 1 if node.task.kind == "reduce" else None]:
+            if lane.form.task.scored:  # a cheap model's guesses are no examples
+                continue
+            tasks = [by_name[name] for name in lane.form.task.name.split("+")]
+            for parts, entry in lane.first:
+                answer = entry.outcome if isinstance(entry, Question) else entry
+                if isinstance(answer, dict):
+                    yield from steps_in(tasks, parts, answer)
+
+
+def steps_in(tasks: Sequence[Task], parts: Parts, answer: Row) -> Iterator[Step]:
+    """Fused tasks share an item and its answer, in which a filter goes by its own name."""
+    for task in tasks:
+        own = {"keep": answer[task.name]} if task.kind == "filter" and len(tasks) > 1 else answer
+        values = _values(as_asked([task]), parts)
+        inputs = {field: values[name] for name, field in input_fields(task).items()}
+        yield task, inputs, {field: own[name] for name, field in output_fields(task).items()}
+
+
+def _values(task: Task, parts: Parts) -> Row:
+    """The inverse of `Form.parts`."""
+    if task.kind == "reduce":
+        rows = [_cells(task.inputs, part) for part in parts]
+        return {name: [row[at] for row in rows] for at, name in enumerate(task.inputs)}
+    if task.kind not in ("join", "resolve"):
+        return dict(zip(task.inputs, _cells(task.inputs, parts[0]), strict=True))
+    values: Row = {}
+    for names, part in zip(sides(task), parts, strict=True):
+        values.update(zip(names, _cells([unprefixed(n) for n in names], part), strict=True))
+    return values
+
+
+def _cells(names: Sequence[str], part: str) -> list[Any]:
+    value = json.loads(part)
+    if len(names) > 1:  # a reduce may have cut a long row into pieces of plain text
+        return [value.get(name) if isinstance(value, dict) else value for name in names]
+    is_wrapped = isinstance(value, dict) and list(value) == list(names)
+    return [
+        value[names[0]] if is_wrapped and not isinstance(value[names[0]], str | dict) else value
+    ]

@@ -1,0 +1,161 @@
+"""Generated programs give what the naive interpreter gives, however they are planned and run."""
+
+import re
+import tempfile
+from collections import Counter
+from typing import Literal
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rlmc
+from rlmc.planner.rules import RULES as REWRITES
+from rlmc.testing import fake_model
+from tests.planner.reference import Rows
+
+RULES = {
+    "Which kind?": lambda text: "abc"[len(text) % 3],
+    "How big?": lambda text: len(text),
+    "Describe it.": lambda text: {"first": text[:2], "size": len(text) % 5},
+    "Any o?": lambda text: "o" in text,
+    "Odd length?": lambda text: len(text) % 2 == 1,
+    "Same start?": lambda a, b: a[:1] == b[:1],
+    "Shorter?": lambda a, b: len(a) < len(b),
+    # Joining is associative and not commutative, so any tree gives the same, if it keeps order.
+    "Join up": lambda texts: "".join(t[1:-1] if t[:1] == "<" else t[:1] for t in texts).join("<>"),
+    "Last in the alphabet": lambda text: text,
+}
+BASE = ("text", "n", "m")
+BACK = ".select(text='left.text', n='right.n', m='right.m')"
+PAIR_TESTS = [
+    "left.n == right.n",
+    "left.n != right.n and right.n > 1",
+    "left.n < 3 and left.n + 1 == right.n",
+    "left.m == right.n and left.text != right.text",
+    "right.n != 0 and left.n % right.n == 0",
+]
+
+# Each step has the columns that it needs, and those that it adds.
+STEPS = [
+    (".map_llm('Which kind? {text}', kind=Literal['a', 'b', 'c'])", (), ("kind",)),
+    (".map_llm('How big? {text}', size=int)", (), ("size",)),
+    (".map_llm('How big? {text}', n=int)", (), ()),
+    (".map_llm('Describe it. {text}', first=str, size=int)", (), ("first", "size")),
+    (".map_llm('Any o? {text}', has=bool).using(pack=2)", (), ("has",)),
+    (".filter_llm('Any o? {text}')", (), ()),
+    (".filter_llm('Odd length? {text}')", (), ()),
+    (".filter_llm('Any o? {first}')", ("first",), ()),
+    (".rank_llm('Last in the alphabet {text}')", (), ()),
+    (".rank_llm('Last in the alphabet {text}', k=3)", (), ()),
+    (".resolve_llm('Same start? {text}')", (), ("entity",)),
+    (".where('n > 1')", (), ()),
+    (".where('m < 2')", (), ()),
+    (".where('n != 0 and 6 // n > 2')", (), ()),
+    (""".where("kind != 'a' and n < 4")""", ("kind",), ()),
+    (".where('size > 3 or n == 1')", ("size",), ()),
+    (".derive(n='n + 1')", (), ()),
+    (".derive(twice='size * 2')", ("size",), ("twice",)),
+    (".derive(text='text.upper()')", (), ()),
+    (".derive(bit='[n, 1]').explode('bit')", (), ("bit",)),
+    (".sort('m', descending=True)", (), ()),
+    (".sort('text')", (), ()),
+    (".distinct('n')", (), ()),
+    (".limit(3)", (), ()),
+    (".limit(12)", (), ()),
+    (".limit(0)", (), ()),
+]
+# Neighbours that ask a model are what fusion and ordering work on, so they come up often.
+STEPS += [(a + b, (), x + y) for a, _, x in STEPS[:4:3] + STEPS[5:6] for b, _, y in STEPS[1:7:5]]
+ENDINGS = [
+    "",
+    ".count()",
+    ".limit(2)",
+    ".sort('m', descending=True).limit(3)",
+    ".select('text', k='n')",
+    ".select('text', k='n').where('k > 1').limit(4)",
+    ".group_by('m').agg(k='count()', total='sum(n)', most='max(m)', texts='unique(text)')",
+    ".reduce_llm('Join up {text}', by='n')",
+    ".reduce_llm('Join up {text}', by='n').where('n > 1')",
+]
+
+
+@st.composite
+def chains(draw, start, columns=BASE, most=4):
+    source, columns = start, set(columns)
+    for _ in range(draw(st.integers(0, most))):
+        step, _, added = draw(st.sampled_from([s for s in STEPS if columns >= set(s[1])]))
+        source, columns = source + step, columns | set(added)
+    return source, columns
+
+
+@st.composite
+def programs(draw):
+    shared, columns = draw(chains("P.rows()"))
+    shape = draw(st.sampled_from(["one", "one", "two", "join", "join_llm", "join_llm"]))
+    a, b = (draw(chains("q", columns, 2))[0] for _ in range(2))
+    ending, on = draw(st.sampled_from(ENDINGS)), draw(st.sampled_from(PAIR_TESTS))
+    if shape == "one":
+        return shared, a + ending
+    if shape == "two":
+        return shared, f"{{'a': {a}{ending}, 'b': {b}}}"
+    a, b = (f"{side}.select('text', 'n', 'm')" for side in (a, b))
+    if shape == "join":
+        how = draw(st.sampled_from(["inner", "left"]))
+        back = BACK.replace("right.n", "left.n")
+        joined = f"{a}.join({b}, on={on!r}, how={how!r}){back}"
+    else:
+        judge = draw(st.sampled_from(["'Shorter? {left.text} {right.text}'", "symmetric"]))
+        judge = judge.replace("symmetric", "'Same start? {left.text} {right.text}', symmetric=True")
+        option = draw(st.sampled_from(["", ", on='m'", f", on={on!r}"]))
+        after = draw(st.sampled_from(["", *(f".where({test!r})" for test in PAIR_TESTS)]))
+        joined = f"{a}.join_llm({b}, {judge}{option}){after}{BACK}"
+    return shared, draw(chains(joined, most=2))[0] + ending
+
+
+WORDS = ["one", "two", "four", 'x "y"\n2 "z"', "ötö 日本", "owl " * 600, "on and on " * 200]
+ROWS = st.fixed_dictionaries(
+    {
+        "text": st.builds("{}{}".format, st.sampled_from(WORDS), st.integers(0, 12)),
+        "n": st.integers(0, 4),
+        "m": st.none() | st.integers(0, 2),
+    }
+)
+
+
+def function_of(shared, result):
+    def program(P):
+        names = {"P": P, "Literal": Literal}
+        return eval(result, names | {"q": eval(shared, names)})
+
+    return program
+
+
+def test_every_plan_gives_the_reference_result():
+    fired = Counter()
+
+    @settings(max_examples=200)
+    @given(
+        programs(),
+        st.lists(ROWS, max_size=14),
+        st.sampled_from([None, None, 1, 3]),
+        st.sampled_from([1, 4, 32]),
+        st.sampled_from(["off", "cold", "half", "warm"]),
+        st.sets(st.sampled_from(list(REWRITES)), max_size=1),
+    )
+    def compare(source, rows, pack, concurrency, cache, disable):
+        program = function_of(*source)
+        naive = program(Rows(rows, RULES))
+        expected = {k: v.value for k, v in naive.items()} if type(naive) is dict else naive.value
+        with tempfile.TemporaryDirectory() as folder:
+            options = {"model": fake_model(RULES, (0.25, 2)), "pack": pack, "disable": disable}
+            options |= {"concurrency": concurrency, "cache": cache != "off" and folder}
+            if cache in ("half", "warm"):
+                rlmc.run(program, rows if cache == "warm" else rows[::2], **options)
+            explained = rlmc.explain(program, rows, **options)
+            result = rlmc.run(program, rows, **options)
+        assert result.value == expected
+        assert cache != "warm" or result.usage.calls == 0
+        fired.update(re.match(r"\w+", sentence)[0] for sentence in explained.rewrites)
+
+    compare()
+    assert fired.keys() == REWRITES.keys(), "a rule was never exercised"
