@@ -19,6 +19,8 @@ def _price(text: str) -> tuple[float, float]:
 # Each of these describes one model, and takes ALIAS= in front to describe another.
 MODEL_FLAGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
     "api_base": ("URL", str, "an OpenAI-compatible server"),
+    "api_key_env": ("VARIABLE", str, "the environment variable that holds this model's key"),
+    "effort": ("LEVEL", str, "how much it reasons: none, minimal, low, medium, high, xhigh or max"),
     "price": ("IN,OUT", _price, "dollars a million input and output tokens"),
     "context": ("TOKENS", int, "the size of the model's context"),
     "rpm": ("N", float, "at most this many requests a minute"),
@@ -99,10 +101,11 @@ def _models(args: argparse.Namespace) -> dict[str, Any]:
                 raise Refused(f"--{flag.replace('_', '-')} describes a model. Give {wanted} too.")
             settings[alias][flag] = model_setting(flag, text)
     # Someone who points openai/... at their own server does not expect an alias to leave it.
-    if address := settings.get("", {}).get("api_base"):
+    if "api_base" in (main := settings.get("", {})):
+        server = {flag: main[flag] for flag in ("api_base", "api_key_env") if flag in main}
         for alias, name in names.items():
-            if name.startswith("openai/"):
-                settings[alias].setdefault("api_base", address)
+            if name.startswith("openai/") and "api_base" not in settings[alias]:
+                settings[alias] = server | settings[alias]
     return {alias: Model(name, **settings[alias]) for alias, name in names.items()}
 
 

@@ -18,7 +18,7 @@ from rlmc.errors import Refused
 from rlmc.ir.values import encode
 from rlmc.models.exchange import Fault, Reply, Request, Token
 from rlmc.models.faults import classify, is_filtered_reply, public_address, scrub
-from rlmc.models.model import Model
+from rlmc.models.model import Model, own_key
 from rlmc.models.schemas import is_closed
 
 _MOST_CONNECTIONS = 4096  # the gateway decides how many are used
@@ -206,13 +206,18 @@ def reply_of(response: Any) -> Reply:
 
 
 def language_model(model: Model) -> Any:
+    given = {
+        "api_base": model.api_base,
+        "api_key": own_key(model),
+        "reasoning_effort": model.effort,
+    }
+    given = {name: value for name, value in given.items() if value}
     if not isinstance(model.name, str):
-        return model.name.copy(api_base=model.api_base) if model.api_base else model.name
+        return model.name.copy(**given) if given else model.name
     if not model.api_base:
-        return dspy.LM(model.name)
-    address = model.api_base.rstrip("/").removesuffix("/chat/completions")
-    name = f"openai/{model.name.removeprefix('openai/')}"
-    return dspy.LM(name, model_type="chat", api_base=address)
+        return dspy.LM(model.name, **given)
+    given["api_base"] = model.api_base.rstrip("/").removesuffix("/chat/completions")
+    return dspy.LM(f"openai/{model.name.removeprefix('openai/')}", model_type="chat", **given)
 
 
 def _text(part: Any) -> str:
