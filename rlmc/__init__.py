@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rlmc import moved
+
 if TYPE_CHECKING:
     from rlmc.api.result import Interrupted as Interrupted
     from rlmc.api.result import Result as Result
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     from rlmc.tuning.tuning import tune as tune
 
 __version__ = "0.1.0"
+
+moved.install()
 
 # Names load on first use, so that `import rlmc` does not wait for DSPy.
 _HOMES = {
