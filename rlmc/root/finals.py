@@ -1,14 +1,32 @@
 """What `Final` has to be."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
 import pydantic
+from pydantic_core import to_json
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.values import encode
 
-_UNCOLLECTED = "<a Query, which"
+_TOO_DEEP = "Final cannot be written out: it is nested too deeply."
+
+
+def unwritable(value: Any) -> str | None:
+    """Why the value could not be printed or kept in a run's record, if it could not."""
+    try:
+        repr(value)
+    except ValueError:
+        digits = sys.get_int_max_str_digits()
+        return f"Final cannot be written out: it holds a number of over {digits:,} digits."
+    except RecursionError:
+        return _TOO_DEEP
+    try:
+        to_json(value, bytes_mode="base64")
+    except ValueError as error:
+        return _TOO_DEEP if "depth" in str(error) else f"Final cannot be written out: {error}"
+    return None
 
 
 class Expected:
@@ -30,12 +48,6 @@ class Expected:
 
     def validate(self, value: Any) -> Any:
         """Raises Error, with a diagnostic for the model."""
-        try:
-            written = repr(value)
-        except (ValueError, RecursionError) as error:
-            raise Error(f"Final cannot be written out: {error}") from None
-        if _UNCOLLECTED in written:
-            raise Error("Final holds a query that was turned into text. Call .collect() first.")
         if not self._adapter:
             if value is None:
                 raise Error("Final is None, which is no answer. If nothing was found, say so.")

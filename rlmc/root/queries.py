@@ -15,6 +15,7 @@ from rlmc.lang.outputs import outputs_of
 from rlmc.lang.query import Query
 from rlmc.phrases import counted
 from rlmc.planner.catalog import Catalog
+from rlmc.root.clock import QUERY_ALLOWANCE
 from rlmc.root.sandbox import portable
 from rlmc.root.tree import Tree
 from rlmc.runtime.executor import Sink
@@ -22,7 +23,6 @@ from rlmc.runtime.ledger import Stop
 from rlmc.sources.source import Source
 
 MOST_COLLECTED = 100_000_000  # characters, roughly
-_FREE_QUERY_TURNS = 30  # a query with no model in it may take this many turns' seconds
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ async def _execute(tree: Tree, job: Job, sink: Sink) -> Result:
     if job.plan.semantic:
         async with tree.in_time():
             return await job.execute(sink)
-    seconds = _FREE_QUERY_TURNS * tree.limits.turn_seconds
+    seconds = QUERY_ALLOWANCE * tree.limits.turn_seconds
     try:
         return await asyncio.wait_for(job.execute(sink), seconds)
     except TimeoutError:

@@ -1,7 +1,7 @@
 """A Monty interpreter in a process of its own, whose only door is the function `host`."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -12,6 +12,7 @@ import pydantic_monty as monty
 
 from rlmc.errors import Error
 from rlmc.root.output import Output
+from rlmc.root.processes import Watchdog
 from rlmc.sources.records import plain
 
 MOST_MEMORY = 1 << 30
@@ -44,28 +45,33 @@ class Outcome:
     """The variables are back to what they were before the code ran."""
 
 
-class Sandbox:
-    """Variables last from one `run` to the next."""
+_DIED = Outcome(error="Crash: the sandbox's process died.", undone=True)
 
-    def __init__(self, pool: monty.AsyncMonty, seconds: float) -> None:
-        self._pool, self._seconds = pool, seconds
+
+class Sandbox:
+    """Variables last from one `run` to the next, even if the process dies between them."""
+
+    def __init__(self, pool: monty.AsyncMonty, watchdog: Watchdog, seconds: float) -> None:
+        self._pool, self._watchdog, self.seconds = pool, watchdog, seconds
         self._lease = AsyncExitStack()
         self._session: monty.AsyncMontySession
         self._paused: monty.AsyncFunctionSnapshot
-        self._before = b""
-        self._spoiled = False
+        self._checkpoint = b""
+        self._bound_since: list[tuple[str, dict[str, Any]]] = []
+        self._spoiled = self._lost = False
         self.behind = False
         """The heap has outgrown a checkpoint, so undoing goes back further than one run."""
 
     @classmethod
     @asynccontextmanager
     async def open(cls, seconds: float) -> AsyncIterator["Sandbox"]:
-        # Each sandbox has its own two workers, so a child never waits for one that a parent holds.
-        async with monty.AsyncMonty(max_processes=2) as pool:
-            sandbox = cls(pool, seconds)
-            async with sandbox._lease:
-                await sandbox._start()
-                yield sandbox
+        with closing(Watchdog()) as watchdog:
+            # With two workers of its own, a child never waits for one that its parent holds.
+            async with monty.AsyncMonty(max_processes=2) as pool:
+                sandbox = cls(pool, watchdog, seconds)
+                async with sandbox._lease:
+                    await sandbox._start()
+                    yield sandbox
 
     async def bind(self, code: str, **values: Any) -> None:
         """Run rlmc's own code, with `values` as variables."""
@@ -74,14 +80,19 @@ class Sandbox:
             await self._session.feed_run(code, inputs=values)
         except monty.MontyError as error:
             raise Error(f"The sandbox could not take a value: {error}") from None
+        self._bound_since.append((code, values))
 
     async def run(self, code: str, host: Host, output: Output) -> Outcome:
         """If this is cancelled, the code is undone."""
         await self._recover()
-        await self._checkpoint()
+        if self._lost:
+            self._lost = False
+            return _DIED
         self._spoiled = True
         outcome = await self._attempt(code, host, output)
-        self._spoiled = outcome.undone
+        if not outcome.undone:
+            await self._save()
+            self._spoiled = False
         return outcome
 
     async def _attempt(self, code: str, host: Host, output: Output) -> Outcome:
@@ -99,6 +110,10 @@ class Sandbox:
         except monty.MontyCrashedError as error:
             cause = "TimeoutError: time limit exceeded" if error.timed_out else f"Crash: {error}"
             return Outcome(error=cause, undone=True)
+        except RuntimeError:
+            if self._session.worker_pid:
+                raise
+            return _DIED
 
     async def run_ahead(self, host: Host) -> None:
         """From inside a call to the host, run a throw-away copy, which repeats that call first."""
@@ -117,27 +132,41 @@ class Sandbox:
         with monty.MountDir(host_path=_INSIDE, virtual_path="/lib", mode="read-only") as folder:
             await self._session.feed_run(f"import {modules}", mount=folder, cwd="/lib")
         await self.bind("_rlmc.host = _host", _host=_rlmc_host)
+        await self._save()
 
-    def _checkout(self) -> monty.AsyncMontySession:
+    @asynccontextmanager
+    async def _checkout(self) -> AsyncIterator[monty.AsyncMontySession]:
         limits = monty.ResourceLimits(
-            max_feed_duration_secs=self._seconds,
+            max_feed_duration_secs=self.seconds,
             max_memory=MOST_MEMORY,
             max_suspensions=_MOST_HOST_CALLS,
         )
-        return self._pool.checkout(limits=limits, os_policy={"sleep": "zero"})
+        async with self._pool.checkout(limits=limits, os_policy={"sleep": "zero"}) as session:
+            with self._watchdog.watching(session.worker_pid):
+                yield session
 
-    async def _checkpoint(self) -> None:
+    async def _save(self) -> None:
         try:
-            self._before, self.behind = await self._session.dump(), False
+            self._checkpoint = await self._session.dump()
+            self._bound_since, self.behind = [], False
         except (monty.MontyError, RuntimeError):  # it is larger than one message
             self.behind = True
 
     async def _recover(self) -> None:
+        """Go back to the checkpoint if the last run was undone, or the process has died since."""
         if not self._spoiled:
-            return
-        await self._lease.aclose()
-        self._session = await self._lease.enter_async_context(self._checkout())
-        await self._session.load_session(self._before)
+            with suppress(monty.MontyError, RuntimeError):
+                await self._session.feed_run("pass")
+                return
+            self._spoiled, self._lost = True, self.behind
+        try:
+            await self._lease.aclose()
+            self._session = await self._lease.enter_async_context(self._checkout())
+            await self._session.load_session(self._checkpoint)
+            for code, values in self._bound_since:
+                await self._session.feed_run(code, inputs=values)
+        except (monty.MontyError, RuntimeError) as error:
+            raise Error(f"The sandbox's process died, and could not restart: {error}") from None
         self._spoiled = False
 
     async def _drive(self, state: monty.AsyncSnapshot, host: Host) -> Any:

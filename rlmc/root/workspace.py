@@ -10,8 +10,10 @@ from typing import Any, Protocol
 from rlmc.errors import Error, Refused
 from rlmc.lang.query import Query
 from rlmc.root.calls import Call
+from rlmc.root.clock import QueryClock
 from rlmc.root.code.chains import written_queries
 from rlmc.root.code.prepare import OPERATORS, VIEWS, Prepared, prepare
+from rlmc.root.finals import unwritable
 from rlmc.root.hints import with_hint
 from rlmc.root.lookahead import Lookahead, Unanswered, later
 from rlmc.root.output import Output, clip
@@ -38,7 +40,14 @@ _COPY = """
 _rlmc.texts.update(_texts)
 P = _texts.get("", P) if "" in _inputs else {**P, **_texts}
 """
-_BAD_ARGUMENTS = (TypeError, ValueError, LookupError, AttributeError, RecursionError)
+_BAD_ARGUMENTS = (
+    TypeError,
+    ValueError,
+    ArithmeticError,
+    LookupError,
+    AttributeError,
+    RecursionError,
+)
 _MOST_ALONE = 5
 _STOPPED = "a limit was reached, so no more can be asked of a model"
 
@@ -98,6 +107,8 @@ class Workspace:
         self._answers: dict[Call, Any] = {}
         self._collected: dict[str, Any] = {}
         self._lookahead: Lookahead
+        self._clock: QueryClock
+        self._copy_clock: QueryClock
         self._warned = False
 
     @classmethod
@@ -131,22 +142,24 @@ class Workspace:
         self._lookahead = ahead = Lookahead(
             self._sandbox, self._answers, self._spender.send, self._serve_copy
         )
+        self._clock = QueryClock(self._sandbox.seconds)
+        self._copy_clock = QueryClock(self._sandbox.seconds)
         output = Output()
         outcome = await self._sandbox.run(prepared.text, self._serve, output)
         alone = ahead.alone >= _MOST_ALONE
+        if outcome.error is None and (fault := unwritable(outcome.value)):
+            outcome = Outcome(error=fault)
         if outcome.error is None:
             return Step(str(output), None, float("inf"), tuple(outcome.value), ahead.failed, alone)
         places = [prepared.origin(line) for line in outcome.lines]
         # An answer from code that failed must not pass for the next turn's.
         await self._sandbox.bind("Final = _rlmc.UNSET")
-        if behind := outcome.undone and self._sandbox.behind:
-            self._uncopied = {"P", "context"}
         reached = 0 if outcome.undone or not places else places[0][1] or float("inf")
         # Failures that the code caught live on in its variables. One that ended it does not.
         caught = [] if outcome.undone else list(ahead.failed.items())
         if caught and str(caught[-1][1]) in outcome.error:
             caught.pop()
-        report = _report(outcome, [line for line, _ in places], code, behind)
+        report = _report(outcome, [line for line, _ in places], code, self._sandbox.behind)
         return Step(str(output), report, reached, (), dict(caught), alone)
 
     async def _check(self, code: str) -> None:
@@ -199,13 +212,15 @@ class Workspace:
     async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
         builder = Builder(self._inputs, classes, self._spender.aliases)
         query = builder.build(recipe)
-        if not asks_a_model(query):
-            return await self._spender.collect(query, builder.sources)
-        if (key := repr((recipe, classes))) not in self._collected:
-            if not may_spend:
-                raise later()
-            self._collected[key] = await self._spender.collect(query, builder.sources)
-        return self._collected[key]
+        key, is_paid = repr((recipe, classes)), asks_a_model(query)
+        with (self._clock if may_spend else self._copy_clock).timing(key, is_paid):
+            if not is_paid:
+                return await self._spender.collect(query, builder.sources)
+            if key not in self._collected:
+                if not may_spend:
+                    raise later()
+                self._collected[key] = await self._spender.collect(query, builder.sources)
+            return self._collected[key]
 
     async def _use(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         function = self._tools[name].function

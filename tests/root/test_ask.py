@@ -49,7 +49,7 @@ def test_the_answer_is_validated_and_a_wrong_type_goes_back(scripted):
         ("P = 'gone'", "None of the code ran"),
         ("rlm = print", "None of the code ran"),
         ("Final = None", "no answer"),
-        ("Final = f'{P.lines().count()} lines'", ".collect() first"),
+        ("Final = f'{P.lines().count()} lines'", "Call .collect() first"),
         ("Final = 10**5000", "cannot be written out"),
         ("P.lines()[0]", "Call .collect()"),
         ("final = 3", "did not assign Final"),
@@ -62,6 +62,10 @@ def test_a_reply_that_goes_wrong_is_explained_and_the_next_one_works(scripted, r
     assert models.ask().value == "one"
     assert told in models.told[1]
     assert "41" not in models.turns[1].body["messages"][2]["content"]
+
+
+def test_code_may_mention_the_end_of_reasoning(scripted):
+    assert scripted("Final = P.split('</think>')").ask("a</think>b").value == ["a", "b"]
 
 
 def test_several_blocks_run_in_order(scripted):

@@ -22,7 +22,6 @@ def block(code, language="python"):
         ("A line looks like\n" + block("a | b", "") + block("x = 1"), "x = 1"),
         (block("x = 1") + "And then:\n" + block("Final = x"), "x = 1\nFinal = x"),
         (block('x = """\n```\n"""'), 'x = """\n```\n"""'),
-        ("<think>" + block("no = 1") + "</think>" + block("x = 1"), "x = 1"),
         (block("def f(:") + "Oops.", "def f(:"),
     ],
 )

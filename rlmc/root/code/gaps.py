@@ -105,6 +105,11 @@ class Gaps(ast.NodeTransformer):
                 return fill("iter(ITEMS)", ITEMS=node)
             case ast.Call(ast.Name("map" | "filter"), [function, *_]):
                 node.args[0] = _as_function(function)
+            case ast.Call(ast.Name("print"), values):
+                node.args = [
+                    each if isinstance(each, ast.Starred) else fill("_rlmc.shown(X)", X=each)
+                    for each in values
+                ]
             case ast.Call(ast.Name("next"), [ast.Call() as items, *_]):
                 node.args[0] = fill("iter(ITEMS)", ITEMS=items)  # zip and the like give lists
             case ast.Call(ast.Attribute(owner, "sub" | "subn" | "strptime" as name)):

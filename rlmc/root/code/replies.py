@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from rlmc.errors import Refused
 from rlmc.root.code.trees import parse
 
-_THOUGHTS = re.compile(r"\A\s*<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
 _OPENING = re.compile(r"(`{3,}|^[ \t]*~{3,})[ \t]*([\w+-]*)[^\n`]*\n", re.MULTILINE)
 _PYTHON = ("python", "python3", "py", "repl", "ipython")
 _INVENTED = re.compile(
@@ -37,7 +36,7 @@ class _Block:
 
 def read_reply(reply: str) -> Reading:
     """Join the code blocks, as far as the first sign that the model imagined their output."""
-    reply = _THOUGHTS.sub("", reply).replace("\r\n", "\n")
+    reply = reply.replace("\r\n", "\n")
     blocks = _blocks(reply)
     languages = _PYTHON if any(block.language in _PYTHON for block in blocks) else ("",)
     taken: list[_Block] = []

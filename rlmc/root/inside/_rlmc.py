@@ -62,7 +62,17 @@ class Query:
         return iter(self.collect())
 
     def __repr__(self):
+        raise TypeError(
+            "a query has no value until it is run, so it cannot be put into text. Call .collect() "
+            "first, as in f'{rows.collect()}'."
+        )
+
+
+def shown(value):
+    """Printing a query is harmless, unlike putting it into a prompt or an answer."""
+    if isinstance(value, Query):
         return "<a Query, which has no value until .collect()>"
+    return value
 
 
 def _operator(name):
@@ -175,7 +185,7 @@ def answer(final):
 
 def show(value):
     if value is not None:
-        print(value if isinstance(value, str) else repr(value))
+        print(shown(value) if isinstance(value, (str, Query)) else repr(value))
 
 
 # In a copy of the machine that runs ahead, the host raises KeyboardInterrupt(LATER) from a call
