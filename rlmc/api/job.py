@@ -9,6 +9,7 @@ from rlmc.api.result import Result
 from rlmc.ir.nodes import Outputs, Value
 from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
+from rlmc.notices import notes_to
 from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.forecasts import trial
 from rlmc.planner.plan import make_plan
@@ -26,12 +27,15 @@ class Job:
     def __init__(self, outputs: Outputs, sources: Mapping[str, Source], session: Session) -> None:
         self.session = session
         sources = session.cluster.sources(sources) if session.cluster else sources
-        self.plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
-        self.estimator: Estimator = estimator(self.plan, session)
-        self.cost: Cost = self.estimator.total(self.plan.dag)
-        if session.ledger.passed_by(self.cost.likely):  # the user will go by this figure
-            self.estimator = estimator(self.plan, session, thorough=True)
-            self.cost = self.estimator.total(self.plan.dag)
+        with notes_to(session.gateway.notes):
+            self.plan = make_plan(
+                outputs, sources, session.form, session.disabled, session.sampling
+            )
+            self.estimator: Estimator = estimator(self.plan, session)
+            self.cost: Cost = self.estimator.total(self.plan.dag)
+            if session.ledger.passed_by(self.cost.likely):  # the user will go by this figure
+                self.estimator = estimator(self.plan, session, thorough=True)
+                self.cost = self.estimator.total(self.plan.dag)
         self.run = Run(self.plan, session)
         if rows := session.sampling.sample:
             self.run.approximations.append(trial(rows, self.plan.dag))

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 from rlmc.api.building import build
@@ -9,6 +10,7 @@ from rlmc.api.explanation import Explanation, explanation
 from rlmc.api.job import Job
 from rlmc.api.result import Result
 from rlmc.api.waiting import await_, wait
+from rlmc.notices import notes_to
 from rlmc.planner.plan import make_plan
 from rlmc.runtime.session import Options, Session
 from rlmc.sources.inputs import bind
@@ -36,8 +38,10 @@ def explain(
     """The plan that `run` would follow, and its cost. Nothing is sent."""
     session = Session(**options)
     outputs = build(program, params)
-    plan = make_plan(outputs, bind(P), session.form, session.disabled, session.sampling)
-    return explanation(plan, session)
+    with notes_to([]) as notes:
+        plan = make_plan(outputs, bind(P), session.form, session.disabled, session.sampling)
+        found = explanation(plan, session)
+    return replace(found, notes=[*notes, *found.notes])
 
 
 def admitted(program: Any, P: Any, params: Params, session: Session) -> Job:

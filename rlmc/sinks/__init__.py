@@ -1,10 +1,8 @@
 """Write rows to a file that appears whole or not at all."""
 
 import os
-import secrets
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -13,6 +11,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.sinks.parquet import Parquet
 from rlmc.sinks.text import Csv, Json, JsonLines
 from rlmc.sources.records import plain
+from rlmc.temporary import Draft, draft_of
 
 
 class _Format(Protocol):
@@ -44,24 +43,19 @@ class Writer:
 def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Writer]:
     """The suffix chooses the format. Whatever can be found wrong is refused on entry."""
     path = Path(os.path.expanduser(path))
-    temporary, file = _begin(path)
+    draft = _begin(path)
     try:
-        format = _FORMATS[path.suffix.lower()](file, schema)
+        format = _FORMATS[path.suffix.lower()](draft.file, schema)
         writer = Writer(path, format)
         yield writer
         with _writing(writer.path):
             format.finish()
-            file.flush()
-            os.fsync(file.fileno())
-            file.close()
-            os.replace(temporary, os.path.realpath(writer.path))
+            draft.publish(writer.path)
     finally:
-        with suppress(OSError):  # closing tries once more to write what did not fit
-            file.close()
-        temporary.unlink(missing_ok=True)
+        draft.discard()
 
 
-def _begin(path: Path) -> tuple[Path, BinaryIO]:
+def _begin(path: Path) -> Draft:
     if path.suffix.lower() not in _FORMATS:
         raise Refused(f"Cannot write {path}: the name must end in one of {', '.join(_FORMATS)}.")
     target = Path(os.path.realpath(path))  # a link stays a link
@@ -71,16 +65,10 @@ def _begin(path: Path) -> tuple[Path, BinaryIO]:
         raise Refused(f"Cannot write {path}: it is a folder or a device. Name a file.")
     if os.path.exists(target) and not os.access(target, os.W_OK):
         raise Refused(f"Cannot write {path}: it is read-only.")
-    temporary = target.with_name(f".rlmc-{secrets.token_hex(6)}.tmp")
     try:
-        replacing = target.exists()
-        file = temporary.open("xb")
+        return draft_of(target)
     except OSError as error:
         raise Refused(f"Cannot write {path}: {error.strerror}.") from None
-    if replacing:
-        with suppress(OSError):  # some file systems have no modes
-            shutil.copymode(target, temporary)
-    return temporary, file
 
 
 @contextmanager

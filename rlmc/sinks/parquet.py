@@ -6,8 +6,8 @@ from typing import Any, BinaryIO, get_args, get_origin
 
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.values import as_text
+from rlmc.notices import notice
 from rlmc.sources.extras import need
-from rlmc.sources.options import notice
 from rlmc.sources.records import batched, holds
 from rlmc.sources.spool import Spool
 

@@ -1,5 +1,6 @@
 """Cut text into pieces that fit a number of tokens, at the best boundary in reach."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -8,6 +9,7 @@ from operator import itemgetter
 from rlmc.ir.rows import Row
 from rlmc.sources.document import Document, line_ends
 from rlmc.sources.headings import sections
+from rlmc.sources.sentences import sentence_marks
 from rlmc.tokens import count_tokens
 
 MIN_TOKENS = 4  # one character can take as many
@@ -17,11 +19,20 @@ _PEEK = 64  # what follows a boundary tells whether it is one
 _STOP = r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)(?<!\be\.g)(?<!\bi\.e)"
 _CLOSE = r"[\"'”’»)\]_*」』）]*+"
 _PARAGRAPH = re.compile(r"(?=(?>\r\n|\r|\n)[ \t]*+[\r\n])|(?=\f)")
-_SENTENCE = re.compile(rf"{_STOP}[.!?…।؟]{_CLOSE}(?=\s++[^a-z])|[。！？]{_CLOSE}")
-_SENTENCE_AND_LINE = re.compile(rf"{_STOP}[.!?…।؟。！？]{_CLOSE}(?=[ \t]*+[\r\n])")
+_LINE = re.compile(rf"{_STOP}[.!?…।؟。！？]{_CLOSE}(?=[ \t]*+[\r\n])")
 _LINE = re.compile(r"(?=[\r\n])")
 _WORD = re.compile(r"(?<=\S)(?=\s)")
 _WRAPPED = re.compile(r"[\r\n][a-z]")
+
+
+@functools.cache
+def _sentence_ends() -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """The end of any sentence, and the end of one that also ends its line."""
+    marks, before_space = sentence_marks(), ".!?…．﹒"
+    return (
+        re.compile(rf"{_STOP}[{before_space}]{_CLOSE}(?=\s++[^a-z])|[{marks}]{_CLOSE}"),
+        re.compile(rf"{_STOP}[{before_space}{marks}]{_CLOSE}(?=[ \t]*+[\r\n])"),
+    )
 
 
 def chunk_rows(document: Document, tokens: int, overlap: int, at: str | None) -> Iterator[Row]:
@@ -113,12 +124,13 @@ def _boundary(window: str, after: int, end: int) -> int:
     half = (after + end) // 2
     # In a log or a list a line end matters more than a sentence end. In wrapped prose it does not.
     wrapped = len(_WRAPPED.findall(window, 0, end)) > line_ends(window[:end]) / 4
+    sentence, sentence_and_line = _sentence_ends()
     choices = [
         (_PARAGRAPH, half),
-        (_SENTENCE_AND_LINE if wrapped else _LINE, half),
-        (_SENTENCE, half),
+        (sentence_and_line if wrapped else _LINE, half),
+        (sentence, half),
         (_PARAGRAPH, after),
-        (_SENTENCE, after),
+        (sentence, after),
         (_LINE, half),
         (_WORD, after),
     ]
@@ -142,7 +154,7 @@ def _overlap(text: str, tokens: int) -> int:
     while size > 0 and (used := count_tokens(text[-size:])) > tokens:
         size = min(size - 1, size * tokens // used)
     start = max(len(text) - size - 1, len(text) - len(text.lstrip()))
-    for pattern in _SENTENCE, _LINE, _WORD:
+    for pattern in _sentence_ends()[0], _LINE, _WORD:
         for place in _ends(pattern, text, start, len(text) - 1):
             tail = text[place:].lstrip()
             if count_tokens(tail) <= tokens:

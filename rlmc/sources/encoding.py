@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from rlmc.errors import Refused
-from rlmc.sources.options import notice, option
+from rlmc.notices import notice
+from rlmc.sources.options import option
 
 Bytes = Callable[[], Iterator[bytes]]
 

@@ -11,13 +11,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
+from weakref import WeakKeyDictionary
 
 from rlmc.errors import Refused
+from rlmc.notices import Memo
 from rlmc.sources.document import BLOCK
 from rlmc.sources.encoding import Encoding, detect, is_binary, valid
 from rlmc.sources.options import Options
 from rlmc.sources.spool import Spool
+
+T = TypeVar("T")
 
 BINARY = "binary"
 TABLES = ("csv", "json", "jsonl", "parquet", "xlsx")
@@ -46,6 +50,7 @@ _SIGNATURES = {
 }
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
 _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)=["']?([\w-]+)""", re.IGNORECASE)
+_MEMOS: WeakKeyDictionary["File", dict[object, Memo[Any]]] = WeakKeyDictionary()
 
 
 class File:
@@ -58,7 +63,6 @@ class File:
         self.found = found
         """Whether a folder or a glob gave this file, and not the user by name."""
         self.suffix = PurePath(_COMPRESSED.sub("", name)).suffix.lower()
-        self._encoding: tuple[object, Encoding] | None = None
 
     @property
     def stamp(self) -> tuple[int, int]:
@@ -117,6 +121,14 @@ class File:
                 block = following[split:]
             yield clean(block).removesuffix("\x1a")  # the end-of-file mark of DOS
 
+    def memo(self, compute: "Callable[[File], T]") -> T:
+        """`compute(self)`, worked out again only if the file has changed."""
+        memo: Memo[T] = _MEMOS.setdefault(self, {}).setdefault(compute, Memo())
+        return memo.get(self.stamp, lambda: compute(self))
+
+    def _detect(self) -> Encoding:
+        return detect(self.name, self._bytes, self.options.encoding, self._declared())
+
     def _bytes(self) -> Iterator[bytes]:
         with self.open() as stream:
             while block := stream.read(BLOCK):
@@ -128,11 +140,7 @@ class File:
 
     @contextmanager
     def _text(self, newline: str | None) -> Iterator[io.TextIOWrapper]:
-        stamp = self.stamp
-        if self._encoding is None or self._encoding[0] != stamp:
-            found = detect(self.name, self._bytes, self.options.encoding, self._declared())
-            self._encoding = stamp, found
-        encoding = self._encoding[1]
+        encoding = self.memo(File._detect)
         with (
             self.open() as stream,
             io.TextIOWrapper(stream, encoding.name, encoding.errors, newline) as text,

@@ -1,6 +1,6 @@
 """Files as one input."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -9,11 +9,11 @@ from typing import Any
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row
+from rlmc.notices import Memo, add_notes, notice
 from rlmc.phrases import counted
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table, read_text
-from rlmc.sources.options import notice
 from rlmc.sources.paths import skipped
 from rlmc.sources.records import common_type, with_columns
 from rlmc.sources.source import Table
@@ -21,15 +21,16 @@ from rlmc.sources.views import TextSource
 
 
 class Files(TextSource):
-    def __init__(self, files: list[File]) -> None:
-        self.files = files
-        self._table: tuple[object, Table] | None = None
+    def __init__(self, files: list[File], notes: Sequence[str] = ()) -> None:
+        self.files, self.notes = files, notes
+        """`notes` say what was left out when the files were listed."""
+        self._table = Memo[Table]()
 
     def __repr__(self) -> str:
         return f"<input: {self._summary()}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Files, (self.files,)
+        return Files, (self.files, self.notes)
 
     @property
     def size(self) -> int:
@@ -52,10 +53,9 @@ class Files(TextSource):
         return f"{shape}, {rows} with the columns {', '.join(table.schema)}"
 
     def rows(self) -> Table:
+        add_notes(*self.notes)
         stamps = self._stamps()
-        if self._table is None or self._table[0] != stamps:
-            self._table = stamps, self._union(self._tabular())
-        table = self._table[1]
+        table = self._table.get(stamps, lambda: self._union(self._tabular()))
 
         def read() -> Iterator[Row]:
             self._check(stamps)
@@ -68,6 +68,7 @@ class Files(TextSource):
         return Table(table.schema, read, table.count)
 
     def _documents(self) -> Iterator[Document]:
+        add_notes(*self.notes)
         for file in self.files:
             blocks, start = read_text(file), []
             for block in blocks:

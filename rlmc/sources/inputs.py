@@ -8,6 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.notices import notes_to
 from rlmc.sources.files import Files
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
@@ -54,7 +55,8 @@ def load(
             if len(words) > 1:
                 raise Refused(f"{word} is a store, so it must be an input of its own.")
             return store
-    return Files([file for word in words for file in find(word, options)])
+    with notes_to([]) as notes:
+        return Files([file for word in words for file in find(word, options)], notes)
 
 
 def as_source(value: Any) -> Source:

@@ -1,6 +1,5 @@
 """The options that settle what a file leaves unclear."""
 
-import logging
 import shlex
 from dataclasses import dataclass
 
@@ -9,8 +8,7 @@ from rlmc.errors import Refused, unknown
 FORMATS = ("text", "csv", "json", "jsonl", "parquet", "xlsx", "markdown", "html", "pdf")
 NONE = "none"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
-
-notice = logging.getLogger("rlmc").warning
+_LARGEST = 2**60
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,9 @@ class Options:
                 raise Refused(f"The {name} is one character or {NONE!r}, not {mark!r}.")
         if self.delimiter not in (None, NONE) and self.delimiter == (self.quote or '"'):
             raise Refused("The delimiter and the quote must differ.")
+        for name, number in ("header", self.header), ("sheet", self.sheet):
+            if isinstance(number, int) and abs(number) > _LARGEST:
+                raise Refused(f"The {name}'s number has more digits than any file could need.")
         if self.header is not None and (not isinstance(self.header, int) or self.header < 0):
             raise Refused(f"The header is a line number, or 0 for none, not {self.header!r}.")
         if self.decimal not in (None, ".", ","):

@@ -7,14 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlmc.errors import Refused
+from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import BINARY, File
-from rlmc.sources.options import Options, notice, option
+from rlmc.sources.options import Options, option
 from rlmc.sources.spool import Spool
 
 STDIN = "-"
 STORE_FILE = "rlmc-store.sqlite"
+_NAMED = 20  # skipped files in one message
 
 
 def find(word: str, options: Options) -> list[File]:
@@ -39,7 +41,7 @@ def find(word: str, options: Options) -> list[File]:
 
 def skipped(where: str, what: str, names: list[str], why: str = "") -> None:
     if names:
-        listed = ", ".join(names[:3]) + (", ..." if len(names) > 3 else "")
+        listed = ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
         notice(f"Skipped {counted(len(names), what)} in {where}{why}: {listed}")
 
 

@@ -1,8 +1,8 @@
 """What every input offers to a program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
@@ -16,6 +16,10 @@ class Table:
     read: Callable[[], Iterator[Row]]
     count: int | None = None
     """The number of rows, if that is known without reading them."""
+    origins: Schema = field(default_factory=dict)
+    """Columns such as `file` and `page`, which the rows hold only if a program names them."""
+    read_columns: Callable[[Collection[str]], Iterator[Row]] | None = None
+    """`read`, given the columns that are needed. Rows hold those, and no other of the origins."""
 
 
 class Source(ABC):

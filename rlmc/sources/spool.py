@@ -10,16 +10,23 @@ from pathlib import Path
 from typing import IO, Any
 
 from rlmc.errors import Refused
+from rlmc.temporary import ScratchFolder
+
+_folders = weakref.WeakValueDictionary[object, ScratchFolder]()
 
 
 class Spool:
     """A private file that is deleted with this object."""
 
     def __init__(self) -> None:
-        handle, name = tempfile.mkstemp(prefix="rlmc-")
+        self._folder = _scratch_folder()
+        handle, name = tempfile.mkstemp(dir=self._folder.path)
         os.close(handle)
         self.path = Path(name)
         weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path}  # a copy reads the same file, and does not own it
 
     @classmethod
     def of_bytes(cls, stream: IO[bytes], name: str) -> "Spool":
@@ -51,6 +58,14 @@ class Spool:
         with self.path.open("rb") as file:
             while file.peek(1):
                 yield pickle.load(file)
+
+
+def _scratch_folder() -> ScratchFolder:
+    """Spools share a folder, because each folder takes an open file and there may be thousands."""
+    key = os.getpid(), tempfile.gettempdir()
+    if (folder := _folders.get(key)) is None or not folder.path.exists():
+        folder = _folders[key] = ScratchFolder()
+    return folder
 
 
 def _no_room(name: str, error: OSError) -> Refused:

@@ -1,12 +1,14 @@
 """Inputs that are Python values: a string, a collection or a DataFrame."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from io import BytesIO
 from itertools import chain, islice
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import counted
 from rlmc.sources.document import BLOCK, Document, blocks_of, line_ends
@@ -14,7 +16,7 @@ from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table
 from rlmc.sources.options import Options
-from rlmc.sources.records import as_row, batched, plain, table_of
+from rlmc.sources.records import as_row, batched, plain, table_of, with_columns
 from rlmc.sources.source import Table
 from rlmc.sources.spool import Spool
 from rlmc.sources.views import TextSource
@@ -90,6 +92,15 @@ class Items(TextSource):
             return f"{counted(self._count, 'row')} with the columns {', '.join(self._table.schema)}"
         return f"{counted(self._count, 'text')}, about {counted(self.size, 'character')} in all"
 
+    def documents(self) -> Table:
+        table = super().documents()
+
+        def read() -> Iterator[Row]:
+            for item, row in zip(self._items(), table.read(), strict=True):
+                yield {**row, "text": None} if item is None else row
+
+        return replace(table, read=read) if any(item is None for item in self._items()) else table
+
     def rows(self) -> Table:
         return self._table
 
@@ -97,7 +108,10 @@ class Items(TextSource):
     def _table(self) -> Table:
         if not self._count:
             return Table(dict.fromkeys(self._columns, Any), lambda: iter(()), 0)
-        return table_of(lambda: map(as_row, self._items()))
+        table = table_of(lambda: map(as_row, self._items()))
+        if not table.schema and all(item is None for item in self._items()):
+            return replace(table, schema={"text": str}, read=with_columns(table.read, ["text"]))
+        return table
 
     def _items(self) -> Iterator[Any]:
         return map(plain, self._read())

@@ -10,10 +10,10 @@ from itertools import chain, islice
 from rlmc.errors import Refused
 from rlmc.ir.regexes import compiled
 from rlmc.ir.rows import Row, Schema
+from rlmc.notices import notice
 from rlmc.sources.chunks import MIN_TOKENS, chunk_rows
 from rlmc.sources.document import Document, line_batches, whole
 from rlmc.sources.headings import sections
-from rlmc.sources.options import notice
 from rlmc.sources.patterns import bounded_search
 from rlmc.sources.source import Source, Table
 

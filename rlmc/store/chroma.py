@@ -1,6 +1,5 @@
 """A store in a Chroma collection, which may be one that the user already has."""
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import numpy as np
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
+from rlmc.notices import Memo, notice
 from rlmc.store import ranking
 from rlmc.store.backend import Progress, Shelf, Totals, column_type, hit, silent
 from rlmc.store.chroma_client import PAGE, Collection, Record, records
@@ -30,6 +30,7 @@ class Chroma(Shelf):
     def __init__(self, place: Any, embeddings: bool | Embed | None) -> None:
         self._collection = Collection(place)
         self._asked = embeddings
+        self._embeds = Memo[bool]()
         self.name = self._collection.name
 
     def totals(self) -> Totals:
@@ -81,7 +82,7 @@ class Chroma(Shelf):
             return []
         depth = max(2 * k, ranking.DEPTH)
         while True:
-            near = self._nearest(query, depth) if self._embeds else []
+            near = self._nearest(query, depth) if self._embeds.get(None, self._can_embed) else []
             groups = [[record for record, _ in near], *self._containing(query, depth)]
             pool = list({record.id: record for group in groups for record in group}.values())
             keywords = Keywords()
@@ -156,15 +157,12 @@ class Chroma(Shelf):
             )
         return vectors
 
-    @cached_property
-    def _embeds(self) -> bool:
+    def _can_embed(self) -> bool:
         problem = None if self._asked is False else self._problem
         if problem and self._asked:
             raise Refused(f"{self.name} cannot be searched by meaning: {problem}")
         if problem:
-            logging.getLogger("rlmc").warning(
-                "%s is searched by keyword only: %s", self.name, problem
-            )
+            notice(f"{self.name} is searched by keyword only: {problem}")
         return self._asked is not False and not problem
 
     @cached_property

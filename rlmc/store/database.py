@@ -1,10 +1,11 @@
 """A store's SQLite file: its layout, its format version, and who may write to it."""
 
+import os
 import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from rlmc.sources.paths import STORE_FILE
 FORMAT = 1
 PATIENCE = 5.0  # seconds to wait for another writer
 _APPLICATION = int.from_bytes(b"rlms")
+_turns = weakref.WeakValueDictionary[object, threading.RLock]()  # one for each open store
+_registering = threading.Lock()
 
 # AUTOINCREMENT never reuses a number, so an index is up to date once it has seen the highest
 # passage and the highest removal. `id` has no type, so that 7 and "7" each stay what they are.
@@ -111,6 +114,8 @@ class Database(Reader):
         _claim(folder)
         super().__init__(folder)
         self._lock = FileLock(folder / "lock")
+        with _registering:
+            self._turn = _turns.setdefault((os.getpid(), folder.resolve()), threading.RLock())
         self._writer = self._connect()
         try:
             self._check_format(kind)
@@ -131,14 +136,20 @@ class Database(Reader):
 
     @contextmanager
     def locked(self, patience: float | None = None) -> Iterator[None]:
-        """Be the only writer. The system frees the lock when a process dies."""
-        try:
-            held = self._lock.acquire(timeout=patience or PATIENCE)
-        except Timeout:
-            raise Locked(self.folder) from None
-        except OSError as error:
-            raise Refused(f"The store {self.folder} cannot be written to: {error}") from None
-        with held:
+        """Be the only writer. The system frees the lock when a process dies.
+
+        This process's threads wait their turn, for as long as it takes unless `patience` is given.
+        """
+        if not self._turn.acquire(timeout=patience or -1):
+            raise Locked(self.folder)
+        with ExitStack() as held:
+            held.callback(self._turn.release)
+            try:
+                held.enter_context(self._lock.acquire(timeout=patience or PATIENCE))
+            except Timeout:
+                raise Locked(self.folder) from None
+            except OSError as error:
+                raise Refused(f"The store {self.folder} cannot be written to: {error}") from None
             try:
                 yield
             except sqlite3.DatabaseError as error:

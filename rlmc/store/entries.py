@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from numbers import Integral
 from typing import NamedTuple
 
@@ -12,13 +13,14 @@ from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.sources.document import line_ends
 from rlmc.sources.records import plain
+from rlmc.sources.sentences import sentence_marks
 
 Id = str | int
 
 WHOLE = 4000
 """A text up to this many characters is one passage, so a hit on it shows all of it."""
 PASSAGE = 1500
-_BREAKS = ("\n\n", "\r\n\r\n", "\n", ". ", "。", "? ", "! ", "\r", " ")
+_BREAKS = ("\n\n", "\r\n\r\n", "\n", ". ", "。", "? ", "! ", "\r")
 _SURROGATES = re.compile("[\ud800-\udfff]")
 
 
@@ -65,7 +67,7 @@ def _pieces(blocks: Iterable[str]) -> Iterator[str]:
 def _break(text: str, start: int) -> int:
     """The best place to end a passage, in its second half."""
     end = start + PASSAGE
-    for mark in _BREAKS:
+    for mark in chain(_BREAKS, sentence_marks(), " "):
         found = text.rfind(mark, start + PASSAGE // 2, end)
         if found >= 0:
             end = found + len(mark)

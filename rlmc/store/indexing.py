@@ -9,12 +9,13 @@ from pathlib import Path
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
+from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
 from rlmc.sources.formats import read_text
-from rlmc.sources.options import Options, notice
+from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
 from rlmc.store.backend import Origin, Progress, Shelf, Writer, silent

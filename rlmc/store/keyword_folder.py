@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rlmc.errors import Error
-from rlmc.sources.options import notice
+from rlmc.notices import notice
 from rlmc.store.backend import Progress
 from rlmc.store.database import Database
 from rlmc.store.keywords import Keywords, Scores, scores

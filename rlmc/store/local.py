@@ -1,7 +1,6 @@
 """A store in a folder: the text in SQLite, and two indexes that follow it."""
 
 import json
-import logging
 import shutil
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
+from rlmc.notices import add_notes, notice
 from rlmc.sources.paths import STORE_FILE
 from rlmc.store import ranking
 from rlmc.store.backend import Progress, Shelf, Totals, column_type, hit, silent
@@ -38,7 +38,7 @@ class Local(Shelf):
         self._keywords = KeywordFolder(self.database)
         self._vectors = VectorTable(self.database)
         self._asked = embeddings
-        self._model_missing = False
+        self._model_missing = ""
         self._said: set[str] = set()
         self._searching = threading.RLock()
 
@@ -178,21 +178,23 @@ class Local(Shelf):
                 "To add embeddings, pass --embeddings to `rlmc index`, or embeddings=True."
             )
             return False
-        if chosen == 0 or self._model_missing or not size:
+        if chosen == 0 or not size:
             return False
         try:
-            embedder()
+            if not self._model_missing:
+                embedder()
         except Unavailable as error:
             if self._asked:
                 raise
-            self._model_missing = True
-            self._say(f"{self.name} is searched by keyword only. {error}")
+            self._model_missing = f"{self.name} is searched by keyword only. {error}"
+        if self._model_missing:
+            self._say(self._model_missing)
         return not self._model_missing
 
-    def _say(self, notice: str) -> None:
-        if notice not in self._said:
-            self._said.add(notice)
-            logging.getLogger("rlmc").warning("%s", notice)
+    def _say(self, message: str) -> None:
+        """Log it once, and note it in every run that it holds for."""
+        (add_notes if message in self._said else notice)(message)
+        self._said.add(message)
 
 
 def _blocks(reader: Reader, document: int) -> Iterator[str]:

@@ -206,3 +206,43 @@ def test_a_workbooks_long_ids_stay_whole_numbers(save):
         book.active.append(row)
     book.save("a.xlsx")
     assert repr(list(load("a.xlsx").rows().read())) == "[{'id': 1234567890123456}]"
+
+
+@pytest.mark.parametrize(("far", "column"), [("XFD2000", 16384), ("XFD1048576", 16384)])
+def test_a_stray_cell_costs_nothing(far, column):
+    row = [1, 1.5, "08\r1", True, date(2024, 3, 1), datetime(2024, 3, 1, 9, 30), "#N/A"]
+    near = load(workbook(A=[list("abcdefg"), row])).rows()
+    (expected,), name = near.read(), f"column_{column}"
+    book = openpyxl.load_workbook("a.xlsx")
+    book.active[far] = "stray"
+    book.save("b.xlsx")
+    table = load("b.xlsx").rows()
+    assert table.schema == {**near.schema, name: str}
+    assert list(table.read()) == [
+        {**expected, name: None},
+        {**dict.fromkeys(expected), name: "stray"},
+    ]
+    assert len(load("b.xlsx").text()) < 200
+
+
+def test_a_sheet_of_scattered_cells_is_refused(monkeypatch):
+    monkeypatch.setattr("rlmc.sources.formats.sparse._LARGEST", 1000)
+    book = openpyxl.Workbook()
+    for at in range(1, 60):
+        book.active.cell(at * 100, at * 10, "x")
+    book.save("a.xlsx")
+    with pytest.raises(Refused, match="stray cells"):
+        load("a.xlsx").rows()
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.html", "a.xlsx"])
+@pytest.mark.parametrize("number", [10**15, 10**22, 10**5000], ids=range(3))
+def test_a_huge_number_in_an_option_is_refused(save, name, number):
+    save("a.csv", "a,b\n1,2\n")
+    save("a.html", "<table><tr><th>a<tr><td>1</table>")
+    workbook(A=[["a"], [1]])
+    with pytest.raises(Refused, match="header"):
+        load(name, header=number).rows()
+    for sheet in () if name == "a.csv" else (number, "9" * 5000):
+        with pytest.raises(Refused, match="sheet"):
+            load(name, sheet=sheet).rows()

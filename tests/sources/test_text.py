@@ -181,3 +181,10 @@ def test_the_size_of_a_block_changes_nothing(text, block):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(document, "BLOCK", block)
         assert views() == expected
+
+
+@pytest.mark.parametrize("mark", "۔؟।։።။。")
+def test_chunks_end_at_any_scripts_full_stop(mark):
+    text = " ".join(f"یہ جملہ نمبر {n} ہے اور یہاں ختم ہوتا ہے{mark}" for n in range(30))
+    chunks = column(as_source(text).chunks(50, 0, None))
+    assert len(chunks) > 5 and all(chunk.endswith(mark) for chunk in chunks)

@@ -3,6 +3,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import date
@@ -254,3 +255,17 @@ def test_a_list_in_place_of_several_arguments_is_refused(store):
     for method in (store.remove, store.index):
         with pytest.raises(rlmc.Refused, match="cats"):
             method(["cats"])
+
+
+def test_threads_wait_their_turn_however_long_a_write_takes(store, monkeypatch):
+    monkeypatch.setattr(database, "PATIENCE", 0.01)
+    stores = [store, rlmc.Store("store")]
+
+    def slowly(number):
+        time.sleep(0.05)
+        yield {"id": f"t{number}", "text": "late"}
+
+    with ThreadPoolExecutor(4) as threads:
+        added = list(threads.map(lambda n: stores[n % 2].add(slowly(n)), range(4)))
+    assert added == [[f"t{number}"] for number in range(4)]
+    assert len(store.search("late", 4)) == 4 and len(store) == len(ROWS) + 4

@@ -1,9 +1,8 @@
 """One reader per format. Any file can be read as text, and most as rows."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
-from weakref import WeakKeyDictionary
 
 from rlmc.errors import Refused
 from rlmc.sources.file import File
@@ -12,21 +11,16 @@ from rlmc.sources.records import batched
 from rlmc.sources.source import Table
 from rlmc.sources.spool import Spool
 
-_TEXTS: WeakKeyDictionary[File, tuple[object, Spool]] = WeakKeyDictionary()
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|\Z))')
 
 
+_CONVERTERS = {"html": markup.html_text, "pdf": pdf.text, "xlsx": workbook.text}
+
+
 def read_text(file: File) -> Iterator[str]:
-    match file.format:
-        case "html":
-            return _converted(file, markup.html_text)
-        case "pdf":
-            return _converted(file, pdf.text)
-        case "xlsx":
-            return _converted(file, workbook.text)
-        case "parquet":
-            return parquet.text(file)
-    return file.blocks()
+    if file.format in _CONVERTERS:
+        return chain.from_iterable(file.memo(_converted).batches())
+    return parquet.text(file) if file.format == "parquet" else file.blocks()
 
 
 def read_table(file: File, as_text: frozenset[str] = frozenset()) -> Table:
@@ -47,9 +41,6 @@ def read_table(file: File, as_text: frozenset[str] = frozenset()) -> Table:
     return delimited.table(file, as_text)
 
 
-def _converted(file: File, convert: Callable[[File], Iterator[str]]) -> Iterator[str]:
+def _converted(file: File) -> Spool:
     """Converting is slow, and every view reads twice, so the text is kept on disk."""
-    stamp, kept = file.stamp, _TEXTS.get(file)
-    if kept is None or kept[0] != stamp:
-        kept = _TEXTS[file] = stamp, Spool.of_batches(batched(convert(file), 16))
-    return chain.from_iterable(kept[1].batches())
+    return Spool.of_batches(batched(_CONVERTERS[file.format](file), 16))

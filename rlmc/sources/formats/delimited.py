@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, repeat
 
 from rlmc.errors import Refused
+from rlmc.notices import notice
 from rlmc.sources import limits
 from rlmc.sources.document import Document, line_batches, line_ends
 from rlmc.sources.file import File
 from rlmc.sources.formats.grid import EMPTY, SAMPLE, Grid
 from rlmc.sources.formats.header import Record, unclear
-from rlmc.sources.options import NONE, notice, option
+from rlmc.sources.options import NONE, option
 from rlmc.sources.source import Table
 
 _DELIMITERS = ",;\t|"
@@ -65,10 +66,11 @@ class _Dialect:
 def table(file: File, as_text: frozenset[str]) -> Table:
     # The limit is shared by the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW))
-    sample = list(islice(_lines(file), SAMPLE + (file.options.header or 0)))
+    header = file.options.header or 0
+    sample = list(islice(_lines(file), max(0, header - 1), header + SAMPLE))
     if not any(map(str.strip, sample)) and not any(map(str.strip, _lines(file))):
         return EMPTY
-    dialect = _dialect(file, sample[max(0, (file.options.header or 0) - 1) :])
+    dialect = _dialect(file, sample)
     try:
         return _read(file, dialect, as_text)
     except _BadQuotes:

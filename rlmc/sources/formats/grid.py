@@ -1,7 +1,7 @@
 """Make a table of rows of text cells, from a CSV file, a sheet or a page."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -9,10 +9,11 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources.formats.columns import Column, Parser
 from rlmc.sources.formats.header import Record, column_names, find_header, used_width
-from rlmc.sources.options import Options, notice, option
+from rlmc.sources.options import Options, option
 from rlmc.sources.records import batched
 from rlmc.sources.source import Table
 
@@ -29,6 +30,8 @@ class Grid:
     """Every row that is not blank."""
     delimiter: str | None = None
     notices: list[str] = field(default_factory=list)
+    numbers: Sequence[int] = ()
+    """The columns' numbers in the file, if the records leave some out."""
 
     def table(self, as_text: frozenset[str]) -> Table:
         """Read every row once. `as_text` is given on a second reading, which says nothing again."""
@@ -37,7 +40,7 @@ class Grid:
             return EMPTY
         self._find_header(sample)
         columns, count = self._survey()
-        names = column_names(self.header, len(columns))
+        names = column_names(self.header, len(columns), self.numbers)
         named = [bool(cell.strip()) for cell in self.header] + [False] * len(columns)
         parsers = self._parsers(names, columns, as_text)
         kept = {

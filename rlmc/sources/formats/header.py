@@ -38,12 +38,12 @@ def find_header(name: str, sample: list[Record]) -> int:
     return place
 
 
-def column_names(cells: Sequence[str], width: int) -> list[str]:
+def column_names(cells: Sequence[str], width: int, numbers: Sequence[int] = ()) -> list[str]:
     """Trim the names, number the unnamed columns, and tell repeated ones apart."""
     given = [" ".join(cell.replace("\ufeff", "").split()) for cell in cells]
     given += [""] * (width - len(given))
     taken, names, copies = set(given), dict[str, None](), Counter[str]()
-    for number, wanted in enumerate(given[:width], 1):
+    for number, wanted in zip(numbers or range(1, width + 1), given[:width], strict=False):
         name = stem = wanted or f"column_{number}"
         while name in names or (name != wanted and name in taken):
             copies[stem] += 1

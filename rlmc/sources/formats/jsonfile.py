@@ -8,9 +8,10 @@ from typing import Any
 
 from rlmc.errors import Refused, unknown
 from rlmc.ir.rows import Row
+from rlmc.notices import notice
 from rlmc.sources import limits
 from rlmc.sources.file import File
-from rlmc.sources.options import notice, option
+from rlmc.sources.options import option
 from rlmc.sources.records import as_row, plain, table_of
 from rlmc.sources.source import Table
 

@@ -111,16 +111,17 @@ def _parse(source: str, file: File) -> Any:
 
 
 def _choose(file: File, tables: list[Any]) -> Any:
-    wanted = str(file.options.sheet or 1)
+    wanted = str(file.options.sheet or 1).lstrip("0")
+    numbered = {str(number): table for number, table in enumerate(tables, 1)}
     if not tables:
         raise Refused(f"{file.name} holds no table. Use P.chunks(), P.lines() or P.documents().")
     unclear = len(tables) > 1 and file.options.sheet is None
-    if unclear or not wanted.isdecimal() or not 1 <= int(wanted) <= len(tables):
+    if unclear or wanted not in numbered:
         raise Refused(
             f"{file.name} holds {counted(len(tables), 'table')}. "
             f"Choose one by number, as in {option('sheet', 1)}."
         )
-    return tables[int(wanted) - 1]
+    return numbered[wanted]
 
 
 def _records(table: Any) -> Iterator[Record]:

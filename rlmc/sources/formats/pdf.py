@@ -4,12 +4,12 @@ import logging
 from collections.abc import Iterator
 
 from rlmc.errors import Refused
+from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources.document import blocks_of
 from rlmc.sources.encoding import valid
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
-from rlmc.sources.options import notice
 
 # What pypdf raises on a damaged file, besides its own errors.
 _DAMAGE = (ArithmeticError, AssertionError, AttributeError, LookupError, RuntimeError, TypeError)

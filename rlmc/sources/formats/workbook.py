@@ -1,18 +1,28 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlmc.errors import Refused, unknown
 from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
+from rlmc.sources.formats import sparse
 from rlmc.sources.formats.columns import Typed
 from rlmc.sources.formats.grid import EMPTY, Grid
 from rlmc.sources.formats.header import Record
 from rlmc.sources.options import option
 from rlmc.sources.source import Table
+
+
+class Sheet(NamedTuple):
+    height: int
+    width: int
+    rows: Callable[[], Iterable[tuple[int, list[Any]]]]
+    """Each row's number and values."""
+    columns: Sequence[int] = ()
+    """The columns' numbers, if the empty ones are left out."""
 
 
 def table(file: File, as_text: frozenset[str]) -> Table:
@@ -27,6 +37,7 @@ def table(file: File, as_text: frozenset[str]) -> Table:
             f"Name it, as in {option('sheet', name)}."
         )
     grid = Grid(file.name, file.options, partial(_records, sheets[name], file.options.decimal))
+    grid.numbers = sheets[name].columns
     if others := [other for other in sheets if other != name]:
         grid.notices.append(
             f"{file.name}: only the sheet {name!r} is read, as the others hold one row or column. "
@@ -45,22 +56,25 @@ def text(file: File) -> Iterator[str]:
             yield from blocks_of("\t".join(cells).rstrip("\t") + "\n")
 
 
-def _sheets(file: File) -> dict[str, Any]:
+def _sheets(file: File) -> dict[str, Sheet]:
     """The sheet that was asked for, or else the visible ones that hold something."""
     calamine = need("python_calamine", "xlsx", f"Reading {file.name}")
     wanted = file.options.sheet
     try:
         with file.open() as stream:
             book = calamine.CalamineWorkbook.from_filelike(stream)
-        if wanted is not None:
-            name = _sheet_name(file, book.sheet_names, wanted)
-            return {name: book.get_sheet_by_name(name)}
-        sheets = {
-            about.name: book.get_sheet_by_name(about.name)
-            for about in book.sheets_metadata
-            if about.visible == calamine.SheetVisibleEnum.Visible
-            and about.typ == calamine.SheetTypeEnum.WorkSheet
-        }
+            names = [
+                about.name
+                for about in book.sheets_metadata
+                if about.visible == calamine.SheetVisibleEnum.Visible
+                and about.typ == calamine.SheetTypeEnum.WorkSheet
+            ]
+            names = names if wanted is None else [_sheet_name(file, book.sheet_names, wanted)]
+            if sparse.is_sparse(stream):
+                cells = sparse.read_cells(stream, file.name, names)
+                sheets = {name: _compact(rows) for name, rows in cells.items()}
+            else:
+                sheets = {name: _dense(book.get_sheet_by_name(name)) for name in names}
     except calamine.CalamineError as error:
         raise Refused(
             f"Cannot read {file.name} as a workbook: {error}. Save it again, without a password."
@@ -71,15 +85,29 @@ def _sheets(file: File) -> dict[str, Any]:
 def _sheet_name(file: File, names: list[str], wanted: str | int) -> str:
     if isinstance(wanted, str) and wanted in names:
         return wanted
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
+    numbered = {str(number): name for number, name in enumerate(names, 1)}
+    if found := numbered.get(str(wanted).lstrip("0")):
+        return found
     raise Refused(f"{file.name}: {unknown('sheet', str(wanted), names)}")
 
 
-def _records(sheet: Any, decimal: str | None = None) -> Iterator[Record]:
-    if sheet.start is None:
-        return
-    for number, values in enumerate(sheet.iter_rows(), 1):
+def _dense(sheet: Any) -> Sheet:
+    return Sheet(
+        sheet.height, sheet.width, lambda: enumerate(sheet.iter_rows(), 1) if sheet.start else ()
+    )
+
+
+def _compact(rows: sparse.Cells) -> Sheet:
+    columns = sorted(set().union(*rows.values()))
+
+    def filled() -> Iterator[tuple[int, list[Any]]]:
+        return ((n, [cells.get(column, "") for column in columns]) for n, cells in rows.items())
+
+    return Sheet(len(rows), len(columns), filled, columns)
+
+
+def _records(sheet: Sheet, decimal: str | None = None) -> Iterator[Record]:
+    for number, values in sheet.rows():
         cells = [value if type(value) is str else _shown(value, decimal) for value in values]
         if any(map(str.strip, cells)):
             yield number, cells
