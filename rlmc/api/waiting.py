@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from dataclasses import replace
@@ -17,6 +18,12 @@ Work = Callable[[], Coroutine[Any, Any, Result]]
 
 
 def begin(session: Session, work: Work) -> Future[Result]:
+    # The user's functions may call DSPy. It is slow to import, so a plain run goes without.
+    if "dspy" in sys.modules or not session.ledger.is_default:
+        from rlmc.runtime import metering
+
+        metering.install()
+
     async def entered() -> Result:
         try:
             async with session:
@@ -25,7 +32,7 @@ def begin(session: Session, work: Work) -> Future[Result]:
             await keep(session, error)
             raise
         await keep(session, result)
-        return result
+        return replace(result, usage=result.usage + session.nested.spent)
 
     return loop.start(entered())
 

@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Self
@@ -12,11 +12,13 @@ from typing import Self
 from rlmc.errors import Refused
 from rlmc.models.model import is_amount
 from rlmc.models.usage import Usage
+from rlmc.runtime.scopes import covered_by as covered_by
+from rlmc.runtime.scopes import surrounding_budgets as surrounding_budgets
 
 UNITS = ("calls", "tokens", "usd")
+DEFAULT_USD = 1.0
 
 _blocks: ContextVar[tuple[ExitStack, ...]] = ContextVar("blocks", default=())
-_open_on_main_thread: list["Budget"] = []
 
 
 class Budget:
@@ -45,18 +47,12 @@ class Budget:
         return self._account.spent
 
     def __enter__(self) -> Self:
-        import dspy
-
         from rlmc.runtime import metering
 
         metering.install()
         block = ExitStack()
-        # DSPy hands its own context to an optimizer's threads, and no other.
-        block.enter_context(dspy.context(rlmc_budgets=(*surrounding_budgets(), self)))
+        block.enter_context(covered_by((*surrounding_budgets(), self)))
         block.enter_context(self._account.clock)
-        if threading.current_thread() is threading.main_thread():
-            _open_on_main_thread.append(self)
-            block.callback(_open_on_main_thread.remove, self)
         _blocks.set((*_blocks.get(), block))
         return self
 
@@ -78,14 +74,19 @@ class Budget:
         return {unit: cap for unit, cap in caps.items() if cap is not None}
 
 
-def surrounding_budgets() -> tuple[Budget, ...]:
-    """The budgets of the `with` blocks that the caller is in."""
-    if dspy := sys.modules.get("dspy"):
-        found: tuple[Budget, ...] = dspy.settings.get("rlmc_budgets", ())
-        if found or threading.current_thread() is threading.main_thread():
-            return found
-    # A plain thread inherits no context, yet a pool started in a block is inside that block.
-    return tuple(_open_on_main_thread)
+class Allowance(Budget):
+    """Caps that rlmc set itself, such as the default one. They hold, but unlike the user's they
+    neither lift the default cap nor refuse a model that has no price."""
+
+    @property
+    def _caps(self) -> dict[str, float]:
+        return {}
+
+
+def with_default(budgets: Sequence[Budget]) -> list[Budget]:
+    """Add the default cap, unless the user has set a cap or a surrounding run has the default."""
+    is_capped = any(budget._caps or budget.usd is not None for budget in budgets)
+    return [*budgets] if is_capped else [*budgets, Allowance(usd=DEFAULT_USD)]
 
 
 class Clock:

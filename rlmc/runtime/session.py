@@ -23,7 +23,14 @@ from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.answers import Answers
-from rlmc.runtime.budget import Budget, surrounding_budgets
+from rlmc.runtime.budget import (
+    DEFAULT_USD,
+    Allowance,
+    Budget,
+    covered_by,
+    surrounding_budgets,
+    with_default,
+)
 from rlmc.runtime.cache import Cache, key_of
 from rlmc.runtime.cluster import Cluster
 from rlmc.runtime.gateway import GRACE_SECONDS, Gateway
@@ -74,7 +81,10 @@ class Session:
             raise Refused(f"budget is an rlmc.Budget, such as Budget(usd=0.5), not {budget!r}.")
         if not isinstance(cache, bool | str | os.PathLike | None):
             raise Refused(f"cache is a folder, or False to keep nothing, not {cache!r:.100}.")
-        self.ledger = Ledger([*surrounding_budgets(), *([budget] if budget else [])])
+        self.budgets = with_default([*surrounding_budgets(), *([budget] if budget else [])])
+        self.nested = Allowance()
+        """Counts what the user's functions spend during the run, in runs or calls of their own."""
+        self.ledger = Ledger(self.budgets)
         concurrency, pack = options.get("concurrency"), options.get("pack")
         concurrency = CONCURRENCY if concurrency is None else count_of("concurrency", concurrency)
         self.gateway = Gateway(self.ledger, concurrency)
@@ -106,6 +116,7 @@ class Session:
     async def __aenter__(self) -> Self:
         if self.cluster:
             await self._closing.enter_async_context(self.cluster)
+        self._closing.enter_context(covered_by([*self.budgets, self.nested]))
         for account in self.ledger.accounts:
             self._closing.enter_context(account.clock)
         if (seconds := self.ledger.left("seconds")) <= 0:
@@ -154,7 +165,8 @@ class Session:
         """Refuse a model that cannot work under this budget, or at all. Raises Stop if halted."""
         if endpoint in self._prepared:
             return
-        if not endpoint.price and not self.ledger.is_default and self.ledger.left("usd") < math.inf:
+        capped = {unit for budget in self.budgets for unit in budget._caps}
+        if not endpoint.price and "usd" in capped:
             raise Refused(
                 f"No price is known for {endpoint.name}, so a cap in dollars cannot be kept. Give "
                 "--price IN,OUT or rlmc.Model(..., price=(IN, OUT)), or cap calls or tokens."
@@ -167,6 +179,12 @@ class Session:
             self.gateway.note(
                 f"No price is known for {endpoint.name}, so its dollars are neither counted nor "
                 "capped. Give a price, or cap calls or tokens."
+            )
+        is_paid = endpoint.usage(1, 1).usd > 0
+        if is_paid and capped == {"seconds"} and self.ledger.left("usd") == math.inf:
+            self.gateway.note(
+                f"Only time is capped, which lifts the default cap of ${DEFAULT_USD:g}. To cap "
+                "dollars too, give --max-usd or Budget(usd=...)."
             )
 
     def form(self, task: Task) -> Form:

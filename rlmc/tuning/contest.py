@@ -9,8 +9,9 @@ from typing import Any, Self
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode, identity, jsonable
 from rlmc.models.forms.base import PACK_ROWS
+from rlmc.runtime.budget import Allowance
 from rlmc.tuning.answering import Answer, CutShort, Sitting
-from rlmc.tuning.exam import Exam, Share
+from rlmc.tuning.exam import Exam
 from rlmc.tuning.labels import Case
 from rlmc.tuning.predictor import Operator
 from rlmc.tuning.program import Program
@@ -29,7 +30,7 @@ class Contest:
 
     def __init__(self, exam: Exam, split: Split) -> None:
         self.exam, self.split = exam, split
-        self.budget = Share()
+        self.budget = Allowance()
         """What the search may spend."""
         self.original = prompts_of({t.name: exam.program.operators[t.name] for t in exam.tasks})
         self.best = self.original

@@ -13,23 +13,14 @@ from rlmc.models.endpoint import Endpoint
 from rlmc.models.usage import Usage
 from rlmc.recording.recorder import one_record
 from rlmc.runtime import loop
-from rlmc.runtime.budget import Budget
-from rlmc.runtime.ledger import DEFAULT_USD, Stop
+from rlmc.runtime.budget import DEFAULT_USD, Allowance
+from rlmc.runtime.ledger import Stop
 from rlmc.runtime.session import Options, Session
 from rlmc.tuning.answering import CutShort, Sitting, sit
 from rlmc.tuning.labels import Case, Columns, read_labelled
 from rlmc.tuning.metrics import Marker, Metric
 from rlmc.tuning.program import Program
 from rlmc.tuning.stages import chains, tasks_in
-
-
-class Share(Budget):
-    """A part of what may be spent. Its caps hold, but they are not the user's own, so a model with
-    no price is refused only if it would be in a plain run."""
-
-    @property
-    def _caps(self) -> dict[str, float]:
-        return {}
 
 
 class Exam:
@@ -56,7 +47,7 @@ class Exam:
         self.session, self._params = Session(**options), params
         # Fixed now, because an optimizer puts its own model into DSPy's settings.
         self._options: Options = {**options, "model": self.session.model}
-        self._meter = Share(usd=DEFAULT_USD if self.session.ledger.is_default else None)
+        self._meter = Allowance(usd=DEFAULT_USD if self.session.ledger.is_default else None)
         outputs = _changed(build(self.program, params))
         self.labelled = read_labelled(outputs, table, columns)
         self.marker = Marker(self.labelled.targets, metric)

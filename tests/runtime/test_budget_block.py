@@ -1,6 +1,7 @@
 """`with budget:` covers plain DSPy calls."""
 
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 from dspy import lm15
 
 import rlmc
+from rlmc.testing import fake_model
 from tests.provider import Provider, Reject
 
 HELLO = {"": "<answer>hello</answer>"}
@@ -158,3 +160,118 @@ def test_a_run_and_a_plain_call_share_the_pot():
         lm_at(provider)("Hi?")
         program = rlmc.program(lambda P: P.lines().filter_llm("Is it long? {text}"))
         assert rlmc.run(program, "a", model=provider.model()).stopped == "calls"
+
+
+def count_long(P):
+    return P.lines().filter_llm("Is it long? {text}").count()
+
+
+def ask_once(text="a", **options):
+    model = fake_model({"long": True})
+    return rlmc.run(count_long, text, **{"model": model, "cache": False, **options})
+
+
+def in_pool(work):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work).result()
+
+
+def in_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+def test_a_block_in_one_task_leaves_another_task_and_its_threads_alone():
+    mine = rlmc.Budget(calls=100)
+
+    async def hold(entered, done):
+        with mine:
+            # The loop's pool starts its thread here, and the other task will use that thread.
+            await asyncio.get_running_loop().run_in_executor(None, ask_once)
+            entered.set()
+            await done.wait()
+
+    async def main():
+        entered, done = asyncio.Event(), asyncio.Event()
+        holder = asyncio.create_task(hold(entered, done))
+        await entered.wait()
+        await asyncio.to_thread(ask_once)
+        await asyncio.get_running_loop().run_in_executor(None, ask_once)
+        in_pool(ask_once)
+        in_thread(ask_once)
+        ask_once()
+        done.set()
+        await holder
+
+    asyncio.run(main())
+    assert mine.spent.calls == 1
+
+
+async def in_task(work):
+    work()
+
+
+@pytest.mark.parametrize("where", [lambda f: f(), in_thread, lambda f: asyncio.run(in_task(f))])
+def test_a_block_covers_the_threads_that_it_starts_wherever_it_is(where):
+    budget = rlmc.Budget(calls=100)
+
+    def block():
+        with budget:
+            in_thread(ask_once)
+            in_pool(ask_once)
+            in_thread(lambda: in_pool(ask_once))
+            earlier.submit(ask_once).result()
+        earlier.submit(ask_once).result()
+
+    with ThreadPoolExecutor(1) as earlier:
+        earlier.submit(int).result()
+        where(block)
+    assert budget.spent.calls == 4
+
+
+def test_a_thread_that_outlives_its_block_is_no_longer_covered():
+    ended = threading.Event()
+    thread = threading.Thread(target=lambda: ended.wait() and ask_once())
+    with rlmc.Budget(calls=100) as budget:
+        thread.start()
+    ended.set()
+    thread.join()
+    assert budget.spent.calls == 0
+
+
+@pytest.mark.parametrize("how", ["run", "dspy", "pool"])
+def test_what_a_row_function_spends_comes_from_the_runs_budget(how):
+    with Provider({"Is it long?": True, "": "hello"}) as provider:
+        calls = {
+            "run": lambda row: ask_once(row["text"], model=provider.model()).value,
+            "dspy": lambda row: lm_at(provider)(row["text"]),
+            "pool": lambda row: in_pool(lambda: lm_at(provider)(row["text"])),
+        }
+        budget = rlmc.Budget(calls=2)
+        result = rlmc.run(
+            lambda P: P.lines().where(calls[how]).count(), list("abcde"), budget=budget
+        )
+    assert (len(provider.calls), budget.spent.calls, result.usage.calls) == (2, 2, 2)
+    assert (result.partial, len(result.failures)) == (2, 3)
+
+
+@pytest.mark.parametrize("own", [None, 100])
+def test_runs_in_a_row_function_share_the_default_cap(own):
+    with Provider({"Is it long?": True}) as provider:
+        dear = rlmc.Model("openai/sim", api_base=provider.url, price=(1000, 0))
+
+        def inner(row):
+            return ask_once(row["text"], model=dear, budget=rlmc.Budget(calls=own)).value
+
+        result = rlmc.run(lambda P: P.lines().where(inner).count(), [f"r{n}" for n in range(60)])
+    assert not result.complete and 0.1 < result.usage.usd <= 1
+
+
+def test_a_cap_on_seconds_alone_is_said_to_lift_the_default():
+    def notes(**caps):
+        return " ".join(ask_once(model=provider.model(), budget=rlmc.Budget(**caps)).notes)
+
+    with Provider({"Is it long?": True}) as provider:
+        assert "lifts the default cap of $1" in notes(seconds=60)
+        assert "lifts" not in notes(seconds=60, calls=5) + notes()
