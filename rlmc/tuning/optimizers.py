@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import dspy
+from dspy.utils.callback import BaseCallback
 
 from rlmc.errors import Refused, unknown
 from rlmc.models.endpoint import Endpoint
@@ -30,7 +31,7 @@ _DEMOS = {"metric_threshold": 1.0, "max_bootstrapped_demos": 4, "max_labeled_dem
 
 
 class Failed(Exception):
-    """The optimizer raised an error."""
+    """The optimizer raised an error, or could read no reply."""
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,9 @@ def optimize(contest: Contest, optimizer: Optimizer, endpoint: Endpoint | None, 
     setup = Setup(
         Student(contest), examples(contest, training), examples(contest, validation), seed
     )
-    with _quietly(), dspy.context(lm=endpoint and _lm(endpoint), num_threads=1, trace=[]):
+    replies = _Replies(lm := endpoint and _lm(endpoint))
+    callbacks = [*dspy.settings.callbacks, replies]
+    with _quietly(), dspy.context(lm=lm, num_threads=1, trace=[], callbacks=callbacks):
         try:
             tuned = (
                 STOCK[optimizer](setup) if isinstance(optimizer, str) else _own(optimizer, setup)
@@ -130,8 +133,42 @@ def optimize(contest: Contest, optimizer: Optimizer, endpoint: Endpoint | None, 
                 raise TypeError(f"it returned {tuned!r:.60}, not the module that it was given")
         except Exception as error:
             contest.check_budget()
+            replies.require_one_readable()
             raise Failed(f"The optimizer failed: {scrub(str(error)):.500}") from error
     contest.enter(prompts_of(tuned.operators))
+    replies.require_one_readable()
+
+
+class _Replies(BaseCallback):  # type: ignore[misc]
+    """Watches the replies to an optimizer's own prompts, since most swallow a failure to parse."""
+
+    def __init__(self, lm: Any) -> None:
+        self._lm, self._calls = lm, set[str]()
+        self._texts: list[str] = []
+        self._parsed: list[bool] = []
+
+    def on_lm_start(self, call_id: str, instance: Any, inputs: Any) -> None:
+        if instance is self._lm:
+            self._calls.add(call_id)
+
+    def on_lm_end(self, call_id: str, outputs: Any, exception: Any = None) -> None:
+        for output in outputs if call_id in self._calls and isinstance(outputs, list) else ():
+            self._texts.append((output.get("text") if isinstance(output, dict) else output) or "")
+
+    def on_adapter_parse_start(self, call_id: str, instance: Any, inputs: Any) -> None:
+        self._texts.append(str(inputs.get("completion", "")))
+
+    def on_adapter_parse_end(self, call_id: str, outputs: Any, exception: Any = None) -> None:
+        self._parsed.append(exception is None)
+
+    def require_one_readable(self) -> None:
+        """GEPA parses nothing: it takes any text that is not blank as an instruction."""
+        if self._texts and not any(self._parsed or map(str.strip, self._texts)):
+            raise Failed(
+                "None of the replies to the optimizer's prompts could be read, so it wrote no "
+                f"instruction. The last was {scrub(self._texts[-1])!r:.200}. Name a stronger model "
+                "with --model prompt=NAME or prompt_model=..."
+            )
 
 
 def _own(make: Callable[[Callable[..., float]], Any], setup: Setup) -> Any:

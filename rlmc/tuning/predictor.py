@@ -26,7 +26,11 @@ class Operator(dspy.Predict):  # type: ignore[misc]
 
     def __init__(self, task: Task) -> None:
         inputs, outputs = input_fields(task), output_fields(task)
-        fields = {field: (Any, dspy.InputField()) for field in inputs.values()}
+        meanings = _input_descriptions(task)
+        fields = {
+            field: (Any, dspy.InputField(**{"desc": meanings[name]} if name in meanings else {}))
+            for name, field in inputs.items()
+        }
         for output in task.outputs:
             # GEPA tells predictors apart by signature, so each one's has its name in it.
             about = dspy.OutputField(desc=f"the answer of the {task.kind} step {task.name}")
@@ -64,7 +68,9 @@ class Operator(dspy.Predict):  # type: ignore[misc]
                 "tell operators that come and go apart with using(name=...)."
             )
         if self.instruction is not None:
-            task = replace(task, instruction=state_parameters(self.instruction, task.parameters))
+            lines = (f"{name}: {text}" for name, text in _input_descriptions(task).items())
+            text = "\n".join([self.instruction, *(x for x in lines if x not in self.instruction)])
+            task = replace(task, instruction=state_parameters(text, task.parameters))
         fields, demos = input_fields(task) | output_fields(task), list(task.demos)
         for example in self.examples if takes_demos(task) else ():
             try:
@@ -103,6 +109,16 @@ class Operator(dspy.Predict):  # type: ignore[misc]
             if missing := [field for field in self.signature.fields if field not in demo]:
                 return f"without {missing[0]!r}"
         return None
+
+
+def _input_descriptions(task: Task) -> dict[str, str]:
+    """Each `InputField(desc=...)`. They come between the docstring and the parameters."""
+    if not task.instruction.startswith(f"{task.template}\n"):
+        return {}
+    added = task.instruction.removeprefix(task.template)
+    names = "|".join(map(re.escape, [*task.inputs, *task.parameters]))
+    parts = re.split(f"\n({names}): ", added.removesuffix(state_parameters("", task.parameters)))
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
 def is_tuned(state: Mapping[str, Any]) -> bool:

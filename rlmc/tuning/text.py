@@ -26,6 +26,7 @@ def stopped_by(reason: str | None) -> str:
 
 def tuning(result: "Tuning") -> str:
     parts = [f"Cut short: {stopped_by(result.stopped)}."] if result.stopped else []
+    parts += result.notes
     if result.before:
         after = "after" if result.changes else "best candidate"
         scores = {"before": result.before, **({after: result.after} if result.after else {})}

@@ -51,6 +51,8 @@ class Tuning:
     stopped: str | None
     """Why it was cut short, if it was."""
     usage: Usage
+    notes: Sequence[str] = ()
+    """What went wrong in the optimizer, if anything did."""
 
     def __repr__(self) -> str:
         return text.tuning(self)
@@ -119,6 +121,7 @@ class _Work:
     def __init__(self, exam: Exam, contest: Contest) -> None:
         self.exam, self.contest = exam, contest
         self.stopped: str | None = None
+        self._notes: list[str] = []
         self._before: Sitting | None = None
         self._after: Sitting | None = None
 
@@ -131,6 +134,7 @@ class _Work:
             self.stopped = "interrupt"
         except optimizers.Failed as failure:  # what was found until then has been paid for
             logging.getLogger("rlmc").warning(str(failure))
+            self._notes.append(str(failure))
             self.stopped = "optimizer"
         return not self.stopped
 
@@ -176,6 +180,7 @@ class _Work:
             max(0, len(contest.scores) - 1),
             self.stopped,
             self.exam.spent,
+            self._notes,
         )
 
 
