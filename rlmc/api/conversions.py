@@ -1,7 +1,9 @@
 """A result's rows as a DataFrame, or as pydantic models."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rlmc.errors import Error, Refused, unknown
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound="BaseModel")
 
+_DECIMAL_DIGITS = 38  # in a Polars column
 _NULLABLE = {int: "Int64", bool: "boolean"}
 _PANDAS = {int: "int64", bool: "bool", float: "float64", str: "str"}
 
@@ -62,13 +65,13 @@ def to_polars(rows: list[Row], schema: Schema) -> Any:
     def series(name: str, values: list[Any]) -> Any:
         if all(value is None for value in values):
             return polars.Series(name, values, dtype=_declared(schema.get(name)))
-        try:
-            # Polars would drop a key or a time of day that the first value lacks, without a word.
-            found = polars.DataFrame([{name: v} for v in values], infer_schema_length=None)[name]
-            if holds(found.to_list(), values):
-                return found
-        except (polars.exceptions.PolarsError, OverflowError, TypeError, ValueError):
-            pass
+        errors = polars.exceptions.PolarsError, polars.exceptions.PanicException
+        with suppress(*errors, ArithmeticError, RuntimeError, TypeError, ValueError):
+            if _decimals_fit(values):  # on others Polars panics, and prints that it did
+                table = polars.DataFrame([{name: v} for v in values], infer_schema_length=None)
+                # Polars would silently drop a key or a time of day that the first value lacks.
+                if holds(table[name].to_list(), values):
+                    return table[name]
         return polars.Series(name, values, dtype=polars.Object)
 
     return polars.DataFrame([series(*column) for column in _columns(rows, schema).items()])
@@ -100,7 +103,21 @@ def _as_row(item: Any) -> Row:
 
 def _columns(rows: list[Row], schema: Schema) -> dict[str, list[Any]]:
     names = dict.fromkeys([*schema, *(name for row in rows for name in row)])
-    return {name: [plain(row.get(name)) for row in rows] for name in names}
+    return {name: [_cell(row.get(name)) for row in rows] for name in names}
+
+
+def _cell(value: Any) -> Any:
+    """NaN is a missing value, as a decimal no less than as a float."""
+    return None if isinstance(value, Decimal) and value.is_nan() else plain(value)
+
+
+def _decimals_fit(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return all(map(_decimals_fit, items))
+    if not isinstance(value, Decimal):
+        return True
+    return value.is_finite() and abs(int(value.as_tuple().exponent)) <= _DECIMAL_DIGITS
 
 
 def _declared(annotation: Any) -> Any:

@@ -1,10 +1,15 @@
 """The `rlmc` command. Each subcommand is a module with `declare(parser)` and `execute(args)`."""
 
 import argparse
+import errno
 import io
 import logging
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 from rlmc import __version__
@@ -29,7 +34,33 @@ COMMANDS = {
 
 
 def main(argv: list[str] | None = None) -> int:
+    _replace_closed_streams()
     words = sys.argv[1:] if argv is None else argv
+    logger, messages = logging.getLogger("rlmc"), _Messages()
+    logger.addHandler(messages)
+    try:
+        with _sigterm_as_interrupt():
+            status = _execute(words)
+            sys.stdout.flush()
+            return status
+    except Error as error:
+        say(f"rlmc: {error}")
+        return REFUSED if isinstance(error, Refused) else FAILED
+    except KeyboardInterrupt:
+        say("rlmc: interrupted")
+        return INTERRUPTED
+    except OSError as error:
+        if error.errno == errno.EBADF:
+            say("rlmc: Standard input or output is closed.")
+        elif not isinstance(error, BrokenPipeError):  # a reader such as `head` has seen enough
+            say(f"rlmc: {error}")
+        return FAILED
+    finally:
+        logger.removeHandler(messages)
+        _flush_or_discard()
+
+
+def _execute(words: list[str]) -> int:
     name = _parser().parse_args(words[:1]).command
     # Only the chosen command is imported, which keeps --help quick.
     command = import_module(f"rlmc.cli.{name}")
@@ -38,26 +69,41 @@ def main(argv: list[str] | None = None) -> int:
     args = parser.parse_intermixed_args(words[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    logger, messages = logging.getLogger("rlmc"), _Messages()
-    logger.addHandler(messages)
+    return int(command.execute(args))
+
+
+def _replace_closed_streams() -> None:
+    """Python makes them None. With these, reading or writing data fails, and messages vanish."""
+    streams = (
+        ("stdin", os.O_WRONLY, "r"),
+        ("stdout", os.O_RDONLY, "w"),
+        ("stderr", os.O_WRONLY, "w"),
+    )
+    for name, access, mode in streams:
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode, encoding="utf-8"))
+
+
+def _flush_or_discard() -> None:
+    """What cannot be written would otherwise raise again as Python exits."""
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def _sigterm_as_interrupt() -> Iterator[None]:
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not (is_ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL):
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        status: int = command.execute(args)
-        sys.stdout.flush()
-        return status
-    except Error as error:
-        say(f"rlmc: {error}")
-        return REFUSED if isinstance(error, Refused) else FAILED
-    except KeyboardInterrupt:
-        say("rlmc: interrupted")
-        return INTERRUPTED
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FAILED
-    except OSError as error:
-        say(f"rlmc: {error}")
-        return FAILED
+        yield
     finally:
-        logger.removeHandler(messages)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import suppress
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -20,4 +21,5 @@ def show(text: str) -> None:
 
 def say(message: str) -> None:
     """Write a message to stderr."""
-    print(printable(message), file=sys.stderr)
+    with suppress(OSError):  # a message that cannot be shown must not cost the result
+        print(printable(message), file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -138,7 +139,7 @@ def start(provider):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends signals")
-@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_run_resumes_and_processes_share_the_cache(how):
     Path("in.txt").write_text("".join(f"row {n}\n" for n in range(500)))
     released = threading.Event()
@@ -149,7 +150,7 @@ def test_a_stopped_run_resumes_and_processes_share_the_cache(how):
         process.send_signal(getattr(signal, how))
         out, _ = process.communicate()
         assert len(provider.calls) == 6
-        if how == "SIGINT":
+        if how != "SIGKILL":
             result = json.loads(out)
             assert (process.returncode, result["stopped"]) == (130, "interrupt")
             assert len(result["partial"]) == 200
@@ -157,6 +158,27 @@ def test_a_stopped_run_resumes_and_processes_share_the_cache(how):
         results = [json.loads(each.communicate()[0]) for each in [start(provider), start(provider)]]
     assert [len(result["value"]) for result in results] == [500, 500]
     assert all(result["usage"]["calls"] <= 6 for result in results)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a shell and a full device")
+@pytest.mark.parametrize(
+    ("ending", "status", "out", "err"),
+    [
+        ("in.txt >&-", 1, "", "is closed"),
+        ("in.txt --out rows.csv >&-", 0, "", "Wrote 1 row"),
+        ("in.txt >/dev/full", 1, "", "No space left"),
+        ("missing.txt 2>&-", 2, "", ""),
+        ("in.txt --stats 2>/dev/full", 0, "2\n", ""),
+        ("- <&-", None, "", "rlmc: "),
+    ],
+)
+def test_a_stream_that_is_closed_or_full_gives_no_traceback(ending, status, out, err):
+    Path("count.py").write_text("def count(P):\n    return P.lines().count()\n")
+    line = f"{shlex.join(COMMAND)} run count.py:count {ending}"
+    done = subprocess.run(["sh", "-c", line], capture_output=True, text=True)
+    assert done.returncode in ([1, 2] if status is None else [status])
+    assert done.stdout == out and err in done.stderr
+    assert "Traceback" not in done.stderr and "Exception" not in done.stderr
 
 
 def test_importing_and_help_load_nothing_heavy():
