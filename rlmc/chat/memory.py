@@ -20,7 +20,7 @@ from rlmc.tokens import count_tokens
 if TYPE_CHECKING:
     from rlmc.api.result import Result
     from rlmc.root.asking import AskOptions
-    from rlmc.root.tree import Watch
+    from rlmc.root.resources import OnTurn
 
 
 class Memory(Searchable):
@@ -29,6 +29,13 @@ class Memory(Searchable):
     Args:
         path: the folder, which is made if it is new.
         embeddings: as for `Store`.
+
+    >>> import tempfile, rlmc
+    >>> with rlmc.Memory(tempfile.mkdtemp(), embeddings=False) as memory:
+    ...     _ = memory.append("Ana", "My locker code is 4417.")
+    ...     _ = memory.append("Ben", "Lunch is at noon.")
+    ...     [hit["speaker"] for hit in memory.search("locker", k=1)]
+    ['Ana']
     """
 
     def __init__(self, path: str | os.PathLike[str], *, embeddings: bool | None = None) -> None:
@@ -78,7 +85,12 @@ class Memory(Searchable):
         self._local.destroy()
 
     def _reply(
-        self, message: str, speaker: str, seconds: float | None, watch: "Watch | None", options: Any
+        self,
+        message: str,
+        speaker: str,
+        seconds: float | None,
+        on_turn: "OnTurn | None",
+        options: Any,
     ) -> "Result":
         from rlmc.chat.replying import answer
 
@@ -86,7 +98,7 @@ class Memory(Searchable):
             raise Refused("The message is empty.")
         id = self.append(speaker, message)
         history = self._history_tokens()
-        result = answer(self._local, id, seconds, watch, options)
+        result = answer(self._local, id, seconds, on_turn, options)
         details = {**result.details, "history_tokens": history, "id": None}
         if result.partial is not None:
             said = turn("assistant", result.partial, None, "The reply")
@@ -113,14 +125,14 @@ class Memory(Searchable):
         if entry.id is None or writer.holder(entry.id) is None:
             return writer.put(entry)
         kept = self._local.entry(entry.id)
-        # Every conversation has a #1, and many begin with the same words.
+        # Ids such as #1 recur in every conversation, so such a turn must match in time too.
         is_numbered = bool(re.fullmatch(r"#\d+", str(entry.id)))
-        if kept and _gist(kept, is_numbered) == _gist(entry, is_numbered):
+        if kept and _content(kept, is_numbered) == _content(entry, is_numbered):
             return entry.id  # the same turn again, as when an import is repeated
         if is_numbered:
             return writer.put(replace(entry, id=None))
         raise Refused(f"Another turn has the id {entry.id!r}, and no turn is ever replaced.")
 
 
-def _gist(entry: Entry, timed: bool) -> object:
+def _content(entry: Entry, timed: bool) -> object:
     return entry.label, "".join(entry.blocks), timed and entry.fields["time"]

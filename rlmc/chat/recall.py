@@ -29,7 +29,7 @@ _MOST_SHOWN = 20_000  # characters of the new message
 _MOST_QUOTED = 4_000  # characters of a turn in a list
 
 
-class Recall:
+class EarlierTurns:
     """The turns before one message."""
 
     def __init__(self, local: Local, message: Id) -> None:

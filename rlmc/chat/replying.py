@@ -4,13 +4,13 @@ from typing import Any
 
 from rlmc.api.result import Result
 from rlmc.api.waiting import wait
-from rlmc.chat.recall import INSTRUCTION, Recall
+from rlmc.chat.recall import INSTRUCTION, EarlierTurns
 from rlmc.errors import Refused
-from rlmc.root.asking import Inquiry
-from rlmc.root.conversation import Brief
-from rlmc.root.finals import Expected
-from rlmc.root.module import Root
-from rlmc.root.tree import Watch
+from rlmc.root.asking import PreparedAsk
+from rlmc.root.conversation import Problem
+from rlmc.root.finals import AnswerType
+from rlmc.root.predictor import TurnPrompt
+from rlmc.root.resources import OnTurn
 from rlmc.store.entries import Id
 from rlmc.store.local import Local
 from rlmc.store.source import StoreSource
@@ -20,24 +20,24 @@ SECONDS = 90
 
 
 def answer(
-    local: Local, message: Id, seconds: float | None, watch: Watch | None, options: dict[str, Any]
+    local: Local,
+    message: Id,
+    seconds: float | None,
+    on_turn: OnTurn | None,
+    options: dict[str, Any],
 ) -> Result:
     given = {name: value for name, value in options.items() if value is not None}
-    recall = Recall(local, message)
-    chosen: dict[str, Any] = {**LIMITS, "root": _root(), **given}
-    brief = Brief(recall.question(), {"": StoreSource(local)}, Expected(str), recall.shape())
-    inquiry = Inquiry(brief, watch, **chosen)
-    tree, tools = inquiry.tree, recall.tools()
-    for name in tools.keys() & tree.tools.keys():
+    earlier = EarlierTurns(local, message)
+    chosen: dict[str, Any] = {**LIMITS, "root": TurnPrompt(INSTRUCTION), **given}
+    problem = Problem(
+        earlier.question(), {"": StoreSource(local)}, AnswerType(str), earlier.shape()
+    )
+    prepared = PreparedAsk(problem, on_turn, **chosen)
+    resources, tools = prepared.resources, earlier.tools()
+    for name in tools.keys() & resources.tools.keys():
         raise Refused(f"A conversation has its own tool called {name!r}. Give yours another name.")
-    tree.tools = {**tools, **tree.tools}
-    tree.session.journal.kind = "chat"
-    tree.limit_seconds(SECONDS if seconds is None else seconds)
+    resources.tools = {**tools, **resources.tools}
+    resources.session.journal.kind = "chat"
+    resources.limit_seconds(SECONDS if seconds is None else seconds)
     local.catch_up()  # now, so that a backlog does not use up the model's time
-    return wait(tree.session, inquiry.answer)
-
-
-def _root() -> Root:
-    root = Root()
-    root.turn.signature = root.turn.signature.with_instructions(INSTRUCTION)
-    return root
+    return wait(resources.session, prepared.answer)

@@ -68,16 +68,16 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.api.result import Interrupted
     from rlmc.api.waiting import wait
     from rlmc.root.annotations import read_annotation
-    from rlmc.root.asking import Inquiry
-    from rlmc.root.conversation import Brief
-    from rlmc.root.finals import Expected
+    from rlmc.root.asking import PreparedAsk
+    from rlmc.root.conversation import Problem
+    from rlmc.root.finals import AnswerType
 
-    expected = Expected(args.returns and read_annotation(args.returns))
-    brief = Brief(args.question, inputs.read(args), expected)
+    expected = AnswerType(args.returns and read_annotation(args.returns))
+    problem = Problem(args.question, inputs.read(args), expected)
     chosen: dict[str, Any] = {**options.read(args), **read_root(args), "save": args.save}
-    inquiry = Inquiry(brief, None if args.quiet else show_turn, **chosen)
+    prepared = PreparedAsk(problem, None if args.quiet else show_turn, **chosen)
     try:
-        result = wait(inquiry.tree.session, inquiry.answer)
+        result = wait(prepared.resources.session, prepared.answer)
     except Interrupted as interrupted:
         result = interrupted.result
     return _present(result, args.json)

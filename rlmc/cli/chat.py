@@ -119,17 +119,17 @@ def _import(args: argparse.Namespace) -> None:
 
 
 def _talk(args: argparse.Namespace) -> int:
-    from rlmc.root.asking import plant
+    from rlmc.root.asking import resources_for
 
     untimed = argparse.Namespace(**vars(args) | {"max_seconds": None})
     chosen: Any = {**options.read(untimed), **ask.read_root(args)}
-    plant(chosen, None).require_a_writer()  # before anyone has typed a thing
-    watch, status = None if args.quiet else ask.show_turn, COMPLETE
+    resources_for(chosen, None).require_root_model()  # before anyone has typed a thing
+    on_turn, status = None if args.quiet else ask.show_turn, COMPLETE
     with Memory(_folder(args.name), embeddings=args.embeddings) as memory:
         if args.message is None and sys.stdin.isatty():
             say(f"{args.name} has {counted(len(memory), 'turn')}. Ctrl-D leaves.")
         for message in _messages(args.message):
-            result = memory._reply(message, args.speaker, args.max_seconds, watch, chosen)
+            result = memory._reply(message, args.speaker, args.max_seconds, on_turn, chosen)
             _present(result, args.json)
             status = status if result.complete else INCOMPLETE
     return status

@@ -5,7 +5,8 @@ import datetime
 import functools
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
@@ -33,61 +34,63 @@ _ADVICE = (
 )
 
 
-def read_annotation(text: str, classes: Classes | None = None) -> Any:
-    """`classes` gives the fields of the classes that the text may name."""
+def read_annotation(
+    text: str, classes: Classes | None = None, build: Callable[[Any], Any] = list
+) -> Any:
+    """`classes` has the fields of each class that may be named. `build` makes a recipe's query."""
     try:
-        return _read_text(text, classes or {})
+        return _Reader(classes or {}, build).read_text(text)
     except (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError):
         raise Refused(f"{text:.100} is not a type. {_ADVICE}") from None
 
 
-def _read_text(text: str, classes: Classes) -> Any:
-    plain = re.fullmatch(r"<class '([\w.]+)'>", text)
-    return _read(parse_expression(plain[1] if plain else text.strip()), classes)
+@dataclass
+class _Reader:
+    classes: Classes
+    build: Callable[[Any], Any]
 
+    def read_text(self, text: str) -> Any:
+        plain = re.fullmatch(r"<class '([\w.]+)'>", text)
+        return self._read(parse_expression(plain[1] if plain else text.strip()))
 
-def _read(node: ast.expr, classes: Classes) -> Any:
-    match node:
-        case ast.Constant(None):
-            return type(None)
-        case ast.Name(name) if name in classes:
-            others = {other: fields for other, fields in classes.items() if other != name}
-            fields = {field: _read_text(text, others) for field, text in classes[name].items()}
-            return TypedDict(name, fields)  # type: ignore[operator]  # dicts can go back in
-        case ast.Name(name) | ast.Attribute(_, name):
-            return _NAMED[name]
-        case ast.BinOp(left, ast.BitOr(), right):
-            return _read(left, classes) | _read(right, classes)
-        case ast.Subscript(ast.Name(name) | ast.Attribute(_, name), inside):
-            return _subscript(
-                name, inside.elts if isinstance(inside, ast.Tuple) else [inside], classes
-            )
-    raise ValueError
-
-
-def _subscript(name: str, parts: list[ast.expr], classes: Classes) -> Any:
-    if name == "Literal":
-        values = tuple(map(ast.literal_eval, parts))
-        if len(values) == 1 and isinstance(values[0], list):  # Literal[labels]
-            values = tuple(values[0])
-        if not values or not all(isinstance(value, str | int | None) for value in values):
-            raise ValueError
-        return Literal[values]
-    if name == "Annotated":
-        return _annotated(_read(parts[0], classes), ast.literal_eval(parts[1]))
-    members = [... if ast.unparse(part) == "..." else _read(part, classes) for part in parts]
-    if name in ("Optional", "Union"):
-        return functools.reduce(operator.or_, [*members, None] if name == "Optional" else members)
-    return _NAMED[name][tuple(members)]
-
-
-def _annotated(base: Any, note: Any) -> Any:
-    if isinstance(note, str):
-        note = {"description": note}
-    if not isinstance(note, dict):
+    def _read(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(None):
+                return type(None)
+            case ast.Name(name) if name in self.classes:
+                inner = _Reader({k: v for k, v in self.classes.items() if k != name}, self.build)
+                fields = {key: inner.read_text(text) for key, text in self.classes[name].items()}
+                # The sandbox can take a dict back, but not an instance of a host class.
+                return TypedDict(name, fields)  # type: ignore[operator]
+            case ast.Name(name) | ast.Attribute(_, name):
+                return _NAMED[name]
+            case ast.BinOp(left, ast.BitOr(), right):
+                return self._read(left) | self._read(right)
+            case ast.Subscript(ast.Name(name) | ast.Attribute(_, name), inside):
+                return self._generic(name, getattr(inside, "elts", [inside]))
         raise ValueError
-    if "labels" in note:
-        return Labels(note["labels"])
-    if not note.keys() <= _CONSTRAINTS:
+
+    def _generic(self, name: str, parts: list[ast.expr]) -> Any:
+        if name == "Literal":
+            values = tuple(map(ast.literal_eval, parts))
+            if not values or not all(isinstance(value, str | int | None) for value in values):
+                raise ValueError
+            return Literal[values]
+        if name == "Annotated":
+            return self._annotated(self._read(parts[0]), ast.literal_eval(parts[1]))
+        members = [... if ast.unparse(part) == "..." else self._read(part) for part in parts]
+        if name in ("Optional", "Union"):
+            return functools.reduce(operator.or_, members + [None] * (name == "Optional"))
+        return _NAMED[name][tuple(members)]
+
+    def _annotated(self, base: Any, note: Any) -> Any:
+        match note:
+            case str():
+                return self._annotated(base, {"description": note})
+            case {"labels": labels}:
+                return Labels(labels)
+            case {"labels_from": recipe}:
+                return Labels(self.build(recipe))
+            case dict() if note.keys() <= _CONSTRAINTS:
+                return Annotated[base, pydantic.Field(**note)]
         raise Refused(f"Field takes {', '.join(sorted(_CONSTRAINTS))}.")
-    return Annotated[base, pydantic.Field(**note)]

@@ -11,12 +11,12 @@ from rlmc.api.result import Result
 from rlmc.api.waiting import await_, wait
 from rlmc.errors import Refused, unknown
 from rlmc.root import saved
-from rlmc.root.conversation import Brief, solve
-from rlmc.root.finals import Expected
+from rlmc.root.conversation import Problem, solve
+from rlmc.root.finals import AnswerType
 from rlmc.root.limits import Limits
-from rlmc.root.module import Root
+from rlmc.root.predictor import TurnPrompt
+from rlmc.root.resources import OnTurn, Resources
 from rlmc.root.transcript import Transcript
-from rlmc.root.tree import Tree, Watch
 from rlmc.root.workspace import NAMES, Tool
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.session import Options, Session
@@ -28,8 +28,8 @@ Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any] | Tool]
 class AskOptions(Options, total=False):
     root_model: Any
     """The model that writes the code. By default it is `model`, which reads for it."""
-    root: Root | None
-    """A tuned instruction."""
+    root: TurnPrompt | None
+    """An `rlmc.Root`, for its tuned instruction."""
     tools: Tools | None
     """Functions that the code may call. They run in this process."""
     save: str | os.PathLike[str] | None
@@ -44,53 +44,76 @@ class AskOptions(Options, total=False):
 def ask(question: str, P: Any, *, returns: Any = None, **options: Unpack[AskOptions]) -> Result:
     """Have a root model answer `question` by writing programs over `P`, which it never reads whole.
 
-    `returns` is the answer's type: anything that pydantic validates.
+    Args:
+        question: what to find out.
+        P: the input, as for `run`.
+        returns: the answer's type: anything that pydantic validates.
+        **options: those of `run`, and `root_model`, `root`, `tools`, `save`, `max_iterations`,
+            `max_depth`, `max_subcalls`, `max_subcall_chars` and `turn_seconds`.
+
+    >>> import rlmc
+    >>> from rlmc.testing import fake_model
+    >>> model = fake_model({"errors?": "```python\\nFinal = P.grep('ERROR').count()\\n```"})
+    >>> rlmc.ask("How many errors?", "ERROR disk\\nINFO up\\nERROR fan", model=model).value
+    2
     """
-    inquiry = Inquiry(Brief(question, bind(P), Expected(returns)), **options)
-    return wait(inquiry.tree.session, inquiry.answer)
+    prepared = PreparedAsk(Problem(question, bind(P), AnswerType(returns)), **options)
+    return wait(prepared.resources.session, prepared.answer)
 
 
 async def aask(
     question: str, P: Any, *, returns: Any = None, **options: Unpack[AskOptions]
 ) -> Result:
-    """`ask`, without blocking the caller's event loop."""
-    brief = Brief(question, await asyncio.to_thread(bind, P), Expected(returns))
-    inquiry = Inquiry(brief, **options)
-    return await await_(inquiry.tree.session, inquiry.answer)
+    """`ask`, without blocking the caller's event loop.
+
+    >>> import asyncio, rlmc
+    >>> from rlmc.testing import fake_model
+    >>> model = fake_model({"How many words?": "```python\\nFinal = len(P.split())\\n```"})
+    >>> asyncio.run(rlmc.aask("How many words?", "one two three", model=model)).value
+    3
+    """
+    problem = Problem(question, await asyncio.to_thread(bind, P), AnswerType(returns))
+    prepared = PreparedAsk(problem, **options)
+    return await await_(prepared.resources.session, prepared.answer)
 
 
-class Inquiry:
+class PreparedAsk:
     """One question. Make it in the caller's thread, and run `answer` inside its session."""
 
     def __init__(
-        self, brief: Brief, watch: Watch | None = None, **options: Unpack[AskOptions]
+        self, problem: Problem, on_turn: OnTurn | None = None, **options: Unpack[AskOptions]
     ) -> None:
-        if not (isinstance(brief.question, str) and brief.question.strip()):
-            raise Refused(f"The question is some text, not {brief.question!r:.100}.")
-        self._brief, self.tree = brief, plant(options, watch)
+        if not (isinstance(problem.question, str) and problem.question.strip()):
+            raise Refused(f"The question is some text, not {problem.question!r:.100}.")
+        self._problem, self.resources = problem, resources_for(options, on_turn)
         self._save = saved.check_place(save) if (save := options.get("save")) else None
-        self.tree.require_a_writer()
-        self.tree.session.journal.kind, self.tree.session.journal.title = "ask", brief.question
+        self.resources.require_root_model()
+        self.resources.session.journal.kind, self.resources.session.journal.title = (
+            "ask",
+            problem.question,
+        )
 
     async def answer(self) -> Result:
-        tree, transcript = self.tree, Transcript(self._brief.question)
+        resources, transcript = self.resources, Transcript(self._problem.question)
         try:
-            await tree.prepare()
+            await resources.prepare()
         except Stop as stop:
             transcript.stopped = stop.reason
         else:
-            await solve(tree, self._brief, transcript)
+            await solve(resources, self._problem, transcript)
         if self._save and transcript.stopped:
-            tree.session.gateway.note(f"{self._save} was not written, as the answer is incomplete.")
+            resources.session.gateway.note(
+                f"{self._save} was not written, as the answer is incomplete."
+            )
         elif self._save:
             turns = [(turn.code, turn.reached) for turn in transcript.turns]
-            notes = saved.save(self._save, self._brief.question, turns, tree.tools.keys())
+            notes = saved.save(self._save, self._problem.question, turns, resources.tools.keys())
             for note in notes:
-                tree.session.gateway.note(note)
-        return tree.result(transcript)
+                resources.session.gateway.note(note)
+        return resources.result(transcript)
 
 
-def plant(options: AskOptions, watch: Watch | None) -> Tree:
+def resources_for(options: AskOptions, on_turn: OnTurn | None = None) -> Resources:
     if "returns" in options:
         raise Refused("returns goes with ask. A saved program or a chat's reply takes none.")
     for name in options.keys() - AskOptions.__annotations__.keys():
@@ -101,15 +124,17 @@ def plant(options: AskOptions, watch: Watch | None) -> Tree:
     limits = Limits(
         **{each.name: given[each.name] for each in fields(Limits) if each.name in given}
     )
-    root = given.get("root") or Root()
-    if not isinstance(root, Root):
+    root = given.get("root") or TurnPrompt()
+    if not isinstance(root, TurnPrompt):
         raise Refused(f"root is an rlmc.Root. To name a model, use root_model={root!r:.100}.")
     session = Session(**{key: given[key] for key in Options.__annotations__ if key in given})
     root_model = given.get("root_model") or root.turn.lm
-    # Someone who names only a root model has named no other that could read.
+    # A root model that is named alone answers the subcalls too.
     session.model = session.model or root_model
     aliases, tools = list(given.get("models", ())), _tools(given.get("tools", ()))
-    return Tree(session, root_model, root.turn, limits, tools, aliases, watch or (lambda *_: None))
+    return Resources(
+        session, root_model, root.turn, limits, tools, aliases, on_turn or (lambda *_: None)
+    )
 
 
 def _tools(given: Tools) -> dict[str, Tool]:

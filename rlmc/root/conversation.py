@@ -17,12 +17,13 @@ from rlmc.phrases import counted
 from rlmc.root import prompt
 from rlmc.root.calls import Call
 from rlmc.root.code.replies import read_reply
-from rlmc.root.finals import Expected
+from rlmc.root.finals import AnswerType
 from rlmc.root.history import History
+from rlmc.root.resources import Resources
+from rlmc.root.sandbox import portable
 from rlmc.root.shape import describe
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
-from rlmc.root.tree import Tree
 from rlmc.root.workspace import Step, Workspace
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import chat_request, converse
@@ -31,83 +32,91 @@ from rlmc.sources.inputs import bind
 from rlmc.sources.source import Source
 
 _REPLY, _LAST_REPLY, _LIKELY_REPLY = 4096, 1024, 300  # tokens
-_GRACE = 0.5  # seconds, in which code that is waiting for a model ends with its variables intact
+_GRACE = 0.5  # seconds after the deadline, for waiting code to end and keep its variables
 _LAST_OUTPUT = 2000  # the bytes of new text that the last request is sure to have room for
 
 
 @dataclass(frozen=True)
-class Brief:
+class Problem:
     question: str
     inputs: Mapping[str, Source]
-    expected: Expected
+    expected: AnswerType
     shape: str | None = None
     """Stands in for the usual description of the inputs."""
     sampling: Mapping[str, Any] | None = None
 
 
-async def solve(tree: Tree, brief: Brief, transcript: Transcript) -> None:
+async def solve(resources: Resources, problem: Problem, transcript: Transcript) -> None:
     """Fills in the transcript: its turns, its answer, and why it stopped if it did."""
-    tree.require_a_writer()
-    shape = brief.shape or await asyncio.to_thread(describe, brief.inputs)
-    subcalls = Subcalls(tree, transcript, solve_child)
-    seconds = tree.limits.turn_seconds
-    async with Workspace.open(brief.inputs, subcalls, tree.tools, seconds) as workspace:
-        await _Conversation(tree, brief, shape, transcript, subcalls, workspace).hold()
+    resources.require_root_model()
+    shape = problem.shape or await asyncio.to_thread(describe, problem.inputs)
+    subcalls = Subcalls(resources, transcript, solve_child)
+    seconds = resources.limits.turn_seconds
+    async with Workspace.open(problem.inputs, subcalls, resources.tools, seconds) as workspace:
+        await _Conversation(resources, problem, shape, transcript, subcalls, workspace).hold()
 
 
-async def solve_child(tree: Tree, call: Call, transcript: Transcript) -> None:
-    brief = Brief(call.prompt, bind(call.context), Expected(call.returns), sampling=call.sampling)
-    await solve(tree, brief, transcript)
+async def solve_child(resources: Resources, call: Call, transcript: Transcript) -> None:
+    problem = Problem(
+        call.prompt, bind(portable(call.context)), AnswerType(call.returns), sampling=call.sampling
+    )
+    await solve(resources, problem, transcript)
 
 
 class _Conversation:
     def __init__(
         self,
-        tree: Tree,
-        brief: Brief,
+        resources: Resources,
+        problem: Problem,
         shape: str,
         transcript: Transcript,
         subcalls: Subcalls,
         workspace: Workspace,
     ) -> None:
-        self._tree, self._brief, self._transcript = tree, brief, transcript
+        self._resources, self._problem, self._transcript = resources, problem, transcript
         self._subcalls, self._workspace = subcalls, workspace
-        self._is_root, self._ledger = not transcript.path, tree.session.ledger
-        predictor = tree.predictor
-        reader = tree.session.endpoint() if subcalls.are_allowed else None
-        guide = prompt.guide(reader, tree.limits.max_subcall_chars, tree.tools)
+        self._is_root, self._ledger = not transcript.path, resources.session.ledger
+        predictor = resources.predictor
+        reader = resources.session.endpoint() if subcalls.are_allowed else None
+        guide = prompt.guide(reader, resources.limits.max_subcall_chars, resources.tools)
         system = prompt.system(predictor.signature.instructions, guide, predictor.demos)
-        opening = prompt.opening(brief.question, shape, brief.expected.schema)
+        opening = prompt.opening(problem.question, shape, problem.expected.schema)
         self._history = History(system, opening)
 
     async def hold(self) -> None:
         try:
-            for done in range(self._tree.limits.max_iterations):
-                if await self._turn(self._tree.limits.max_iterations - done):
+            for done in range(self._resources.limits.max_iterations):
+                if await self._turn(self._resources.limits.max_iterations - done):
                     return
             raise Stop("iterations")
         except Stop as stop:
-            self._transcript.stopped = reason = self._tree.reason(stop.reason)
-        # What is kept back is the root's. A child that runs out of money just ends.
-        leaves = reason == "iterations" or (self._is_root and not self._tree.session.gateway.halted)
-        if leaves and not self._transcript.answer:
+            self._transcript.stopped = reason = self._resources.reason(stop.reason)
+        # Budget is kept back only for the root's last turn. A child has one if its turns run out.
+        has_last = reason == "iterations" or (
+            self._is_root and not self._resources.session.gateway.halted
+        )
+        if has_last and not self._transcript.answer:
             await self._last_turn(reason)
 
     async def _turn(self, turns_left: int) -> bool:
         """Whether it gave the answer. Raises Stop."""
-        tree = self._tree
-        tree.session.forget_outages()
+        resources = self._resources
+        resources.session.forget_outages()
         last = self._worst(self._history.messages, _LAST_OUTPUT) if self._is_root else Usage()
         if self._is_root and self._transcript.turns:
-            request = chat_request(tree.root, self._history.messages, _REPLY)
-            if cap := self._ledger.passed_by(tree.root.usage(request.tokens, _LIKELY_REPLY) + last):
+            request = chat_request(resources.root, self._history.messages, _REPLY)
+            if cap := self._ledger.passed_by(
+                resources.root.usage(request.tokens, _LIKELY_REPLY) + last
+            ):
                 raise Stop(cap)
-        self._history.tell(f"Left: {', '.join([counted(turns_left, 'turn'), *tree.status()])}.")
+        self._history.tell(
+            f"Left: {', '.join([counted(turns_left, 'turn'), *resources.status()])}."
+        )
         with self._ledger.hold(last):
-            async with tree.in_time():
+            async with resources.in_time():
                 reply = await self._ask(_REPLY)
-            async with tree.counting_subcalls() if self._is_root else nullcontext():
-                await self._act(reply, tree.in_time(_GRACE))
+            async with resources.counting_subcalls() if self._is_root else nullcontext():
+                await self._act(reply, resources.in_time(_GRACE))
         if self._subcalls.stopped:
             raise Stop(self._subcalls.stopped)
         return bool(self._transcript.answer)
@@ -125,66 +134,68 @@ class _Conversation:
             await self._act(reply, nullcontext())
             if "```" not in reply.text and reply.text.strip() and not reply.cut_off:
                 fallbacks = (reply.text.strip(), *partial)  # it answered in words
-        self._transcript.answer = self._transcript.answer or self._brief.expected.first(fallbacks)
+        self._transcript.answer = self._transcript.answer or self._problem.expected.first(fallbacks)
 
     def _worst(self, messages: list[Message], more: int = 0) -> Usage:
-        root = self._tree.root
+        root = self._resources.root
         return root.worst(chat_request(root, [*messages, ("user", "." * more)], _LAST_REPLY))
 
     async def _ask(self, limit: int) -> Reply:
-        tree, root = self._tree, self._tree.root
-        stats = tree.own if self._is_root else Stats()
+        resources, root = self._resources, self._resources.root
+        stats = resources.own if self._is_root else Stats()
         while True:
             context = root.context
             room = context - min(limit + root.thinking, context // 4)
             self._history.fit(functools.partial(_within, root, room))
-            messages, sampling = self._history.messages, self._brief.sampling
+            messages, sampling = self._history.messages, self._problem.sampling
             try:
-                return await converse(tree.session, root, messages, limit, stats, None, sampling)
+                return await converse(
+                    resources.session, root, messages, limit, stats, None, sampling
+                )
             except Fault as fault:
                 # An overflow has taught the endpoint a smaller size to cut the history to.
                 if root.context < context and _within(root, room, messages):
                     continue
                 if self._is_root:
-                    raise tree.session.gateway.give_up(str(fault)) from None
+                    raise resources.session.gateway.give_up(str(fault)) from None
                 raise Error(str(fault)) from None
 
     async def _act(self, reply: Reply, deadline: AbstractAsyncContextManager[None]) -> None:
-        tree, transcript = self._tree, self._transcript
-        reading = read_reply(reply.text)
-        if reply.cut_off and not reading.kept.endswith("```"):
-            reading = replace(reading, code="")
-        turn = Turn(len(transcript.turns) + 1, reading.kept, reading.code)
+        resources, transcript = self._resources, self._transcript
+        parsed = read_reply(reply.text)
+        if reply.cut_off and not parsed.kept.endswith("```"):
+            parsed = replace(parsed, code="")
+        turn = Turn(len(transcript.turns) + 1, parsed.kept, parsed.code)
         transcript.turns.append(turn)
         self._trace(turn.reply)
-        tree.watch(transcript, turn)
+        resources.on_turn(transcript, turn)
         told = [prompt.CUT_OFF if reply.cut_off else prompt.NO_CODE]
         try:
-            if reading.code:
+            if parsed.code:
                 told = [prompt.UNFINISHED]
-                async with tree.session.gateway.until_halted(), deadline:
-                    step = await self._workspace.run(reading.code)
+                async with resources.session.gateway.until_halted(), deadline:
+                    step = await self._workspace.run(parsed.code)
                 turn.reached = step.reached
                 told = [prompt.observation(step), self._accept(step)]
         finally:
-            turn.output = "\n\n".join(filter(None, [*told, prompt.DROPPED * reading.dropped]))
+            turn.output = "\n\n".join(filter(None, [*told, prompt.DROPPED * parsed.dropped]))
             self._history.add(turn.reply, turn.output)
             if turn.output:
-                tree.watch(transcript, turn)
+                resources.on_turn(transcript, turn)
 
     def _trace(self, reply: str) -> None:
         """As a call of the predictor would, so that optimizers see the turn."""
         trace, most = dspy.settings.trace, dspy.settings.max_trace_size
         if trace is not None and most > 0:
             situation = {"situation": self._history.situation}
-            trace.append((self._tree.predictor, situation, dspy.Prediction(reply=reply)))
+            trace.append((self._resources.predictor, situation, dspy.Prediction(reply=reply)))
             del trace[:-most]
 
     def _accept(self, step: Step) -> str:
         """Returns what is wrong with `Final`, if anything."""
         self._subcalls.note_failures(step.failed)
         try:
-            self._transcript.answer = tuple(map(self._brief.expected.validate, step.final))
+            self._transcript.answer = tuple(map(self._problem.expected.validate, step.final))
         except Error as error:
             return str(error)
         return ""

@@ -29,7 +29,7 @@ def unwritable(value: Any) -> str | None:
     return None
 
 
-class Expected:
+class AnswerType:
     def __init__(self, returns: Any = None) -> None:
         """With None, any plain value will do."""
         self._adapter: pydantic.TypeAdapter[Any] | None = None

@@ -3,14 +3,14 @@
 import re
 
 from rlmc.errors import unknown
-from rlmc.root.code.prepare import OPERATORS, VIEWS
+from rlmc.root.language import OPERATORS, VIEWS
 
 MODULES = (
     "re, json, math, datetime, collections, itertools, functools, statistics, random, bisect, "
     "heapq, csv, dataclasses, typing"
 )
 _VIEWS = ", ".join(f"P.{name}()" for name in VIEWS if name != "read")
-_QUERY_ONLY = "|".join({*OPERATORS, "collect"} - {"count", "join", "sort"})
+_QUERY_ONLY = "|".join({*OPERATORS, "collect"} - {*dir(str), *dir(list), *dir(set)})
 
 # The first pattern that matches the error wins.
 _HINTS = {
@@ -22,7 +22,7 @@ _HINTS = {
         f"Only a query has that method. Start one with {_VIEWS} or query(a_list). "
         "What .collect() returns is plain data."
     ),
-    r"^TypeError: .*\bQuery\b(?!.*callable)": "A query is lazy. Call .collect() for its value.",
+    r"^TypeError: .*\bLazyQuery\b(?!.*callable)": "A query is lazy. Call .collect() for its value.",
     r"cannot suspend in this synchronous context": (
         "rlm() and .collect() cannot run inside that built-in. Compute the values first."
     ),
@@ -68,7 +68,7 @@ _HINTS = {
     r"KeyError": "If that is a row, print it to see its columns: they differ from view to view.",
     r"MemoryError": "Keep less at once: filter, aggregate or .limit(n) before .collect().",
     r"SyntaxError: f-string": "Inside an f-string's braces use the other quotes, and no backslash.",
-    r"'(str|list|Query)' object is not callable": (
+    r"'(str|list|LazyQuery)' object is not callable": (
         "A variable hides a function. If it is `query`, write `from _rlmc import query`."
     ),
     r"'list' object is not an iterator": "Wrap it in iter(...) first.",
@@ -85,13 +85,13 @@ _HINTS = {
 
 
 def no_operator(name: str) -> str:
-    if name in VIEWS:
+    if name in VIEWS and name not in OPERATORS:
         return f"{name} starts a query, as in P.{name}(...). To filter one, use .where(expr)."
     return unknown("operator", name, (*OPERATORS, "collect"))
 
 
 def with_hint(error: str) -> str:
-    if missing := re.search(r"'Query' object has no attribute '(\w+)'", error):
+    if missing := re.search(r"'LazyQuery' object has no attribute '(\w+)'", error):
         return no_operator(missing[1])
     if "'NoneType'" in error:
         return error

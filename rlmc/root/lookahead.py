@@ -33,7 +33,7 @@ def later() -> Throw:
 
 
 @dataclass
-class _Record:
+class _Guesses:
     """How well guessing has gone in one loop."""
 
     unused: set[Call] = field(default_factory=set)
@@ -48,7 +48,7 @@ class Lookahead:
 
     def __init__(self, sandbox: Sandbox, answers: dict[Call, Any], send: Send, ahead: Host) -> None:
         self._sandbox, self._answers, self._send, self._ahead = sandbox, answers, send, ahead
-        self._records: defaultdict[Any, _Record] = defaultdict(_Record)
+        self._records: defaultdict[Any, _Guesses] = defaultdict(_Guesses)
         self._errors: dict[Call, Error] = {}  # a later turn may try these again
         self._last: list[Call] = []
         self._repeats = 0
@@ -97,7 +97,7 @@ class Lookahead:
                 "gets the same answer. Use rlm(prompt, samples=n) for independent answers."
             )
 
-    async def _guess(self, record: _Record, needed: list[Call]) -> list[Call]:
+    async def _guess(self, record: _Guesses, needed: list[Call]) -> list[Call]:
         if record.rest:
             record.rest -= 1
             return []

@@ -1,4 +1,4 @@
-"""What code prints, kept to a size that a prompt can bear."""
+"""What code prints, cut to a size that fits a prompt."""
 
 MOST_OUTPUT = 8000
 

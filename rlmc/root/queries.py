@@ -16,8 +16,8 @@ from rlmc.lang.query import Query
 from rlmc.phrases import counted
 from rlmc.planner.catalog import Catalog
 from rlmc.root.clock import QUERY_ALLOWANCE
+from rlmc.root.resources import Resources
 from rlmc.root.sandbox import portable
-from rlmc.root.tree import Tree
 from rlmc.runtime.executor import Sink
 from rlmc.runtime.ledger import Stop
 from rlmc.sources.source import Source
@@ -35,9 +35,9 @@ async def check(query: Query, sources: Mapping[str, Source]) -> None:
     await asyncio.to_thread(Catalog(sources).schema, outputs_of(query)[""])
 
 
-async def collect(tree: Tree, query: Query, sources: Mapping[str, Source]) -> Found:
-    job = await asyncio.to_thread(Job, outputs_of(query), sources, tree.session)
-    if job.cost.likely.calls and tree.cannot_afford(job.cost.likely):
+async def collect(resources: Resources, query: Query, sources: Mapping[str, Source]) -> Found:
+    job = await asyncio.to_thread(Job, outputs_of(query), sources, resources.session)
+    if job.cost.likely.calls and resources.cannot_afford(job.cost.likely):
         raise Refused(
             f"This query would ask about {counted(job.cost.asked, 'item')} for about "
             f"{job.cost.likely}, which is more than is left, so nothing was spent. Narrow it "
@@ -46,18 +46,18 @@ async def collect(tree: Tree, query: Query, sources: Mapping[str, Source]) -> Fo
     rows = _Rows()
     try:
         if job.cost.likely.calls:
-            await _try_parses(tree, job, sources)
-        result = await _execute(tree, job, rows.keep)
+            await _try_parses(resources, job, sources)
+        result = await _execute(resources, job, rows.keep)
     except Stop as stop:
         return Found(rows.value(query), stop.reason)
     if not result.stopped and not result.complete:
         raise Error(_failed(result))
-    tree.failures += result.failures
-    tree.approximations += result.approximations
+    resources.failures += result.failures
+    resources.approximations += result.approximations
     return Found(rows.value(query), result.stopped)
 
 
-async def _try_parses(tree: Tree, job: Job, sources: Mapping[str, Source]) -> None:
+async def _try_parses(resources: Resources, job: Job, sources: Mapping[str, Source]) -> None:
     """A header line or a wrong pattern is the commonest mistake, and costs nothing to find."""
 
     async def discard(_: str, rows: list[Row]) -> None:
@@ -67,17 +67,17 @@ async def _try_parses(tree: Tree, job: Job, sources: Mapping[str, Source]) -> No
     for node in dag.nodes:
         is_strict = isinstance(node, Parse) and node.on_error == "fail" and node not in dag.limits
         if is_strict and not any(isinstance(each, Semantic) for each in walk(node)):
-            trial = await asyncio.to_thread(Job, {"": node}, sources, tree.session)
-            result = await _execute(tree, trial, discard)
+            trial = await asyncio.to_thread(Job, {"": node}, sources, resources.session)
+            result = await _execute(resources, trial, discard)
             if not result.stopped and not result.complete:
                 raise Refused(f"{_failed(result)} Nothing was spent.")
 
 
-async def _execute(tree: Tree, job: Job, sink: Sink) -> Result:
+async def _execute(resources: Resources, job: Job, sink: Sink) -> Result:
     if job.plan.semantic:
-        async with tree.in_time():
+        async with resources.in_time():
             return await job.execute(sink)
-    seconds = QUERY_ALLOWANCE * tree.limits.turn_seconds
+    seconds = QUERY_ALLOWANCE * resources.limits.turn_seconds
     try:
         return await asyncio.wait_for(job.execute(sink), seconds)
     except TimeoutError:

@@ -10,10 +10,13 @@ from rlmc.lang.handle import Input
 from rlmc.lang.locations import written_at
 from rlmc.lang.query import Groups, Query
 from rlmc.root.annotations import Classes, read_annotation
-from rlmc.root.code.prepare import OPERATORS, VIEWS
 from rlmc.root.hints import no_operator
+from rlmc.root.language import OPERATORS, VIEWS, methods_of, usage
+from rlmc.root.sandbox import portable
 from rlmc.sources.inputs import as_source
 from rlmc.sources.source import Source
+
+_OF_GROUPS = methods_of(Groups)
 
 
 def asks_a_model(query: Query) -> bool:
@@ -32,15 +35,18 @@ class Builder:
         (kind, source), steps = recipe
         built: Any = Input()[self._source(kind, source)]
         for number, (name, arguments, keywords) in enumerate(steps, 1):
-            if name not in (OPERATORS if number > 1 else VIEWS):
+            if isinstance(built, Groups) and name not in _OF_GROUPS:
+                break
+            if name not in (OPERATORS if number > 1 else VIEWS) or not hasattr(built, name):
                 raise Refused(no_operator(name))
-            if isinstance(built, Groups) and name != "agg":
-                raise Refused("group_by(...) is followed by .agg(...), as in .agg(n='count()').")
             values = [self._argument(*each) for each in arguments]
             named = {key: self._argument(*each) for key, each in keywords.items()}
             built = self._step(built, _Step(name, number), values, named)
         if not isinstance(built, Query):
-            raise Refused("group_by(...) is followed by .agg(...), as in .agg(n='count()').")
+            raise Refused(
+                f"group_by(...) is followed by .{' or .'.join(_OF_GROUPS)}, "
+                "as in .agg(n='count()')."
+            )
         return built
 
     def _source(self, kind: str, source: Any) -> str:
@@ -50,27 +56,26 @@ class Builder:
             self.sources[source] = self._inputs[source]
             return str(source)
         name = f"value {len(self.sources) + 1}"
-        self.sources[name] = as_source(source)
+        self.sources[name] = as_source(portable(source))  # as text, a Path opens no file
         return name
 
     def _argument(self, kind: str, value: Any) -> Any:
         if kind == "type":
-            return read_annotation(value, self._classes)
+            return read_annotation(value, self._classes, self.build)
         return self.build(value) if kind == "query" else value
 
     def _step(self, owner: Any, at: Location, values: list[Any], named: dict[str, Any]) -> Any:
         method = getattr(owner, at.file)
         # The user chooses what is paid for. Code may only choose among the user's aliases.
-        for option in ("model", "cheap") if at.file == "using" else ():
+        for option in {"model", "cheap"} & inspect.signature(method).parameters.keys():
             if named.get(option) not in (None, *self._aliases):
                 raise Refused(unknown("model", str(named[option]), self._aliases))
         token = written_at.set(at)
         try:
             return method(*values, **named)
         except TypeError as error:
-            parameters = inspect.signature(method).parameters.values()
-            plain = [each.replace(annotation=each.empty) for each in parameters]
-            raise Refused(f"{error}. Write {at.file}{inspect.Signature(plain)}.") from None
+            written = usage(at.file, method.__func__)
+            raise Refused(f"{error}. Write {written}.") from None
         finally:
             written_at.reset(token)
 

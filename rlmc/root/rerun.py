@@ -8,11 +8,11 @@ from rlmc.api.result import Result
 from rlmc.api.waiting import wait
 from rlmc.errors import Error, Refused
 from rlmc.root import saved
-from rlmc.root.asking import AskOptions, plant
+from rlmc.root.asking import AskOptions, resources_for
 from rlmc.root.conversation import solve_child
+from rlmc.root.resources import Resources
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
-from rlmc.root.tree import Tree
 from rlmc.root.workspace import Step, Workspace
 from rlmc.runtime.ledger import Stop
 from rlmc.sources.inputs import bind
@@ -20,24 +20,35 @@ from rlmc.sources.source import Source
 
 
 def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -> Result:
-    """Run the .rlm file that `ask` saved on another input, with no root model."""
+    """Run the .rlm file that `ask` saved on another input, with no root model.
+
+    The options are those of `ask`, less `returns` and `save`.
+
+    >>> import pathlib, tempfile, rlmc
+    >>> saved = pathlib.Path(tempfile.mkdtemp(), "errors.rlm")
+    >>> _ = saved.write_text("# rlmc program, format 1\\nFinal = P.grep('ERROR').count()")
+    >>> rlmc.rerun(saved, "ERROR disk\\nINFO up").value
+    1
+    """
     if options.get("save"):
         raise Refused("save goes with ask. A .rlm program is already saved.")
-    code, inputs, tree = saved.load(path), bind(P), plant(options, None)
-    tree.session.journal.title = os.path.basename(path)
-    return wait(tree.session, lambda: _run(tree, os.fspath(path), code, inputs))
+    code, inputs, resources = saved.load(path), bind(P), resources_for(options)
+    resources.session.journal.title = os.path.basename(path)
+    return wait(resources.session, lambda: _run(resources, os.fspath(path), code, inputs))
 
 
-async def _run(tree: Tree, name: str, code: str, inputs: Mapping[str, Source]) -> Result:
+async def _run(resources: Resources, name: str, code: str, inputs: Mapping[str, Source]) -> Result:
     turn = Turn(1, code=code)
     transcript = Transcript(name, turns=[turn])
-    subcalls = Subcalls(tree, transcript, solve_child)
-    tree.keep_no_time()
+    subcalls = Subcalls(resources, transcript, solve_child)
+    resources.keep_no_time()
     try:
         async with (
-            Workspace.open(inputs, subcalls, tree.tools, tree.limits.turn_seconds) as workspace,
-            tree.counting_subcalls(),
-            tree.session.gateway.until_halted(),
+            Workspace.open(
+                inputs, subcalls, resources.tools, resources.limits.turn_seconds
+            ) as workspace,
+            resources.counting_subcalls(),
+            resources.session.gateway.until_halted(),
         ):
             step = await workspace.run(code)
     except Stop as stop:
@@ -45,8 +56,8 @@ async def _run(tree: Tree, name: str, code: str, inputs: Mapping[str, Source]) -
     turn.output, transcript.answer = step.output, step.final or subcalls.partial
     subcalls.note_failures(step.failed)
     if subcalls.stopped:
-        transcript.stopped = tree.reason(subcalls.stopped)
+        transcript.stopped = resources.reason(subcalls.stopped)
     elif step.error or not step.final:
-        kind = Error if tree.session.ledger.spent.calls else Refused
+        kind = Error if resources.session.ledger.spent.calls else Refused
         raise kind(f"{name}: {step.error or 'The program did not assign Final.'}")
-    return tree.result(transcript, turns=0)
+    return resources.result(transcript, turns=0)

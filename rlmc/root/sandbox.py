@@ -1,4 +1,4 @@
-"""A Monty interpreter in a process of its own, whose only door is the function `host`."""
+"""A Monty interpreter in a process of its own, which can call out only to the function `host`."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress

@@ -12,8 +12,8 @@ from rlmc.root.calls import Call
 from rlmc.root.lookahead import Unanswered
 from rlmc.root.output import clip
 from rlmc.root.recipes import asks_a_model
+from rlmc.root.resources import Resources
 from rlmc.root.transcript import Transcript
-from rlmc.root.tree import Tree
 from rlmc.runtime import outcomes
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import prompts
@@ -21,31 +21,31 @@ from rlmc.runtime.stats import Stats
 from rlmc.sources.source import Source
 from rlmc.tokens import count_tokens
 
-_CHILDREN_AT_ONCE = 8  # for each parent, so that no child waits for a place that an ancestor holds
+_CHILDREN_AT_ONCE = 8  # for each parent: a shared limit could deadlock on its ancestors
 _ROOM_FOR_REPLY = 0.9
 
-Solve = Callable[[Tree, Call, Transcript], Awaitable[None]]
+Solve = Callable[[Resources, Call, Transcript], Awaitable[None]]
 
 
 class Subcalls:
-    def __init__(self, tree: Tree, transcript: Transcript, solve: Solve) -> None:
-        self._tree, self._transcript, self._solve = tree, transcript, solve
+    def __init__(self, resources: Resources, transcript: Transcript, solve: Solve) -> None:
+        self._resources, self._transcript, self._solve = resources, transcript, solve
         self._places = asyncio.Semaphore(_CHILDREN_AT_ONCE)
-        limits = tree.limits
+        limits = resources.limits
         self.are_allowed = len(transcript.path) < limits.max_depth and limits.max_subcalls != 0
-        self.aliases = tree.aliases
+        self.aliases = resources.aliases
         self.stopped: str | None = None
         """The limit that kept something from the code. From then on, nothing more is sent."""
         self.partial: tuple[Any, ...] = ()
         """Holds what a query had found when it was stopped."""
-        self._halted: str | None = None  # perhaps only a guess was stopped, which the code may skip
+        self._halted: str | None = None  # a limit was met, but perhaps only by a guessed call
 
     async def send(self, calls: Sequence[Call]) -> dict[Call, Any]:
         self._require_models()
         answers: dict[Call, Any] = {}
         if self.stopped or self._halted:
             return answers
-        most = self._tree.limits.max_subcall_chars
+        most = self._resources.limits.max_subcall_chars
         plain: defaultdict[int, list[Call]] = defaultdict(list)
         work = []
         for call in calls:
@@ -57,7 +57,7 @@ class Subcalls:
                 plain[call.sample].append(call)
         work += [self._prompts(group, answers) for group in plain.values()]
         try:
-            async with self._tree.in_time():
+            async with self._resources.in_time():
                 await _together(work)
         except Stop as stop:
             self._halted = stop.reason
@@ -76,7 +76,7 @@ class Subcalls:
             self._require_models()
             if self.stopped:
                 raise Unanswered
-        found = await queries.collect(self._tree, query, sources)
+        found = await queries.collect(self._resources, query, sources)
         if found.stopped:
             self._halted, self.partial = found.stopped, (found.value,)
             raise Unanswered
@@ -84,7 +84,7 @@ class Subcalls:
 
     def note_failures(self, failed: Mapping[Call, Error]) -> None:
         """Code that catches a failure has chosen what stands in for it, but the user is told."""
-        self._tree.failures += [
+        self._resources.failures += [
             outcomes.Failure({"prompt": clip(call.prompt, 500)}, "rlm", str(error), tolerated=True)
             for call, error in failed.items()
         ]
@@ -94,7 +94,7 @@ class Subcalls:
             raise Refused("No model can be asked from here. Use plain Python and free operators.")
 
     async def _prompts(self, calls: list[Call], answers: dict[Call, Any]) -> None:
-        session = self._tree.session
+        session = self._resources.session
         room = session.endpoint().context * _ROOM_FOR_REPLY
         fitting = await asyncio.to_thread(lambda: [c for c in calls if _fits(c.prompt, room)])
         texts = [call.prompt for call in fitting]
@@ -119,7 +119,7 @@ class Subcalls:
                 return
             child = self._transcript.child(task.prompt)
             try:
-                await self._solve(self._tree, task, child)
+                await self._solve(self._resources, task, child)
             except Error as error:
                 answers[call] = Error(f"The child failed: {error}")
                 return

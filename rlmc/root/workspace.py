@@ -12,9 +12,10 @@ from rlmc.lang.query import Query
 from rlmc.root.calls import Call
 from rlmc.root.clock import QueryClock
 from rlmc.root.code.chains import written_queries
-from rlmc.root.code.prepare import OPERATORS, VIEWS, Prepared, prepare
+from rlmc.root.code.prepare import Prepared, prepare
 from rlmc.root.finals import unwritable
 from rlmc.root.hints import with_hint
+from rlmc.root.language import OPERATORS, VIEWS
 from rlmc.root.lookahead import Lookahead, Unanswered, later
 from rlmc.root.output import Output, clip
 from rlmc.root.recipes import Builder, asks_a_model
@@ -123,7 +124,7 @@ class Workspace:
         async with Sandbox.open(seconds) as sandbox:
             defined = "".join(f"{name} = _rlmc.tool({name!r})\n" for name in tools)
             await sandbox.bind(
-                _SETUP + defined, _views=VIEWS, _operators=OPERATORS, _inputs=list(inputs)
+                _SETUP + defined, _views=[*VIEWS], _operators=[*OPERATORS], _inputs=[*inputs]
             )
             yield cls(sandbox, inputs, spender, tools)
 
@@ -152,10 +153,10 @@ class Workspace:
         if outcome.error is None:
             return Step(str(output), None, float("inf"), tuple(outcome.value), ahead.failed, alone)
         places = [prepared.origin(line) for line in outcome.lines]
-        # An answer from code that failed must not pass for the next turn's.
+        # If the code set Final before it failed, the next turn must not find it set.
         await self._sandbox.bind("Final = _rlmc.UNSET")
         reached = 0 if outcome.undone or not places else places[0][1] or float("inf")
-        # Failures that the code caught live on in its variables. One that ended it does not.
+        # Report the failed calls that the code caught. An uncaught one is this turn's error.
         caught = [] if outcome.undone else list(ahead.failed.items())
         if caught and str(caught[-1][1]) in outcome.error:
             caught.pop()
@@ -191,7 +192,7 @@ class Workspace:
             return await self._use(*arguments)
         except Unanswered:
             self._spender.ran_out()
-            # An exception keeps the variables for a last answer. Code that defies it is ended.
+            # An exception leaves the variables for a last answer. Code that asks again is halted.
             if self._warned:
                 raise Halt(f"SystemExit: {_STOPPED}") from None
             self._warned = True

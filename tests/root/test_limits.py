@@ -56,7 +56,7 @@ def test_subcalls_are_capped_and_the_roots_turns_are_not_among_them(scripted):
 @pytest.fixture
 def one_second(monkeypatch):
     """A second for the work, and so much for the last turn that no machine is too slow."""
-    monkeypatch.setattr("rlmc.root.tree._EXIT_SHARE", 1)
+    monkeypatch.setattr("rlmc.root.resources._EXIT_SHARE", 1)
     return rlmc.Budget(seconds=31)
 
 

@@ -104,7 +104,7 @@ def test_variables_last_and_a_bare_expression_is_shown():
         ("P.map_llm('{text}', a=str)", "Start one with P.lines()"),
         ("len(P.lines())", "Call .collect()"),
         ("P.lines().where(lambda row: 1)", "expressions as strings"),
-        ("P.lines().limit().collect()", "Write limit(n, /)"),
+        ("P.lines().limit().collect()", "Write limit(n)"),
         ("P.lines().group_by('text').count().collect()", "followed by .agg"),
         ("P.lines().map_llm('{text}', a=['x']).collect()", "is not a type"),
         ("P.lines().filter_llm('{text}').using(model='openai/dear').collect()", "no model"),

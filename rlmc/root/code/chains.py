@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from rlmc.root.code.prepare import VIEWS
 from rlmc.root.code.trees import bound, in_scope, parse
+from rlmc.root.language import VIEWS, takes_type
 
 Recipe = list[Any]
 """As the sandbox records it: a source, then steps."""
@@ -43,25 +43,25 @@ def _chain(node: ast.expr, known: dict[str, Recipe], seen: set[ast.AST]) -> tupl
             seen.add(node)
             recipe, whole = _chain(owner, known, seen)
             is_text = whole and not recipe[1] and name not in VIEWS
-            if not whole or is_text or name == "collect" or not (step := _step(name, node)):
+            if not whole or is_text or name == "collect" or not (step := _step(name, node, known)):
                 return recipe, False
             return [recipe[0], [*recipe[1], step]], True
     return [], False
 
 
-def _step(name: str, call: ast.Call) -> list[Any] | None:
-    typed = name in ("map_llm", "reduce_llm", "parse")
+def _step(name: str, call: ast.Call, known: dict[str, Recipe]) -> list[Any] | None:
+    def argument(node: ast.expr) -> list[Any]:
+        recipe, whole = _chain(node, known, set())
+        return ["query", recipe] if whole and recipe[1] else ["value", ast.literal_eval(node)]
+
     try:
-        arguments = [["value", ast.literal_eval(each)] for each in call.args]
         keywords = {
-            each.arg: _type(each.value)
-            if typed and each.arg not in ("by", "on_error")
-            else ["value", ast.literal_eval(each.value)]
+            each.arg: _type(each.value) if takes_type(name, each.arg) else argument(each.value)
             for each in call.keywords
         }
+        return None if None in keywords else [name, [*map(argument, call.args)], keywords]
     except (ValueError, TypeError):
         return None
-    return None if None in keywords else [name, arguments, keywords]
 
 
 def _type(node: ast.expr) -> list[str]:

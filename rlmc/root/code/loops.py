@@ -1,11 +1,11 @@
-"""Mark the loops that call `rlm`, so that a copy of the machine can run ahead through them.
+"""Mark the loops that call `rlm`, so that a copy of the sandbox can run ahead through them.
 
     for line in lines:                  with _rlmc.Loop(site):
         labels.append(rlm(line))   ->       for line in lines:
                                                 with _rlmc.Iteration():
                                                     labels.append(rlm(line))
 
-The marks do nothing in the real machine, so the loop keeps its meaning.
+The marks do nothing in the real sandbox, so the loop keeps its meaning.
 """
 
 import ast
@@ -13,7 +13,7 @@ from collections.abc import Set
 from typing import Any
 
 from rlmc.root.code.dependence import asks, is_independent
-from rlmc.root.code.gaps import ENDS_AT
+from rlmc.root.code.polyfills import ENDS_AT
 from rlmc.root.code.trees import bound, fill
 
 

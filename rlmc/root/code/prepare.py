@@ -7,15 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlmc.errors import Refused
-from rlmc.lang.handle import Input
-from rlmc.lang.query import Query
 from rlmc.root.code.dependence import find_askers
-from rlmc.root.code.gaps import Gaps, refuse_laziness
 from rlmc.root.code.loops import Loops
+from rlmc.root.code.polyfills import Polyfills, refuse_laziness
 from rlmc.root.code.trees import bound, fill, first_line, parse
+from rlmc.root.language import VIEWS
 
-VIEWS = tuple(name for name in vars(Input) if not name.startswith("_"))
-OPERATORS = tuple(name for name in vars(Query) if not name.startswith("_"))
 _RESERVED = {"P": "the input", "rlm": "the way to call a model"}
 
 
@@ -43,7 +40,7 @@ def prepare(code: str, askers: Set[str]) -> Prepared:
         refuse_laziness(tree)
         askers = find_askers(tree, askers)
         views = _Views()
-        tree = Gaps().visit(Loops(tree, askers).visit(views.visit(tree)))
+        tree = Polyfills().visit(Loops(tree, askers).visit(views.visit(tree)))
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             last.value = fill("_rlmc.show(VALUE)", VALUE=last.value)
         # Asking for the answer in the same run lets a query in it be collected.

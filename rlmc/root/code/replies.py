@@ -18,7 +18,7 @@ _INVENTED = re.compile(
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedReply:
     code: str
     kept: str
     """The reply up to the end of its code, which is all that the model is shown again."""
@@ -34,7 +34,7 @@ class _Block:
     end: int
 
 
-def read_reply(reply: str) -> Reading:
+def read_reply(reply: str) -> ParsedReply:
     """Join the code blocks, as far as the first sign that the model imagined their output."""
     reply = reply.replace("\r\n", "\n")
     blocks = _blocks(reply)
@@ -47,10 +47,10 @@ def read_reply(reply: str) -> Reading:
         if is_code:
             taken.append(block)
     if not taken:
-        return Reading("", reply.strip())
+        return ParsedReply("", reply.strip())
     code, rest = "\n".join(block.text for block in taken), reply[taken[-1].end :]
     dropped = taken[-1] is not blocks[-1] or bool(_INVENTED.search(rest))
-    return Reading(code.strip("\n"), reply[: taken[-1].end].strip(), dropped)
+    return ParsedReply(code.strip("\n"), reply[: taken[-1].end].strip(), dropped)
 
 
 def _blocks(reply: str) -> list[_Block]:

@@ -32,6 +32,8 @@ def tool(name):
 
 
 def Labels(labels):
+    if isinstance(labels, LazyQuery):
+        return Annotated[str, {"labels_from": labels._recipe()}]
     return Annotated[str, {"labels": plain(labels)}]
 
 
@@ -46,7 +48,7 @@ def _fields():
     }
 
 
-class Query:
+class LazyQuery:
     """A recipe. The host builds, checks and runs it when it is collected."""
 
     def __init__(self, source, steps):
@@ -70,32 +72,31 @@ class Query:
 
 def shown(value):
     """Printing a query is harmless, unlike putting it into a prompt or an answer."""
-    if isinstance(value, Query):
-        return "<a Query, which has no value until .collect()>"
+    if isinstance(value, LazyQuery):
+        return "<a query, which has no value until .collect()>"
     return value
 
 
 def _operator(name):
     def method(self, *args, **kwargs):
-        typed = name in ("map_llm", "reduce_llm", "parse")
-        keywords = {
-            key: ["type", repr(value)]
-            if typed and key not in ("by", "on_error")
-            else _argument(value)
-            for key, value in kwargs.items()
-        }
+        keywords = {key: _argument(value) for key, value in kwargs.items()}
         step = [name, [_argument(value) for value in args], keywords]
-        return Query(self._source, [*self._steps, step])
+        return LazyQuery(self._source, [*self._steps, step])
 
     return method
 
 
+_TYPES = ("Union", "UnionType", "_SpecialForm", "_AnyMeta")
+
+
 def _argument(value):
-    if isinstance(value, Query):
+    if isinstance(value, LazyQuery):
         return ["query", value._recipe()]
     kind = type(value).__name__
     if kind == "function":
         raise TypeError("Operators take expressions as strings, as in .where('len(text) > 80')")
+    if isinstance(value, type) or kind in _TYPES or kind.endswith("Alias"):
+        return ["type", repr(value)]
     if kind == "Pattern":
         flags = "".join(flag for flag, bit in (("i", 2), ("s", 16), ("x", 64)) if value.flags & bit)
         return ["value", f"(?{flags}){value.pattern}" if flags else value.pattern]
@@ -129,7 +130,7 @@ def declare(views, operators):
     for name in views:
         setattr(Views, name, _operator(name))
     for name in operators:
-        setattr(Query, name, _operator(name))
+        setattr(LazyQuery, name, _operator(name))
 
 
 def view(value):
@@ -143,7 +144,7 @@ def view(value):
 
 def query(items):
     """Rows from a list of dicts, or from a list of strings as the column `text`."""
-    if isinstance(items, Query):
+    if isinstance(items, LazyQuery):
         return items
     if isinstance(items, (str, dict)):
         raise TypeError("query() takes a list of dicts or of strings")
@@ -168,7 +169,7 @@ def plain(value):
         return sorted([plain(item) for item in value], key=_order)
     if isinstance(value, list) or kind in _SEQUENCES or kind.endswith("iterator"):
         return [plain(item) for item in value]
-    if isinstance(value, Query):
+    if isinstance(value, LazyQuery):
         return value.collect()
     if hasattr(value, "__dataclass_fields__") and not isinstance(value, type):
         return {name: plain(getattr(value, name)) for name in value.__dataclass_fields__}
@@ -185,10 +186,10 @@ def answer(final):
 
 def show(value):
     if value is not None:
-        print(shown(value) if isinstance(value, (str, Query)) else repr(value))
+        print(shown(value) if isinstance(value, (str, LazyQuery)) else repr(value))
 
 
-# In a copy of the machine that runs ahead, the host raises KeyboardInterrupt(LATER) from a call
+# In a copy of the sandbox that runs ahead, the host raises KeyboardInterrupt(LATER) from a call
 # that has no answer yet. That skips the rest of the iteration, and all that follows its loop.
 LATER = "answered later"
 _loops = []

@@ -1,4 +1,4 @@
-"""What a root and all its children share."""
+"""The models, budget, limits and tools that a root and all its children share."""
 
 import asyncio
 import math
@@ -24,12 +24,12 @@ from rlmc.runtime.stats import Stats
 
 _EXIT_SECONDS, _EXIT_SHARE = 30, 0.25  # the lesser of these is kept for the last turn
 
-Watch = Callable[[Transcript, Turn], None]
+OnTurn = Callable[[Transcript, Turn], None]
 """Called when a turn has its code, and again when it has its output."""
 
 
 @dataclass
-class Tree:
+class Resources:
     session: Session
     root_model: Any
     """None for the session's own model."""
@@ -38,7 +38,7 @@ class Tree:
     limits: Limits
     tools: Mapping[str, Tool]
     aliases: Sequence[str]
-    watch: Watch
+    on_turn: OnTurn
     failures: list[Failure] = field(default_factory=list)
     approximations: list[Any] = field(default_factory=list)
     own: Stats = field(default_factory=Stats)
@@ -55,7 +55,7 @@ class Tree:
     def root(self) -> Endpoint:
         return self.session.endpoint(self.root_model)
 
-    def require_a_writer(self) -> None:
+    def require_root_model(self) -> None:
         if not (self.root_model or self.session.model) or self.root.embedded:
             raise Refused(
                 "A root model has to write Python, which the embedded model cannot. Name a hosted "
@@ -139,7 +139,7 @@ class Tree:
 
     @asynccontextmanager
     async def counting_subcalls(self) -> AsyncIterator[None]:
-        """The root's code runs in this block, and its turns do not."""
+        """Count every request made in the block against `max_subcalls`."""
         accounts = self.session.ledger.accounts
         accounts.append(self._subcalls._account)
         try:
@@ -153,8 +153,8 @@ class Tree:
             accounts.remove(self._subcalls._account)
 
     async def _end_subcalls(self) -> None:
-        """Requests outlive the code that made them. Left running, they would go uncounted, and
-        take the last turn's money and its place in line."""
+        """Wait for requests that the code left in flight. Otherwise `max_subcalls` would miss them,
+        and they could use the budget that is kept for the last turn."""
         gateway = self.session.gateway
         with suppress(Stop):
             async with self.in_time():

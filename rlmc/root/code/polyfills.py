@@ -7,7 +7,7 @@ from rlmc.errors import Refused
 from rlmc.root.code.trees import bound, fill, in_scope, mutated, read
 
 _NEEDLESS = {
-    ("typing", "Final"),  # it would pass for the answer
+    ("typing", "Final"),  # importing it would assign the answer
     ("collections", "OrderedDict"),  # a dict, which the sandbox binds to that name
 }
 _YIELDED = "_rlmc_yielded"
@@ -15,7 +15,7 @@ ENDS_AT = {"any": True, "all": False, "next": None}
 """The truth of the item after which each reads no further. With None, it is any item."""
 
 
-class Gaps(ast.NodeTransformer):
+class Polyfills(ast.NodeTransformer):
     def visit_Delete(self, node: ast.Delete) -> list[ast.stmt]:
         self.generic_visit(node)
         return [ast.copy_location(_deletion(target), node) for target in node.targets]
@@ -66,13 +66,13 @@ class Gaps(ast.NodeTransformer):
         return node
 
     def visit_For(self, node: ast.For) -> ast.AST:
-        """Monty's `enumerate` and `zip` make a list at once, which this loop could tell."""
+        """Monty's `enumerate` and `zip` make a list at once, which would change this loop."""
         block = ast.Module(node.body, [])
         leaves = any(isinstance(each, ast.Break | ast.Return) for each in in_scope(block))
-        could_tell = leaves or "next" in read(block) or mutated(block) & read(node.iter)
+        needs_lazy = leaves or "next" in read(block) or mutated(block) & read(node.iter)
         match node.iter:
-            case ast.Call(ast.Name("enumerate" | "zip" as name)) as call if could_tell:
-                call.func = fill(f"_gaps.lazy_{name}")
+            case ast.Call(ast.Name("enumerate" | "zip" as name)) as call if needs_lazy:
+                call.func = fill(f"_polyfills.lazy_{name}")
         return self.generic_visit(node)
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> Any:
@@ -96,11 +96,11 @@ class Gaps(ast.NodeTransformer):
                 keyword.value = _as_function(keyword.value)
         match node:
             case ast.Call(ast.Attribute(ast.Name("str"), "maketrans")):
-                node.func = fill("_gaps.maketrans")
+                node.func = fill("_polyfills.maketrans")
             case ast.Call(ast.Attribute(ast.Name("str" | "set"))):  # set.union(*sets)
                 node.func = _as_function(node.func)
             case ast.Call(ast.Attribute(owner, "translate"), [table], []):
-                return fill("_gaps.translate(TEXT, TABLE)", TEXT=owner, TABLE=table)
+                return fill("_polyfills.translate(TEXT, TABLE)", TEXT=owner, TABLE=table)
             case ast.Call(ast.Attribute(_, "finditer")):
                 return fill("iter(ITEMS)", ITEMS=node)
             case ast.Call(ast.Name("map" | "filter"), [function, *_]):
@@ -113,14 +113,14 @@ class Gaps(ast.NodeTransformer):
             case ast.Call(ast.Name("next"), [ast.Call() as items, *_]):
                 node.args[0] = fill("iter(ITEMS)", ITEMS=items)  # zip and the like give lists
             case ast.Call(ast.Attribute(owner, "sub" | "subn" | "strptime" as name)):
-                node.func, node.args = fill(f"_gaps.{name}"), [owner, *node.args]
+                node.func, node.args = fill(f"_polyfills.{name}"), [owner, *node.args]
             case ast.Call(ast.Attribute(owner, "isocalendar"), []):
-                return fill("_gaps.isocalendar(DAY)", DAY=owner)
+                return fill("_polyfills.isocalendar(DAY)", DAY=owner)
         return node
 
 
 def refuse_laziness(tree: ast.Module) -> None:
-    """Monty makes all of a generator's items at once. Refuse code that could tell."""
+    """Monty makes all of a generator's items at once. Refuse code whose result that changes."""
     for node in ast.walk(tree):
         match node:
             case ast.For(_, items, body):
@@ -179,5 +179,5 @@ def _as_function(node: ast.expr) -> Any:
             return fill("(lambda _owner: lambda _key: _owner[_key])(OWNER)", OWNER=owner)
         case ast.Attribute(owner, name):
             call = f"lambda _self, *_rest, **_options: _self.{name}(*_rest, **_options)"
-            return fill(f"_gaps.method(OWNER, NAME, {call})", OWNER=owner, NAME=name)
+            return fill(f"_polyfills.method(OWNER, NAME, {call})", OWNER=owner, NAME=name)
     return node

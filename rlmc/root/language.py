@@ -1,0 +1,43 @@
+"""The methods that sandboxed code may call, read from the language's own classes."""
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+from rlmc.lang.handle import Input
+from rlmc.lang.query import Groups, Query
+
+Methods = dict[str, Callable[..., Any]]
+
+
+def methods_of(kind: type) -> Methods:
+    """Those that only build a query. One that ran it would bypass the sandbox's checks."""
+    return {
+        name: method
+        for base in reversed(kind.__mro__)
+        for name, method in vars(base).items()
+        if inspect.isfunction(method)
+        and not name.startswith("_")
+        and re.search(r"\b(Query|Groups|Self)\W*$", str(method.__annotations__.get("return")))
+    }
+
+
+VIEWS = methods_of(Input)
+OPERATORS = methods_of(Groups) | methods_of(Query)
+
+
+def usage(name: str, method: Callable[..., Any]) -> str:
+    """A call of the method with its defaults, such as `rank_llm(instruction, k=None)`."""
+    _, *parameters = inspect.signature(method).parameters.values()
+    return f"{name}({', '.join(str(each.replace(annotation=each.empty)) for each in parameters)})"
+
+
+def summary(method: Callable[..., Any]) -> str:
+    return (inspect.getdoc(method) or "").partition("\n")[0].replace("`", "")
+
+
+def takes_type(name: str, keyword: str | None) -> bool:
+    """Whether the keyword declares a column's type, as `topic` does in `map_llm(topic=str)`."""
+    named = inspect.signature(OPERATORS[name]).parameters if name in OPERATORS else {}
+    return bool({"outputs", "types"} & {*named}) and keyword not in (*named, "on_error")

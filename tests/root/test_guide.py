@@ -1,0 +1,67 @@
+"""The guide and the sandbox follow the language's classes."""
+
+import pytest
+
+from rlmc.lang.handle import Input
+from rlmc.lang.query import Groups, Query
+from rlmc.root.language import methods_of, summary
+from rlmc.tokens import count_tokens
+from tests.root.harness import run_turns
+
+RUNS_A_QUERY = {"collect", "run", "explain", "to_pandas", "to_polars"}
+METHODS = [
+    (kind, name)
+    for kind in (Input, Query, Groups)
+    for name in dir(kind)
+    if not name.startswith("_") and name not in RUNS_A_QUERY
+]
+
+
+@pytest.mark.parametrize(("kind", "name"), METHODS)
+def test_every_operator_is_let_through_and_has_a_summary(kind, name):
+    assert summary(methods_of(kind)[name]).endswith(".")
+
+
+def test_the_guide_lists_every_operator_and_stays_short(scripted):
+    models = scripted("Final = 1")
+    models.ask()
+    guide = "# Each turn" + models.turns[0].body["messages"][0]["content"].split("# Each turn")[1]
+    for kind, name in METHODS:
+        assert f".{name}(" in guide and summary(getattr(kind, name)) in guide
+    assert count_tokens(guide) < 2500
+
+
+def test_a_query_in_an_argument_is_checked_before_the_turn_runs():
+    [step], _ = run_turns("rlm('a')\nP.lines().join(P.lines().limit(-1), on='text').collect()")
+    assert "None of the code ran" in step.error
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [
+        "int",
+        "list[int]",
+        "int | None",
+        "Optional[int]",
+        "Union[int, None]",
+        "List[int]",
+        "Any",
+        "Literal[[1, 2]]",
+        "Annotated[int, 'a size']",
+    ],
+)
+def test_a_type_is_recognised_whatever_operator_takes_it(scripted, annotation):
+    code = f"""from typing import Any, List, Optional, Union
+kind = {annotation}
+Final = P.lines().limit(1).map_llm("Size? {{text}}", n=kind).select("n")"""
+    n = [1] if "ist" in annotation else 1
+    models = scripted(code, rules={"Size?": {"n": n}})
+    assert models.ask(max_iterations=1).value == [{"n": n}]
+
+
+def test_a_path_handed_to_the_host_is_only_text(scripted, tmp_path):
+    (tmp_path / "private.txt").write_text("marker")
+    code = f"""from pathlib import Path
+source = ["value", [Path({str(tmp_path / "private.txt")!r})]]
+Final = _rlmc.host("collect", [source, [["lines", [], {{}}]]], {{}})[0]["text"]"""
+    assert scripted(code).ask().value == str(tmp_path / "private.txt")
