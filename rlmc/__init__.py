@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from rlmc import moved
+from rlmc import display, moved
 
 if TYPE_CHECKING:
     from rlmc.api.result import Interrupted as Interrupted
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 moved.install()
+display.renderer = lambda value: import_module("rlmc.report.notebook").view(value)
 
 # Names load on first use, so that `import rlmc` does not wait for DSPy.
 _HOMES = {

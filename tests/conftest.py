@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rlmc.cli.main import main
-from rlmc.recording.folder import Shelf
+from rlmc.recording.folder import RecordFolder
 from tests.root.models import Models
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -71,8 +71,8 @@ def save(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def shelf():
-    return Shelf(Path(os.environ["RLMC_CACHE"]))
+def records():
+    return RecordFolder(Path(os.environ["RLMC_CACHE"]))
 
 
 @pytest.fixture

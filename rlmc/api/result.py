@@ -6,6 +6,7 @@ from typing import Any
 
 from rlmc.api import conversions
 from rlmc.api.conversions import M
+from rlmc.display import as_html
 from rlmc.errors import Incomplete
 from rlmc.ir.rows import Schema
 from rlmc.models.usage import Usage
@@ -67,10 +68,7 @@ class Result:
         """The rows of `value`, each validated as a `model`."""
         return conversions.to_pydantic(conversions.rows_of(self.value, output), model)
 
-    def _repr_html_(self) -> str:
-        from rlmc.report.notebook import result_view
-
-        return result_view(self)
+    _repr_html_ = as_html
 
     def __repr__(self) -> str:
         shown = f"{self.partial!r:.500}" if self.complete else f"incomplete: {shortfall(self)}"

@@ -21,7 +21,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from rlmc.report.page import page
 
-    record = runs.shelf(args).read(args.run)
+    record = runs.records(args).read(args.run)
     html, summary = page(record), record.summary
     if args.out == "-":
         print(html)

@@ -13,7 +13,7 @@ from rlmc.errors import Refused
 from rlmc.phrases import counted, headline
 
 if TYPE_CHECKING:
-    from rlmc.recording.folder import Shelf
+    from rlmc.recording.folder import RecordFolder
     from rlmc.recording.format import Summary
 
 _TITLE = 48
@@ -26,11 +26,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print as JSON")
 
 
-def shelf(args: argparse.Namespace) -> "Shelf":
+def records(args: argparse.Namespace) -> "RecordFolder":
     from rlmc.home import cache_folder
-    from rlmc.recording.folder import Shelf
+    from rlmc.recording.folder import RecordFolder
 
-    return Shelf(cache_folder(args.cache))
+    return RecordFolder(cache_folder(args.cache))
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -41,7 +41,7 @@ def execute(args: argparse.Namespace) -> int:
         return _clear(args)
     if args.last is not None and args.last < 1:
         raise Refused(f"--last takes a number of runs, 1 or more, not {args.last}.")
-    summaries = list(islice(shelf(args).summaries(), args.last))[::-1]
+    summaries = list(islice(records(args).summaries(), args.last))[::-1]
     if args.json:
         show_json([_as_json(summary) for summary in summaries])
     elif summaries:
@@ -49,7 +49,7 @@ def execute(args: argparse.Namespace) -> int:
         total = sum((summary.usage for summary in summaries), Usage())
         say(f"rlmc: {counted(len(summaries), 'record')}: {total}")
     else:
-        say(f"rlmc: No run is recorded in {shelf(args).folder}.")
+        say(f"rlmc: No run is recorded in {records(args).path}.")
     return COMPLETE
 
 
@@ -58,7 +58,7 @@ def _clear(args: argparse.Namespace) -> int:
 
     if args.last is not None:
         raise Refused("`rlmc runs clear` deletes every record, so it takes no --last.")
-    cleared = shelf(args).clear()
+    cleared = records(args).clear()
     if args.json:
         show_json({"cleared": cleared})
     else:

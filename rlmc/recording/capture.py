@@ -3,9 +3,9 @@
 import os
 import secrets
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, urlsplit
 
-from rlmc.api.result import Result
 from rlmc.errors import Error
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
@@ -13,18 +13,22 @@ from rlmc.ir.values import encode
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.planner.drawing import label
 from rlmc.recording import format
-from rlmc.recording.format import Attempt, Exchange, FailedRow, Query, Record, Step, Summary
+from rlmc.recording.format import Exchange, FailedRow, Record, RecordedQuery, Step, Summary
 from rlmc.recording.savings import savings
 from rlmc.runtime.budget import UNITS
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
+from rlmc.runtime.timeline import Attempt
+
+if TYPE_CHECKING:
+    from rlmc.api.result import Result
 
 
 def new_id() -> str:
     return secrets.token_hex(4)
 
 
-def capture(session: Session, ending: Result | Exception | None) -> Record:
+def capture(session: Session, ending: "Result | Exception | None") -> Record:
     """`ending` is None for a session that made a call of DSPy's own, which is not a run."""
     journal = session.journal
     summary = Summary(new_id(), journal.kind, journal.title, journal.started, journal.elapsed)
@@ -41,10 +45,10 @@ def capture(session: Session, ending: Result | Exception | None) -> Record:
         timeline=journal.timeline,
         exchanges=[_exchange(*parts) for parts in journal.exchanges],
     )
-    if isinstance(ending, Result):
-        _add_result(record, ending)
-    elif ending:
+    if isinstance(ending, Exception):
         summary.status, record.error = "failed", described(ending)
+    elif ending:
+        _add_result(record, ending)
     else:
         summary.runs = 0
     return record
@@ -67,7 +71,7 @@ def keys_of(session: Session) -> Iterator[str]:
         yield from (address.password or "", *dict(parse_qsl(address.query)).values())
 
 
-def _add_result(record: Record, result: Result) -> None:
+def _add_result(record: Record, result: "Result") -> None:
     record.summary.stopped = result.stopped
     if not result.complete:
         record.summary.status = "interrupted" if result.stopped == "interrupt" else "incomplete"
@@ -88,7 +92,7 @@ def _caps(session: Session) -> dict[str, float]:
     return caps
 
 
-def _query(run: Run, rows: dict[str, list[Row]]) -> Query:
+def _query(run: Run, rows: dict[str, list[Row]]) -> RecordedQuery:
     dag = run.plan.dag
     places = {node: place for place, node in enumerate(dag.nodes)}
     steps = [
@@ -104,7 +108,7 @@ def _query(run: Run, rows: dict[str, list[Row]]) -> Query:
         for node in dag.nodes
     ]
     outputs = {name: places[root] for name, root in dag.outputs.items()}
-    return Query(steps, outputs, [rewrite.sentence for rewrite in run.plan.rewrites], rows)
+    return RecordedQuery(steps, outputs, [rewrite.sentence for rewrite in run.plan.rewrites], rows)
 
 
 def _exchange(attempt: Attempt, request: Request, ending: Reply | Fault) -> Exchange:

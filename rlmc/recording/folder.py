@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 from rlmc.errors import Refused
 from rlmc.recording.format import VERSION, Record, Summary
 from rlmc.recording.trimming import as_lines
+from rlmc.temporary import atomic_write
 
 T = TypeVar("T")
 
@@ -21,22 +21,18 @@ KEPT = 100  # of each kind, so that a long chat does not push out the runs
 _NAME = re.compile(r"([a-z]+)-([0-9a-f]{8})\.jsonl")
 
 
-class Shelf:
+class RecordFolder:
     def __init__(self, cache: Path) -> None:
-        self.folder = cache / "runs"
+        self.path = cache / "runs"
 
     def write(self, record: Record, secrets: Iterable[str]) -> None:
         """A reader sees the old record or the new one, and only its owner can read either."""
         summary, lines = record.summary, as_lines(record, secrets)
-        self.folder.mkdir(parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(".draft", dir=self.folder)
-        try:
-            with open(handle, "w", encoding="ascii") as file:
-                file.write("\n".join([json.dumps({"rlmc_record": VERSION}), *lines, ""]))
-            os.utime(draft, ns=(time.time_ns(),) * 2)  # the system's own stamps are too coarse
-            os.replace(draft, self.folder / f"{summary.kind}-{summary.id}.jsonl")
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        self.path.mkdir(parents=True, exist_ok=True)
+        path = self.path / f"{summary.kind}-{summary.id}.jsonl"
+        with atomic_write(path, mode=0o600, durable=False) as file:
+            file.write("\n".join([json.dumps({"rlmc_record": VERSION}), *lines, ""]).encode())
+        os.utime(path, ns=(time.time_ns(),) * 2)  # the system's own stamps are too coarse
         if len(alike := self._names(summary.kind)) > KEPT:
             self._delete(self._newest_first(alike)[KEPT:])
 
@@ -52,7 +48,7 @@ class Shelf:
         """The record whose id starts with `run`, or else the latest."""
         names = self._newest_first(self._names())
         if not names:
-            raise Refused(f"No run is recorded in {self.folder}. Give the run's own --cache DIR.")
+            raise Refused(f"No run is recorded in {self.path}. Give the run's own --cache DIR.")
         found = [n for n in names if n.partition("-")[2].startswith(run)] if run else names[:1]
         if len(found) != 1:
             count = "More than one run" if found else "No run"
@@ -66,7 +62,7 @@ class Shelf:
     def _read(self, name: str, part: type[T]) -> T:
         import pydantic
 
-        path = self.folder / name
+        path = self.path / name
         try:
             with path.open(encoding="utf-8-sig") as file:
                 if (version := _parse(file.readline())["rlmc_record"]) > VERSION:
@@ -84,19 +80,19 @@ class Shelf:
             raise Refused(f"The record {path} is damaged. Delete it.") from None
 
     def _names(self, kind: str = "") -> list[str]:
-        names = os.listdir(self.folder) if self.folder.is_dir() else []
+        names = os.listdir(self.path) if self.path.is_dir() else []
         return [name for name in names if name.startswith(kind) and _NAME.fullmatch(name)]
 
     def _newest_first(self, names: Iterable[str]) -> list[str]:
         written = {}
         for name in names:
             with contextlib.suppress(FileNotFoundError):  # another process has pruned it
-                written[name] = os.stat(os.path.join(self.folder, name)).st_mtime_ns
+                written[name] = os.stat(os.path.join(self.path, name)).st_mtime_ns
         return sorted(written, key=written.__getitem__, reverse=True)
 
     def _delete(self, names: Iterable[str]) -> None:
         for name in names:
-            (self.folder / name).unlink(missing_ok=True)
+            (self.path / name).unlink(missing_ok=True)
 
 
 def _parse(line: str) -> Any:

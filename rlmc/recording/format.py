@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlmc.models.usage import Usage
+from rlmc.runtime.timeline import Attempt, Timeline
 
 VERSION = 1
-ANSWERED = "answered"
 CAUSES = ("rewrites", "duplicates", "cache", "unreached", "packing", "faults")
-MOST_PLANS, MOST_ROWS, MOST_FAILURES, MOST_EXCHANGES, MOST_NOTES = 20, 20, 50, 24, 30
-_MOST_ATTEMPTS, _MOST_FAULTS = 1000, 200
+MOST_FAILURES, MOST_NOTES = 50, 30
 
 
 @dataclass
@@ -30,38 +29,6 @@ class Summary:
     """False if the dollars leave out a model whose price is not known."""
     runs: int = 1
     """More if the record is shared, as by an optimizer's runs."""
-
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    operator: str
-    outcome: str
-    start: float
-    seconds: float
-    usage: Usage
-
-
-@dataclass
-class Timeline:
-    """The first faults, and an even sample of the other attempts."""
-
-    faults: list[Attempt] = field(default_factory=list)
-    others: list[Attempt] = field(default_factory=list)
-    one_in: int = 1
-    passed: int = 0
-    outcomes: dict[str, int] = field(default_factory=dict)
-    """These count every attempt."""
-
-    def add(self, attempt: Attempt) -> None:
-        self.outcomes[attempt.outcome] = self.outcomes.get(attempt.outcome, 0) + 1
-        if attempt.outcome != ANSWERED and len(self.faults) < _MOST_FAULTS:
-            self.faults.append(attempt)
-            return
-        if self.passed % self.one_in == 0:
-            self.others.append(attempt)
-        self.passed += 1
-        if len(self.others) > _MOST_ATTEMPTS:
-            self.others, self.one_in = self.others[::2], 2 * self.one_in
 
 
 @dataclass
@@ -86,7 +53,7 @@ class Step:
 
 
 @dataclass
-class Query:
+class RecordedQuery:
     steps: list[Step]
     """Inputs come before the steps that read them."""
     outputs: dict[str, int]
@@ -119,7 +86,7 @@ class Record:
     error: str = ""
     notes: list[str] = field(default_factory=list)
     approximations: list[str] = field(default_factory=list)
-    queries: list[Query] = field(default_factory=list)
+    queries: list[RecordedQuery] = field(default_factory=list)
     queries_left_out: int = 0
     savings: dict[str, Saving] = field(default_factory=dict)
     """By cause. A loss is a negative saving."""

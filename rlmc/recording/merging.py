@@ -4,9 +4,11 @@ from collections import Counter
 from dataclasses import replace
 
 from rlmc.recording import format
-from rlmc.recording.format import Query, Record, Saving, Timeline
+from rlmc.recording.format import Record, RecordedQuery, Saving
+from rlmc.runtime.journal import MOST_EXCHANGES, MOST_PLANS, MOST_ROWS
+from rlmc.runtime.timeline import Timeline
 
-_EXCHANGES_ALIKE = 6  # of one operator
+_EXCHANGES_AN_OPERATOR = 6
 
 
 def merge(total: Record, part: Record) -> None:
@@ -29,11 +31,11 @@ def merge(total: Record, part: Record) -> None:
     for cause, saving in part.savings.items():
         total.savings[cause] = total.savings.get(cause, Saving()) + saving
     _add_attempts(total.timeline, part.timeline, offset)
-    # A new instruction is worth a sample. One more row under an old one is not.
+    # Keep an exchange only if its instruction or its outcome is new.
     seen = {(each.attempt.outcome, *each.messages[:1]) for each in total.exchanges}
-    for each in part.exchanges[: format.MOST_EXCHANGES - len(total.exchanges)]:
-        alike = sum(other.attempt.operator == each.attempt.operator for other in total.exchanges)
-        if (each.attempt.outcome, *each.messages[:1]) not in seen and alike < _EXCHANGES_ALIKE:
+    for each in part.exchanges[: MOST_EXCHANGES - len(total.exchanges)]:
+        kept = sum(other.attempt.operator == each.attempt.operator for other in total.exchanges)
+        if (each.attempt.outcome, *each.messages[:1]) not in seen and kept < _EXCHANGES_AN_OPERATOR:
             total.exchanges.append(each)
 
 
@@ -41,7 +43,7 @@ def _union(ours: list[str], theirs: list[str]) -> list[str]:
     return list(dict.fromkeys([*ours, *theirs]))[: format.MOST_NOTES]
 
 
-def _add_query(total: Record, query: Query) -> None:
+def _add_query(total: Record, query: RecordedQuery) -> None:
     for known in total.queries:
         if _shape(known) == _shape(query):
             known.times += query.times
@@ -50,15 +52,15 @@ def _add_query(total: Record, query: Query) -> None:
                 ours.usage += theirs.usage
                 ours.seconds += theirs.seconds
             for name, rows in query.rows.items():
-                known.rows[name] = [*known.rows[name], *rows][: format.MOST_ROWS]
+                known.rows[name] = [*known.rows[name], *rows][:MOST_ROWS]
             return
-    if len(total.queries) < format.MOST_PLANS:
+    if len(total.queries) < MOST_PLANS:
         total.queries.append(query)
     else:
         total.queries_left_out += 1
 
 
-def _shape(query: Query) -> object:
+def _shape(query: RecordedQuery) -> object:
     return query.outputs, [(step.label, step.inputs) for step in query.steps]
 
 

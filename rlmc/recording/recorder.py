@@ -10,41 +10,43 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rlmc.api.result import Result
 from rlmc.errors import Refused
 from rlmc.recording.capture import capture, described, keys_of, new_id
-from rlmc.recording.folder import Shelf
+from rlmc.recording.folder import RecordFolder
 from rlmc.recording.format import Record, Summary
 from rlmc.recording.merging import merge
 from rlmc.runtime.session import Options, Session
+
+if TYPE_CHECKING:
+    from rlmc.api.result import Result
 
 _WRITE_SECONDS = 2  # a shared record is at most this far behind
 _IDLE_SECONDS = 300  # after which a module's calls start a new record
 
 _lock = threading.RLock()
-_of_modules: dict[tuple[int, Path, str], "Shared"] = {}
-"""By process too, as a forked one must not write over its parent's."""
+_of_modules: dict[tuple[int, Path, str], "SharedRecord"] = {}
+"""By process id, folder and title. A forked process must not overwrite its parent's record."""
 
 
-async def keep(session: Session, ending: Result | Exception) -> None:
+async def keep(session: Session, ending: "Result | Exception") -> None:
     """Never raises."""
     is_refusal = isinstance(ending, Refused) and not session.ledger.spent.calls
     if session.journal.wanted and session.folder and not is_refusal:
-        with _harmless():
+        with _warn_on_error():
             if threading.main_thread().is_alive():
-                await asyncio.to_thread(_keep, session, ending, session.folder)
+                await asyncio.to_thread(_write, session, ending, session.folder)
             else:  # Python is exiting, and its pools take no more work
-                _keep(session, ending, session.folder)
+                _write(session, ending, session.folder)
 
 
-def _keep(session: Session, ending: Result | Exception, folder: Path) -> None:
+def _write(session: Session, ending: "Result | Exception", folder: Path) -> None:
     record, keys = capture(session, ending), keys_of(session)
-    if shared := _shared(folder, record.summary):
+    if shared := _shared_record(folder, record.summary):
         shared.add(record, keys)
     else:
-        Shelf(folder).write(record, keys)
+        RecordFolder(folder).write(record, keys)
 
 
 @contextmanager
@@ -58,7 +60,7 @@ def one_record(kind: str, title: str, options: Options) -> Iterator[dict[str, An
 
     session = Session(cache=options.get("cache"), record=options.get("record"))
     summary = Summary(new_id(), kind, title, time.time(), status="unfinished", runs=0)
-    shared = Shared(summary, session.folder if session.journal.wanted else None)
+    shared = SharedRecord(summary, session.folder if session.journal.wanted else None)
     details: dict[str, Any] = {}
     error = None
     try:
@@ -71,11 +73,13 @@ def one_record(kind: str, title: str, options: Options) -> Iterator[dict[str, An
         shared.close(details, error)
 
 
-class Shared:
+class SharedRecord:
+    """One record for many runs. It is rewritten at most every two seconds."""
+
     def __init__(self, summary: Summary, folder: Path | None) -> None:
         self.record = Record(summary)
-        self._shelf, self._keys = Shelf(folder) if folder else None, set[str]()
-        self._due: threading.Timer | None = None
+        self._folder, self._keys = RecordFolder(folder) if folder else None, set[str]()
+        self._timer: threading.Timer | None = None
 
     def add(self, part: Record, keys: Iterable[str]) -> None:
         with _lock:
@@ -88,22 +92,22 @@ class Shared:
             self.record.details = part.details if is_first else {}
             if is_first:
                 self._write()
-            elif not self._due:
-                self._due = threading.Timer(_WRITE_SECONDS, self.catch_up)
-                self._due.daemon = True
-                self._due.start()
+            elif not self._timer:
+                self._timer = threading.Timer(_WRITE_SECONDS, self.flush)
+                self._timer.daemon = True
+                self._timer.start()
 
     def add_call(self, session: Session) -> None:
         """For a plain DSPy call, such as an optimizer's request for a new instruction."""
-        with _harmless():
+        with _warn_on_error():
             self.add(capture(session, None), keys_of(session))
 
-    def catch_up(self) -> None:
-        """A folder that was deleted in the meantime stays deleted."""
+    def flush(self) -> None:
+        """Write what was added since the last write, unless the folder has been deleted."""
         with _lock:
-            if self._due and self._shelf and self._shelf.folder.is_dir():
+            if self._timer and self._folder and self._folder.path.is_dir():
                 self._write()
-            self._due = None
+            self._timer = None
 
     def close(self, details: dict[str, Any], error: BaseException | None) -> None:
         with _lock:
@@ -117,19 +121,19 @@ class Shared:
                 summary.status, record.error = "failed", described(error)
             if summary.runs or summary.usage.calls or not error:
                 self._write()
-            self._due = None
+            self._timer = None
 
     def _write(self) -> None:
-        if self._shelf:
-            with _harmless():
-                self._shelf.write(self.record, self._keys)
+        if self._folder:
+            with _warn_on_error():
+                self._folder.write(self.record, self._keys)
 
 
-def _shared(folder: Path, summary: Summary) -> Shared | None:
+def _shared_record(folder: Path, summary: Summary) -> SharedRecord | None:
     """An optimizer calls a module hundreds of times, so a module's calls share a record."""
     if not (dspy := sys.modules.get("dspy")):
         return None
-    surrounding: Shared | None = dspy.settings.get("rlmc_record")
+    surrounding: SharedRecord | None = dspy.settings.get("rlmc_record")
     if surrounding or not (modules := dspy.settings.caller_modules):
         return surrounding
     title = getattr(getattr(modules[0], "function", None), "__name__", type(modules[0]).__name__)
@@ -138,18 +142,20 @@ def _shared(folder: Path, summary: Summary) -> Shared | None:
             ended = each.record.summary.started + each.record.summary.seconds
             if summary.started - ended > _IDLE_SECONDS:
                 del _of_modules[key]
-        fresh = Shared(Summary(new_id(), summary.kind, title, summary.started, runs=0), folder)
+        fresh = SharedRecord(
+            Summary(new_id(), summary.kind, title, summary.started, runs=0), folder
+        )
         return _of_modules.setdefault((os.getpid(), folder, title), fresh)
 
 
 @atexit.register
-def _catch_up() -> None:
+def _flush_all() -> None:
     for shared in list(_of_modules.values()):
-        shared.catch_up()
+        shared.flush()
 
 
 @contextmanager
-def _harmless() -> Iterator[None]:
+def _warn_on_error() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # noqa: BLE001 (whatever went wrong, the result must get back)

@@ -1,4 +1,4 @@
-"""Where the money did not go.
+"""What rewrites, deduplication, the cache and packing each saved.
 
 The counts are the run's own. Each item is priced as a request of its own, from a sample.
 """
@@ -14,7 +14,7 @@ from rlmc.models.usage import Usage
 from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.profiles import Profile
 from rlmc.recording.format import CAUSES, Saving
-from rlmc.runtime.journal import Journal, Tally
+from rlmc.runtime.journal import Journal, OperatorLog
 from rlmc.runtime.run import Run
 
 _PRICED = 16  # items for each operator of a plan that did not run
@@ -23,9 +23,9 @@ _PRICED = 16  # items for each operator of a plan that did not run
 def savings(journal: Journal) -> dict[str, Saving]:
     found = dict.fromkeys(CAUSES, Saving())
     one_by_one: dict[int, Usage] = {}
-    for key, tally in journal.tallies.items():
-        one_by_one[key] = tally.stats.usage
-        for cause, saving in _of_operator(tally).items():
+    for key, log in journal.operators.items():
+        one_by_one[key] = log.stats.usage
+        for cause, saving in _of_operator(log).items():
             found[cause] += saving
             one_by_one[key] += saving.usage
     for run, _ in journal.queries:
@@ -35,34 +35,34 @@ def savings(journal: Journal) -> dict[str, Saving]:
     return found
 
 
-def _of_operator(tally: Tally) -> dict[str, Saving]:
-    stats, answered = tally.stats, tally.stats.usage - tally.wasted
-    recalled = min(sum(asked.recalled for asked in tally.tasks.values()), stats.cached)
+def _of_operator(log: OperatorLog) -> dict[str, Saving]:
+    stats, answered = log.stats, log.stats.usage - log.wasted
+    recalled = min(sum(task.recalled for task in log.tasks.values()), stats.cached)
     counts = {
         "duplicates": stats.duplicates + stats.cached - recalled,
         "cache": recalled,
         "unreached": stats.asked - stats.cached - stats.duplicates - stats.settled,
     }
-    total, among = _price(tally, answered)
+    total, among = _price(log, answered)
     return {
         **{cause: Saving(count, total * (count / among)) for cause, count in counts.items()},
         "packing": Saving(stats.settled, total * (stats.settled / among) - answered),
-        "faults": Saving(tally.faults, tally.wasted * -1),
+        "faults": Saving(log.faults, log.wasted * -1),
     }
 
 
-def _price(tally: Tally, paid: Usage) -> tuple[Usage, int]:
-    """The cost of so many lone items. Where the bill can tell, a poor guess must save nothing."""
-    settled = tally.stats.settled
-    is_embedded = all(asked.form.endpoint.embedded for asked in tally.tasks.values())
-    if settled and paid.calls and (is_embedded or paid.calls == settled):  # nothing was packed
+def _price(log: OperatorLog, paid: Usage) -> tuple[Usage, int]:
+    """A cost of items sent one by one, and their number. If none was packed, it is the bill."""
+    settled = log.stats.settled
+    is_embedded = all(task.form.endpoint.embedded for task in log.tasks.values())
+    if settled and paid.calls and (is_embedded or paid.calls == settled):
         return replace(paid, calls=settled), settled
     answer = paid.output_tokens / settled if settled and paid.output_tokens else None
     total = Usage()
-    for asked in tally.tasks.values():
-        sampled = sum((_alone(asked.form, item, answer) for item in asked.sample), Usage())
-        total += sampled * (asked.count / len(asked.sample))
-    return total, sum(asked.count for asked in tally.tasks.values())
+    for task in log.tasks.values():
+        sampled = sum((_alone(task.form, item, answer) for item in task.sample), Usage())
+        total += sampled * (task.count / len(task.sample))
+    return total, sum(task.count for task in log.tasks.values())
 
 
 def _alone(form: Form, parts: Parts, answer: float | None = None) -> Usage:
@@ -74,7 +74,7 @@ def _alone(form: Form, parts: Parts, answer: float | None = None) -> Usage:
 def _of_rewrites(run: Run, one_by_one: Usage) -> Saving:
     """If the plan that ran came to less than its estimate, the saving shrinks in proportion."""
     estimator = _OneByOne(run.plan.catalog, run.session.form)
-    dags = run.plan.written, run.plan.rewrites[-1].after  # what an estimate saves is no rewrite's
+    dags = run.plan.written, run.plan.rewrites[-1].after  # the plan before any sampling
     written, planned = (estimator.total(dag).likely for dag in dags)
 
     def saved(unit: str) -> float:

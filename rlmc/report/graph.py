@@ -5,7 +5,7 @@ from itertools import chain, groupby, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from rlmc.recording.format import Query, Step
+from rlmc.recording.format import RecordedQuery, Step
 
 _WIDTH, _GAP, _FALL = 340, 20, 18
 _PLAIN, _ASKING = 50, 88  # the heights of boxes
@@ -41,7 +41,7 @@ class Graph:
     height: int
 
 
-def lay_out(query: Query) -> Graph:
+def lay_out(query: RecordedQuery) -> Graph:
     steps, layers = query.steps, _layers(query.steps)
     routes = [
         [

@@ -1,6 +1,7 @@
 """What a notebook shows. Showing something never reads an input or asks a model."""
 
 from collections.abc import Mapping
+from functools import singledispatch
 from typing import Any
 
 from rlmc.api.building import build
@@ -22,6 +23,16 @@ from rlmc.sources.values import Text
 _ROWS, _FAILURES = 20, 5
 
 
+@singledispatch
+def view(program: Any) -> str | None:
+    """A program's view. None makes the notebook show plain text, as when it needs parameters."""
+    try:
+        return _plan_view(build(program, stand_ins(program.function)))
+    except Refused:
+        return None
+
+
+@view.register
 def result_view(result: Result) -> str:
     value = result.partial
     has_parts = isinstance(value, Mapping) and any(map(is_table, value.values()))
@@ -35,16 +46,9 @@ def result_view(result: Result) -> str:
     )
 
 
+@view.register
 def query_view(query: Query) -> str:
     return _plan_view(outputs_of(query))
-
-
-def program_view(program: Any) -> str | None:
-    """None leaves the notebook to show plain text, as for a program that needs real parameters."""
-    try:
-        return _plan_view(build(program, stand_ins(program.function)))
-    except Refused:
-        return None
 
 
 def _plan_view(outputs: nodes.Outputs) -> str:

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from rlmc.recording.format import Attempt, Timeline
 from rlmc.report.wording import duration
+from rlmc.runtime.timeline import Attempt, Timeline
 
 _MOST_BANDS = 12
 _BAND, _THICKEST = 72, 12  # pixels

@@ -1,4 +1,4 @@
-"""What a session notes down as it works, for its record. None of it grows with the rows."""
+"""What a session logs for its record. Its size does not grow with the rows."""
 
 import os
 import time
@@ -13,19 +13,20 @@ from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
-from rlmc.recording.format import ANSWERED, MOST_EXCHANGES, MOST_PLANS, MOST_ROWS, Attempt, Timeline
 from rlmc.runtime.stats import Stats
+from rlmc.runtime.timeline import ANSWERED, Attempt, Timeline
 
 if TYPE_CHECKING:
     from rlmc.runtime.executor import Sink
     from rlmc.runtime.run import Run
 
+MOST_PLANS, MOST_ROWS, MOST_EXCHANGES = 20, 20, 24
 _MOST_KEYS = 16_384
-_EXCHANGES_ALIKE = 2  # of one operator, with one outcome
+_EXCHANGES_EACH = 2  # kept for each operator and outcome
 _SAMPLE, _SAMPLE_CHARACTERS = 32, 20_000
 
 
-class Asked:
+class TaskLog:
     """The items that one task was given: a sample, and how many earlier runs had answered."""
 
     def __init__(self, form: Form) -> None:
@@ -58,18 +59,18 @@ class Asked:
 
 
 @dataclass
-class Tally:
+class OperatorLog:
     """For one operator, which may have several tasks."""
 
     stats: Stats
-    tasks: dict[str, Asked] = field(default_factory=dict)
+    tasks: dict[str, TaskLog] = field(default_factory=dict)
     faults: int = 0
     wasted: Usage = field(default_factory=Usage)
     """On attempts that brought no reply."""
 
     @property
     def name(self) -> str:
-        return ", ".join(dict.fromkeys(asked.form.task.name for asked in self.tasks.values()))
+        return ", ".join(dict.fromkeys(log.form.task.name for log in self.tasks.values()))
 
 
 @dataclass
@@ -82,13 +83,13 @@ class Journal:
     started: float = field(default_factory=time.time)
     timeline: Timeline = field(default_factory=Timeline)
     exchanges: list[tuple[Attempt, Request, Reply | Fault]] = field(default_factory=list)
-    tallies: dict[int, Tally] = field(default_factory=dict)
+    operators: dict[int, OperatorLog] = field(default_factory=dict)
     queries: list[tuple["Run", dict[str, list[Row]]]] = field(default_factory=list)
     """The first few, each with the first rows of its outputs."""
     query_count: int = 0
     endpoints: dict[Endpoint, None] = field(default_factory=dict)
     _origin: float = field(default_factory=time.monotonic)
-    _alike: Counter[tuple[str, str]] = field(default_factory=Counter)
+    _exchange_counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @property
     def elapsed(self) -> float:
@@ -116,10 +117,10 @@ class Journal:
     ) -> None:
         if self.wanted and items:
             self.endpoints[form.endpoint] = None
-            tally = self.tallies[id(stats)] = self.tallies.get(id(stats)) or Tally(stats)
-            asked = tally.tasks[form.digest] = tally.tasks.get(form.digest) or Asked(form)
-            asked.add(items)
-            asked.look_up(keys, cached)
+            tasks = self.operators.setdefault(id(stats), OperatorLog(stats)).tasks
+            log = tasks[form.digest] = tasks.get(form.digest) or TaskLog(form)
+            log.add(items)
+            log.look_up(keys, cached)
 
     def sent(
         self,
@@ -134,15 +135,15 @@ class Journal:
         if not self.wanted:
             return
         self.endpoints[endpoint] = None
-        tally, start = self.tallies.get(id(stats)), sent_at - self._origin
-        operator = tally.name if tally else self.speaker
-        if tally and not isinstance(ending, Reply):
-            tally.faults, tally.wasted = tally.faults + 1, tally.wasted + usage
+        log, start = self.operators.get(id(stats)), sent_at - self._origin
+        operator = log.name if log else self.speaker
+        if log and not isinstance(ending, Reply):
+            log.faults, log.wasted = log.faults + 1, log.wasted + usage
         attempt = Attempt(operator, _outcome(ending), start, self.elapsed - start, usage)
         self.timeline.add(attempt)
-        alike = operator, attempt.outcome
-        if ending and self._alike[alike] < _EXCHANGES_ALIKE:
-            self._alike[alike] += 1
+        kind = operator, attempt.outcome
+        if ending and self._exchange_counts[kind] < _EXCHANGES_EACH:
+            self._exchange_counts[kind] += 1
             self.exchanges.append((attempt, request, ending))
             del self.exchanges[MOST_EXCHANGES:]
 

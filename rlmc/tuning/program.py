@@ -18,6 +18,7 @@ from rlmc.api.parameters import stand_ins
 from rlmc.api.result import Result
 from rlmc.api.running import admitted
 from rlmc.api.waiting import await_, wait
+from rlmc.display import as_html
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform, walk
 from rlmc.runtime.notices import Said
@@ -86,10 +87,7 @@ class Program(dspy.Module):  # type: ignore[misc]
                 logging.getLogger("rlmc").warning(f"{path} has no prompts for {name}.")
         self._waiting = waiting
 
-    def _repr_html_(self) -> str | None:
-        from rlmc.report.notebook import program_view
-
-        return program_view(self)
+    _repr_html_ = as_html
 
     def _prediction(self, job: Job, result: Result) -> Any:
         trace(list(steps_of(job.run)), self.operators)

@@ -15,7 +15,7 @@ import psutil
 import rlmc
 from rlmc.models.model import EMBEDDED
 from tests.benchmarks.throughput import kinds, questions, served
-from tests.runtime.local_cluster import LocalCluster
+from tests.runtime.cluster.local_cluster import LocalCluster
 
 FILES, LINES = 40, 50_000
 

@@ -14,7 +14,7 @@ import rlmc
 from rlmc.api.running import admitted
 from rlmc.api.waiting import wait
 from rlmc.cli.main import main
-from rlmc.recording import folder as shelving
+from rlmc.recording import folder as folder
 from rlmc.recording.trimming import MOST_BYTES
 from rlmc.runtime.session import Session
 from rlmc.testing import fake_model
@@ -26,8 +26,8 @@ def count_lines(P):
     return P.lines().count()
 
 
-def on_disk(shelf):
-    return "".join(path.read_text() for path in shelf.folder.iterdir())
+def on_disk(records):
+    return "".join(path.read_text() for path in records.path.iterdir())
 
 
 def test_runs_lists_each_run_with_what_it_was_billed(listed, capsys):
@@ -53,14 +53,14 @@ def test_streams_and_async_runs_are_recorded(listed):
     assert [run["usage"]["calls"] for run in listed()] == [1, 1]
 
 
-def test_a_run_that_fails_keeps_its_cost_and_its_error(shelf):
+def test_a_run_that_fails_keeps_its_cost_and_its_error(records):
     async def full(name, rows):
         raise OSError("no room")
 
     job = admitted(parity, items(range(5)), None, Session(model=model()))
     with pytest.raises(OSError, match="no room"):
         wait(job.session, lambda: job.execute(full))
-    record = shelf.read(None)
+    record = records.read(None)
     assert (record.summary.status, record.summary.usage.calls) == ("failed", 1)
     assert record.error == "OSError: no room"
 
@@ -93,14 +93,14 @@ def test_records_go_with_the_cache_and_can_be_cleared(listed, tmp_path):
     assert list(mine.parent.iterdir()) == [mine]
 
 
-def test_a_record_that_cannot_be_written_loses_no_result(shelf, caplog):
-    shelf.folder.parent.mkdir()
-    shelf.folder.write_text("a file is in the way")
+def test_a_record_that_cannot_be_written_loses_no_result(records, caplog):
+    records.path.parent.mkdir()
+    records.path.write_text("a file is in the way")
     assert len(rlmc.run(parity, items(range(3)), model=model()).value) == 3
     assert "record was not kept" in caplog.text
 
 
-def test_no_key_is_kept_even_if_rows_and_the_server_repeat_it(shelf, monkeypatch):
+def test_no_key_is_kept_even_if_rows_and_the_server_repeat_it(records, monkeypatch):
     given, header, other = "given-0123456789", "header-0123456789", "env-0123456789"
     shaped = "sk-proj-" + "a1" * 16
     monkeypatch.setenv("OTHER_API_KEY", other)
@@ -120,17 +120,17 @@ def test_no_key_is_kept_even_if_rows_and_the_server_repeat_it(shelf, monkeypatch
         )
         result = rlmc.run(parity, [" ".join(rows), "item 0"], model=lm, pack=1)
     assert given in result.partial[0]["text"] and len(result.failures) == 1
-    assert "[hidden]" in (kept := on_disk(shelf))
+    assert "[hidden]" in (kept := on_disk(records))
     assert not [part for part in ("given-0", "header-0", "env-0", "a1a1") if part in kept]
     if os.name == "posix":
-        assert [path.stat().st_mode & 0o077 for path in shelf.folder.iterdir()] == [0]
+        assert [path.stat().st_mode & 0o077 for path in records.path.iterdir()] == [0]
 
 
-def test_a_record_is_bounded_however_large_the_run(shelf, report):
+def test_a_record_is_bounded_however_large_the_run(records, report):
     wide = {f"column {n}": "語" * 3000 for n in range(60)}
     rows = [{"text": f"item {n}", **wide} for n in range(200)]
     rlmc.run(lambda P: P.rows().derive(n="1 / (int(text[5:]) % 2)"), rows)
-    assert len(on_disk(shelf)) < MOST_BYTES + 100
+    assert len(on_disk(records)) < MOST_BYTES + 100
     assert "The first 50 of 100." in report().select_one("#failures").text
 
 
@@ -139,15 +139,15 @@ def test_a_program_with_many_outputs_is_recorded_whole(report):
     assert len(report().select("#result h3")) == 110
 
 
-def test_a_long_timeline_is_thinned_and_says_so(shelf, report):
+def test_a_long_timeline_is_thinned_and_says_so(records, report):
     rlmc.run(parity, items(range(1100)), model=model(), pack=1)
-    assert shelf.read(None).timeline.outcomes == {"answered": 1100}
+    assert records.read(None).timeline.outcomes == {"answered": 1100}
     requests = report().select_one("#requests")
     assert len(requests.select("rect")) == 550 and "one in 2" in requests.text
 
 
 def test_only_the_latest_of_each_kind_are_kept(listed, monkeypatch, scripted):
-    monkeypatch.setattr(shelving, "KEPT", 3)
+    monkeypatch.setattr(folder, "KEPT", 3)
     scripted("Final = 1").ask()
     for count in range(1, 6):
         rlmc.run(parity, items(range(count)), model=model(), pack=1)
@@ -207,13 +207,13 @@ def test_any_value_can_be_recorded(report):
     assert cells[:5] == ["_w==", "inf", str(10**30), '{"1":[2]}', "a\\x00b\\u202e"]
 
 
-def test_a_newer_or_damaged_record_is_refused_and_hides_no_other(shelf, listed, caplog, capsys):
+def test_a_newer_or_damaged_record_is_refused_and_hides_no_other(records, listed, caplog, capsys):
     rlmc.run(parity, "item 1", model=fake_model(RULES))
     [good] = listed()
-    text = on_disk(shelf)
-    (shelf.folder / "run-00000001.jsonl").write_text(json.dumps({"rlmc_record": 2}))
-    (shelf.folder / "run-00000002.jsonl").write_text(text[:60])
-    (shelf.folder / "run-00000003.jsonl").write_text(
+    text = on_disk(records)
+    (records.path / "run-00000001.jsonl").write_text(json.dumps({"rlmc_record": 2}))
+    (records.path / "run-00000002.jsonl").write_text(text[:60])
+    (records.path / "run-00000003.jsonl").write_text(
         text.replace('"seconds":', '"seconds":NaN,"x":')
     )
     assert listed() == [good] and len(caplog.records) == 3

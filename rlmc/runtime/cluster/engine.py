@@ -12,10 +12,10 @@ from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.exchange import Engine, Fault, Reply, Request
 from rlmc.models.model import Model
 from rlmc.runtime import loop
-from rlmc.runtime.cluster.desk import Desk, Lost
-from rlmc.runtime.cluster.link import Link, Worker
+from rlmc.runtime.cluster.connection import Connection, Worker
+from rlmc.runtime.cluster.worker import TaskLost, WorkerState
 
-_BATCHES_A_THREAD = 2  # one at work, and one on its way
+_BATCHES_A_THREAD = 2  # one running, and one queued
 _SECRET_SETTING = re.compile(
     r'"[^"]*(key|secret|password|credential|auth|header|query|token(?!s))[^"]*":', re.IGNORECASE
 )
@@ -24,21 +24,23 @@ Settings = dict[str, Any]
 """What rebuilds a `dspy.LM`. Empty for a model that is only a name."""
 
 
-def engine_for(link: Link, endpoint: Endpoint) -> Engine:
+def engine_for(connection: Connection, endpoint: Endpoint) -> Engine:
     """The endpoint's own engine if a worker could not rebuild it without being sent a secret."""
     lm = endpoint.model.name
     is_stock = type(lm).__module__.startswith("dspy.") and isinstance(lm.engine, str)
     settings = lm.dump_state() if is_stock else {}  # which leaves `api_key` out
     if not (is_stock or isinstance(lm, str)) or _holds_secret(endpoint.model, settings):
-        link.note(
+        connection.note(
             f"{endpoint.name} has its own engine, headers or credentials, which are never sent to "
             "a cluster. It is asked from this machine."
         )
         return endpoint.engine
     if is_stock and lm.kwargs.get("api_key"):
-        link.note(f"The api_key of {endpoint.name} is not sent. Each worker uses its own key.")
+        connection.note(
+            f"The api_key of {endpoint.name} is not sent. Each worker uses its own key."
+        )
     model = replace(endpoint.model, name=lm.model) if is_stock else endpoint.model
-    return RemoteEngine(link, endpoint, model, settings)
+    return RemoteEngine(connection, endpoint, model, settings)
 
 
 def _holds_secret(model: Model, settings: Settings) -> bool:
@@ -48,27 +50,29 @@ def _holds_secret(model: Model, settings: Settings) -> bool:
 
 
 class RemoteEngine:
-    def __init__(self, link: Link, endpoint: Endpoint, model: Model, settings: Settings) -> None:
-        self._link, self._endpoint, self._model = link, endpoint, (model, settings)
+    def __init__(
+        self, connection: Connection, endpoint: Endpoint, model: Model, settings: Settings
+    ) -> None:
+        self._connection, self._endpoint, self._model = connection, endpoint, (model, settings)
         self._name = uuid.uuid4().hex
         self.may_give_logprobs = getattr(endpoint.engine, "may_give_logprobs", True)
         self._setups: dict[Worker, asyncio.Task[str | None]] = {}
 
     async def prepare(self) -> None:
-        workers = await self._link.open()
-        for objection in await asyncio.gather(*map(self._setup, workers)):
-            if objection:
-                raise Refused(objection)
+        workers = await self._connection.open()
+        for problem in await asyncio.gather(*map(self._setup, workers)):
+            if problem:
+                raise Refused(problem)
         self._endpoint.batches = _BATCHES_A_THREAD * sum(worker.threads for worker in workers) or 1
 
     async def send(self, request: Request) -> Reply:
         worker = await self._least_busy()
         try:
-            reply: Reply = await self._link.call(
+            reply: Reply = await self._connection.call(
                 worker, _send, self._name, request, not self._endpoint.embedded
             )
-        except Lost:
-            self._link.note(
+        except TaskLost:
+            self._connection.note(
                 f"The worker {worker.address} was lost. Its requests count as spent, and their "
                 "rows are asked again."
             )
@@ -76,7 +80,7 @@ class RemoteEngine:
         return reply
 
     async def close(self) -> None:
-        """The workers close their engines when the link closes."""
+        """The workers close their engines when the connection closes."""
         for setup in self._setups.values():
             setup.cancel()
         self._setups.clear()
@@ -84,16 +88,16 @@ class RemoteEngine:
     async def _least_busy(self) -> Worker:
         """A worker that joins late gets work once its model is ready."""
         while True:
-            setups = {worker: self._setup(worker) for worker in self._link.workers}
+            setups = {worker: self._setup(worker) for worker in self._connection.workers}
             done = {worker: setup.result() for worker, setup in setups.items() if setup.done()}
-            for objection in filter(None, done.values()):
-                self._link.note(f"{objection} Until then it gets no requests.")
-            if ready := [worker for worker, objection in done.items() if not objection]:
+            for problem in filter(None, done.values()):
+                self._connection.note(f"{problem} Until then it gets no requests.")
+            if ready := [worker for worker, problem in done.items() if not problem]:
                 return min(ready, key=lambda worker: worker.load)
             if len(done) == len(setups):
                 raise Fault(
                     "unreachable",
-                    f"No worker is left at {self._link.address}. Check the scheduler and its "
+                    f"No worker is left at {self._connection.address}. Check the scheduler and its "
                     "workers, then run again.",
                 )
             pending = [setup for setup in setups.values() if not setup.done()]
@@ -101,14 +105,14 @@ class RemoteEngine:
 
     def _setup(self, worker: Worker) -> asyncio.Task[str | None]:
         if worker not in self._setups:
-            self._setups[worker] = asyncio.create_task(self._objection(worker))
+            self._setups[worker] = asyncio.create_task(self._prepare_worker(worker))
         return self._setups[worker]
 
-    async def _objection(self, worker: Worker) -> str | None:
+    async def _prepare_worker(self, worker: Worker) -> str | None:
         """Make the model ready on a worker, or say why it cannot be."""
         try:
-            identity = await self._link.call(worker, _set_up, self._name, *self._model)
-        except Lost:
+            identity = await self._connection.call(worker, _set_up, self._name, *self._model)
+        except TaskLost:
             return None  # it has left the list of workers
         except Error as error:
             return f"On the worker {worker.address}: {error}"
@@ -127,7 +131,7 @@ def _identity(endpoint: Endpoint) -> str:
 # The rest runs on workers.
 
 
-def _set_up(desk: Desk, name: str, model: Model, settings: Settings) -> str:
+def _set_up(state: WorkerState, name: str, model: Model, settings: Settings) -> str:
     from rlmc.models.embedded import Embedded
 
     if settings:
@@ -135,18 +139,18 @@ def _set_up(desk: Desk, name: str, model: Model, settings: Settings) -> str:
 
         model = replace(model, name=dspy.LM.load_state(settings))
     endpoint = connect(model)
-    engine = desk.kept[name] = endpoint.engine
+    engine = state.objects[name] = endpoint.engine
     if isinstance(engine, Embedded):
-        engine.threads = desk.threads
-    desk.closing.callback(lambda: loop.start(engine.close()))
-    desk.wait(engine.prepare())
+        engine.threads = state.threads
+    state.closing.callback(lambda: loop.start(engine.close()))
+    state.wait(engine.prepare())
     return _identity(endpoint)
 
 
-def _send(desk: Desk, name: str, request: Request, only_waits: bool) -> Reply:
-    if only_waits:
+def _send(state: WorkerState, name: str, request: Request, is_io_bound: bool) -> Reply:
+    if is_io_bound:
         from distributed import secede
 
-        secede()  # the thread's place goes to the next task
-    reply: Reply = desk.wait(desk.kept[name].send(request))
+        secede()  # frees this Dask thread's slot for the next task
+    reply: Reply = state.wait(state.objects[name].send(request))
     return reply

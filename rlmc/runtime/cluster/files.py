@@ -11,9 +11,10 @@ from typing import Any
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row, Schema
+from rlmc.notices import add_notes
 from rlmc.runtime import loop
-from rlmc.runtime.cluster.desk import Desk, Lost
-from rlmc.runtime.cluster.link import Link, Worker
+from rlmc.runtime.cluster.connection import Connection, Worker
+from rlmc.runtime.cluster.worker import TaskLost, WorkerState
 from rlmc.runtime.streams import batches
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
@@ -25,12 +26,12 @@ _PART_BYTES = 2_000_000  # small files travel together, since a task costs milli
 _MOST_AHEAD = 32
 
 
-class Unseen(Error):
+class FileNotShared(Error):
     """A worker does not have the same file under the same path."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class FileView:
     """One view of one file. Calling it reads the rows on this machine."""
 
     file: File
@@ -48,15 +49,15 @@ class Reading:
         return self.table().read()
 
 
-Part = list[Reading]
+Part = list[FileView]
 
 
 class RemoteFiles(Files):
     """What a worker cannot see, or does not finish, is read on this machine."""
 
-    def __init__(self, files: list[File], link: Link) -> None:
-        super().__init__(files)
-        self._link = link
+    def __init__(self, source: Files, connection: Connection) -> None:
+        super().__init__(source.files, source.notes)
+        self._connection = connection
 
     def lines(self) -> Table:
         return self._text("lines")
@@ -71,22 +72,25 @@ class RemoteFiles(Files):
         return self._text("grep", pattern, around, ignore_case)
 
     def _tables(self, files: list[File], as_text: frozenset[str]) -> list[Table]:
-        return self._survey(files, "rows", as_text)
+        return self._inspect(files, "rows", as_text)
 
     def _reader(self, tables: list[Table]) -> Callable[[], Iterator[Row]]:
-        readings = [table.read for table in tables if isinstance(table.read, Reading)]
-        return lambda: chain.from_iterable(starmap(self._rows, self._ahead(readings, _first_page)))
+        readings = [table.read for table in tables if isinstance(table.read, FileView)]
+        return lambda: chain.from_iterable(
+            starmap(self._rows, self._prefetch(readings, _first_page))
+        )
 
     def _text(self, view: str, *arguments: Any) -> Table:
-        tables = self._survey(self.files, view, *arguments)
+        add_notes(*self.notes)
+        tables = self._inspect(self.files, view, *arguments)
         count = None if tables[0].count is None else sum(table.count or 0 for table in tables)
         return Table(tables[0].schema, self._reader(tables), count)
 
-    def _survey(self, files: list[File], view: str, *arguments: Any) -> list[Table]:
+    def _inspect(self, files: list[File], view: str, *arguments: Any) -> list[Table]:
         """Each file's table. A bad file is refused now, as on one machine."""
-        readings = [Reading(file, file.stamp, view, arguments) for file in files]
+        readings = [FileView(file, file.stamp, view, arguments) for file in files]
         shapes: list[tuple[Schema, int | None]] = []
-        for part, _, found in self._ahead(readings, _shapes):
+        for part, _, found in self._prefetch(readings, _shapes):
             shapes += self._result(found) or [_shape(reading.table()) for reading in part]
         pairs = zip(readings, shapes, strict=True)
         return [Table(schema, reading, count) for reading, (schema, count) in pairs]
@@ -103,11 +107,11 @@ class RemoteFiles(Files):
                 return
         yield from islice(chain.from_iterable(reading() for reading in part), count, None)
 
-    def _ahead(
-        self, readings: Sequence[Reading], function: Callable[..., Any]
+    def _prefetch(
+        self, readings: Sequence[FileView], function: Callable[..., Any]
     ) -> Iterator[tuple[Part, Worker | None, Future[Any] | None]]:
-        """Start `function` on a few parts at a time. A part meets the same worker in each pass."""
-        workers = [] if loop.is_here() else loop.start(self._link.open()).result()
+        """Start `function` on a few parts at a time. Each pass gives a part the same worker."""
+        workers = [] if loop.is_here() else loop.start(self._connection.open()).result()
         most = max((worker.threads for worker in workers), default=0)
         slots: list[Worker | None] = [w for n in range(most) for w in workers if w.threads > n]
         size = min(_PART_BYTES, sum(each.stamp[0] for each in readings) // (4 * len(slots) or 1))
@@ -124,25 +128,25 @@ class RemoteFiles(Files):
                     future.cancel()
 
     def _start(self, worker: Worker | None, *call: Any) -> Future[Any] | None:
-        return loop.start(self._link.call(worker, *call)) if worker else None
+        return loop.start(self._connection.call(worker, *call)) if worker else None
 
     def _result(self, future: Future[Any] | None) -> Any:
         """None if this machine has to do the work."""
         try:
             return future.result() if future else None
-        except Unseen:
-            self._link.note(
+        except FileNotShared:
+            self._connection.note(
                 "The workers do not see some of the files under the same path, so this machine "
                 "reads those. Put them on a shared file system."
             )
-        except Lost:
-            if not self._link.is_open:
+        except TaskLost:
+            if not self._connection.is_open:
                 raise Error("The run ended while its files were being read.") from None
-            self._link.note("A worker was lost, so this machine reads its files.")
+            self._connection.note("A worker was lost, so this machine reads its files.")
         return None
 
 
-def _parts(readings: Iterable[Reading], size: int) -> Iterator[Part]:
+def _parts(readings: Iterable[FileView], size: int) -> Iterator[Part]:
     part: Part = []
     filled = 0
     for reading in readings:
@@ -162,36 +166,36 @@ def _shape(table: Table) -> tuple[Schema, int | None]:
 # The rest runs on workers.
 
 
-def _table(desk: Desk, reading: Reading) -> Table:
+def _table(state: WorkerState, reading: FileView) -> Table:
     """Kept, so that a file is checked, and a PDF converted, only once."""
     file = reading.file
     key = file.path, file.name, file.options, reading.stamp, reading.view, reading.arguments
     try:
         if file.stamp != reading.stamp:
-            raise Unseen
+            raise FileNotShared
     except Refused:
-        raise Unseen from None
-    table: Table = desk.kept.get(key) or desk.kept.setdefault(key, reading.table())
+        raise FileNotShared from None
+    table: Table = state.objects.get(key) or state.objects.setdefault(key, reading.table())
     return table
 
 
-def _shapes(desk: Desk, part: Part) -> list[tuple[Schema, int | None]]:
-    return [_shape(_table(desk, reading)) for reading in part]
+def _shapes(state: WorkerState, part: Part) -> list[tuple[Schema, int | None]]:
+    return [_shape(_table(state, reading)) for reading in part]
 
 
-def _first_page(desk: Desk, part: Part) -> tuple[list[bytes], str | None]:
+def _first_page(state: WorkerState, part: Part) -> tuple[list[bytes], str | None]:
     cursor = uuid.uuid4().hex
-    rows = chain.from_iterable(_table(desk, reading).read() for reading in part)
-    desk.kept[cursor] = batches(rows)
-    return _next_page(desk, cursor)
+    rows = chain.from_iterable(_table(state, reading).read() for reading in part)
+    state.objects[cursor] = batches(rows)
+    return _next_page(state, cursor)
 
 
-def _next_page(desk: Desk, cursor: str) -> tuple[list[bytes], str | None]:
+def _next_page(state: WorkerState, cursor: str) -> tuple[list[bytes], str | None]:
     """Pickled batches, which take far less of the driver's memory than rows while they wait."""
-    unread, blobs, size = desk.kept.pop(cursor), [], 0
+    unread, blobs, size = state.objects.pop(cursor), [], 0
     for batch in unread:
         blobs.append(pickle.dumps(batch, pickle.HIGHEST_PROTOCOL))
         if (size := size + len(blobs[-1])) >= PAGE_BYTES:
-            desk.kept[cursor] = unread
+            state.objects[cursor] = unread
             return blobs, cursor
     return blobs, None

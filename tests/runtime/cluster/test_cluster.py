@@ -9,12 +9,12 @@ import pytest
 
 import rlmc
 from rlmc.cli.main import main
-from rlmc.models.checkpoint import models_folder
 from rlmc.runtime import throttle
-from rlmc.runtime.cluster import desk, files, link
+from rlmc.runtime.cluster import connection, files
+from rlmc.runtime.cluster import worker as on_worker
 from rlmc.testing import fake_model
 from tests.provider import PRICE, Provider, Reject
-from tests.runtime.local_cluster import LocalCluster, free_port
+from tests.runtime.cluster.local_cluster import LocalCluster, free_port
 
 KEY = "key-of-the-workers"
 RULES = {"Odd or even": lambda text: "odd" if int(text.split()[-1]) % 2 else "even"}
@@ -46,13 +46,13 @@ def cluster():
 @pytest.fixture
 def submitted(monkeypatch):
     """The pickled work of every task."""
-    works, submit = [], link.Link._submit
+    works, submit = [], connection.Connection._submit
 
     def spy(self, worker, work):
         works.append(work)
         return submit(self, worker, work)
 
-    monkeypatch.setattr(link.Link, "_submit", spy)
+    monkeypatch.setattr(connection.Connection, "_submit", spy)
     return works
 
 
@@ -67,7 +67,7 @@ def test_the_result_and_the_bill_equal_one_machines(cluster):
     assert keys(provider) == {KEY}
     assert again.usage.calls == 0
     assert cluster.client.status == "running"
-    assert set(cluster.client.run(lambda: len(desk._desks)).values()) == {0}
+    assert set(cluster.client.run(lambda: len(on_worker._states)).values()) == {0}
 
 
 def test_one_thread_holds_many_requests_in_flight(cluster):
@@ -143,17 +143,19 @@ def test_a_worker_killed_in_mid_run_spends_nothing_twice(cluster, cap):
 
 
 def test_a_task_that_dask_runs_again_does_nothing(cluster, tmp_path):
-    [(address, name), _] = cluster.client.run(desk.open_desk).items()
+    [(address, name), _] = cluster.client.run(on_worker.open_state).items()
     work = pickle.dumps((getattr, ("threads",)))
 
-    def perform(worker):
-        task = cluster.client.submit(desk.perform, name, 7, work, workers=[worker], pure=False)
+    def run_once(worker):
+        task = cluster.client.submit(
+            on_worker.run_once, name, 7, work, workers=[worker], pure=False
+        )
         return pickle.loads(task.result())[:2]
 
-    assert perform(address) == (1, None)
+    assert run_once(address) == (1, None)
     for worker in cluster.client.nthreads():
-        assert isinstance(perform(worker)[1], desk.Lost)
-    cluster.client.run(lambda: desk.close_desks(list(desk._desks)))
+        assert isinstance(run_once(worker)[1], on_worker.TaskLost)
+    cluster.client.run(lambda: on_worker.close_states(list(on_worker._states)))
 
 
 def test_another_version_is_refused(cluster):
@@ -174,7 +176,7 @@ def test_a_worker_that_cannot_load_the_model_is_refused(cluster, tmp_path):
 
 
 def test_an_unreachable_scheduler_is_refused(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(link, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.3)
     (program := tmp_path / "p.py").write_text(
         "import rlmc\n@rlmc.program\ndef main(P):\n    return P.lines().count()\n"
     )
@@ -192,11 +194,11 @@ def test_what_is_no_cluster_is_refused(wrong):
 
 
 def test_a_cluster_that_is_empty_then_changes_its_workers_and_dies(monkeypatch, caplog):
-    monkeypatch.setattr(link, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 1)
     with LocalCluster() as own:
         with pytest.raises(rlmc.Refused, match="has no workers"):
             rlmc.run(lambda P: P.lines(), SEATS, cluster=own.address)
-        monkeypatch.setattr(link, "CONNECT_SECONDS", 10)
+        monkeypatch.setattr(connection, "CONNECT_SECONDS", 10)
         same_address = "--worker-port", str(free_port())
         [first] = own.add(1, *same_address)
 
@@ -221,9 +223,6 @@ def test_a_cluster_that_is_empty_then_changes_its_workers_and_dies(monkeypatch, 
     assert len(provider.calls) == 5 <= result.usage.calls
 
 
-@pytest.mark.skipif(
-    not (models_folder() / "google--flan-t5-base").exists(), reason="the model is not downloaded"
-)
 def test_the_embedded_model_answers_on_the_workers(cluster, submitted):
     def tone(P):
         return P.lines().map_llm("Is this review good? {text}", tone=Literal["good", "bad"])
@@ -256,7 +255,7 @@ def folder(tmp_path):
 )
 def test_files_read_on_workers_give_the_same_rows(cluster, folder, view, monkeypatch):
     here = rlmc.run(view, folder).value
-    monkeypatch.setattr(files.Reading, "table", None)  # the driver may not read
+    monkeypatch.setattr(files.FileView, "table", None)  # the driver may not read
     assert rlmc.run(view, folder, cluster=cluster.address).value == here != []
 
 

@@ -16,20 +16,21 @@ from typing import Any
 
 from rlmc import __version__
 from rlmc.errors import Error, Refused
-from rlmc.runtime.cluster.desk import Lost, close_desks, open_desk, perform
+from rlmc.runtime.cluster.worker import TaskLost, close_states, open_state, run_once
 from rlmc.sources.extras import need
 
 CONNECT_SECONDS = 10.0  # for the scheduler to answer, and then for its first worker to join
 _POLL_SECONDS = 0.25
 _SILENT_SECONDS = 60.0  # after which a scheduler counts as gone
-_GOODBYE_SECONDS = 2.0
+_CLOSE_SECONDS = 2.0
 
 
 @dataclass(eq=False)
 class Worker:
     address: str
     threads: int
-    desk: str
+    state: str
+    """The name of our `WorkerState` there."""
     calls: set[asyncio.Task[bytes]] = field(default_factory=set)
     gone: bool = False
 
@@ -38,7 +39,7 @@ class Worker:
         return len(self.calls) / self.threads
 
 
-class Link:
+class Connection:
     """Connects on first use. Its coroutines run on the event loop."""
 
     def __init__(self, cluster: Any, note: Callable[[str], None]) -> None:
@@ -47,10 +48,10 @@ class Link:
         self._security = getattr(cluster, "security", None)
         self._client: Any = None
         self._workers: dict[str, Worker] = {}
-        self._unfit: dict[str, str] = {}
+        self._incompatible: dict[str, str] = {}
         """For each worker that gets no work, the reason."""
         self._changing = asyncio.Lock()
-        self._tickets = itertools.count()
+        self._task_ids = itertools.count()
 
     @property
     def is_open(self) -> bool:
@@ -73,9 +74,9 @@ class Link:
                 await self._disconnect()
 
     async def call(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`function(desk, *arguments)`, run at most once. Raises Lost if its fate is unknown."""
+        """`function(state, *arguments)`, run at most once. Raises TaskLost if it has no result."""
         if worker.gone:
-            raise Lost
+            raise TaskLost
         call = asyncio.create_task(self._submit(worker, pickle.dumps((function, arguments))))
         worker.calls.add(call)
         try:
@@ -84,11 +85,13 @@ class Link:
             worker.calls.discard(call)
             call.cancel()
         value, error, notices = (
-            (None, Lost(), []) if call.cancelled() else pickle.loads(self._outcome(worker, call))
+            (None, TaskLost(), [])
+            if call.cancelled()
+            else pickle.loads(self._outcome(worker, call))
         )
         for notice in notices:
             self.note(notice)
-        if isinstance(error, Lost):
+        if isinstance(error, TaskLost):
             self._drop([worker])
         if error:
             raise error
@@ -96,9 +99,9 @@ class Link:
 
     async def _submit(self, worker: Worker, work: bytes) -> bytes:
         future = self._client.submit(
-            perform,
-            worker.desk,
-            next(self._tickets),
+            run_once,
+            worker.state,
+            next(self._task_ids),
             work,
             key=f"rlmc-{uuid.uuid4().hex}",
             workers=[worker.address],
@@ -147,8 +150,8 @@ class Link:
             async with asyncio.timeout(CONNECT_SECONDS):
                 while not await self._client.nthreads():
                     await asyncio.sleep(_POLL_SECONDS)
-            await self._muster()
-        for reason in self._unfit.values():
+            await self._refresh_workers()
+        for reason in self._incompatible.values():
             raise Refused(reason)
         if not self._workers:
             raise Refused(
@@ -160,26 +163,27 @@ class Link:
         while self._client.status != "closed":
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                await self._muster()
+                await self._refresh_workers()
             except (OSError, RuntimeError):
                 self._drop(self.workers)
-            for reason in self._unfit.values():
+            for reason in self._incompatible.values():
                 self.note(f"{reason} Until then it gets no work.")
         self._drop(self.workers)
 
-    async def _muster(self) -> None:
-        """Bring the list of workers up to date."""
+    async def _refresh_workers(self) -> None:
         if self._client.status != "running":
             raise ConnectionError
         async with asyncio.timeout(_SILENT_SECONDS):
             threads = await self._client.nthreads()
             self._drop(worker for worker in self.workers if worker.address not in threads)
-            self._unfit = {at: why for at, why in self._unfit.items() if at in threads}
-            new = threads.keys() - self._workers.keys() - self._unfit.keys()
-            fit = await self._check_versions(new)
-            for at, desk in sorted((await self._run(fit, open_desk)).items()):
-                if isinstance(desk, str):
-                    self._workers[at] = Worker(at, threads[at], desk)
+            self._incompatible = {
+                at: why for at, why in self._incompatible.items() if at in threads
+            }
+            new = threads.keys() - self._workers.keys() - self._incompatible.keys()
+            compatible = await self._check_versions(new)
+            for at, state in sorted((await self._run(compatible, open_state)).items()):
+                if isinstance(state, str):
+                    self._workers[at] = Worker(at, threads[at], state)
 
     async def _check_versions(self, addresses: Iterable[str]) -> list[str]:
         """Asks through the standard library, so that a worker with no rlmc can answer too."""
@@ -187,7 +191,7 @@ class Link:
         for at, version in versions.items():
             if version != __version__ and not isinstance(version, OSError):
                 has = f"rlmc {version}" if isinstance(version, str) else f"no rlmc ({version})"
-                self._unfit[at] = (
+                self._incompatible[at] = (
                     f"The worker {at} has {has}, and this machine has rlmc {__version__}. "
                     "Install the same version there, and restart the worker."
                 )
@@ -208,16 +212,16 @@ class Link:
                     call.cancel()
 
     async def _disconnect(self) -> None:
-        workers, self._unfit = self.workers, {}
+        workers, self._incompatible = self.workers, {}
         with contextlib.suppress(OSError, RuntimeError):
-            async with asyncio.timeout(_GOODBYE_SECONDS):
+            async with asyncio.timeout(_CLOSE_SECONDS):
                 if self._client.status == "running":
-                    desks = [worker.desk for worker in workers]
-                    await self._run([worker.address for worker in workers], close_desks, desks)
+                    states = [worker.state for worker in workers]
+                    await self._run([worker.address for worker in workers], close_states, states)
         client, self._client = self._client, None
         self._drop(workers)
         with contextlib.suppress(OSError):
-            await client.close(timeout=_GOODBYE_SECONDS)
+            await client.close(timeout=_CLOSE_SECONDS)
 
 
 def _address_of(cluster: Any) -> str:
