@@ -91,7 +91,7 @@ def _word(rules: Mapping[str, Any], instruction: str, layout: str, value: Any) -
         return "a" if a >= b else "b"
     answer = _apply(rules, instruction, value)
     if isinstance(answer, Mapping):  # the optimizer dropped the other outputs
-        answer = next(v for name, v in answer.items() if f"then {name}, " in layout)
+        answer = next(v for name, v in answer.items() if f'value of "{name}"' in layout)
     if isinstance(answer, bool):
         return "yes" if answer else "no"
     return str(json.loads(encode(answer)))

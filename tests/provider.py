@@ -55,6 +55,16 @@ def text_of(message):
     return content if isinstance(content, str) else "".join(part["text"] for part in content)
 
 
+def slipped(reply, at, copies):
+    """The reply with one answer skipped (0 copies) or repeated (2), and its ids given in order."""
+    is_json = reply.startswith("{")
+    answers = json.loads(reply)["rows"] if is_json else reply.split("\n")
+    answers[at : at + 1] = answers[at : at + 1] * copies
+    if is_json:
+        return json.dumps({"rows": [row | {"id": n} for n, row in enumerate(answers, 1)]})
+    return "\n".join(re.sub(r"\d+", str(n), line, count=1) for n, line in enumerate(answers, 1))
+
+
 class Provider:
     """`rules` are those of `rlmc.testing.fake_model`.
 

@@ -1,12 +1,14 @@
 """JSON schemas: a plain one that every provider takes, a sketch for the prompt, and a size."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from rlmc.ir.tasks import Output
-from rlmc.ir.values import encode
+from rlmc.ir.values import as_text, encode
+from rlmc.models.replies import choice
 from rlmc.tokens import count_tokens
 
 Json = dict[str, Any]
@@ -32,7 +34,104 @@ def object_schema(fields: Mapping[str, Output]) -> Json:
     adapters: Sequence[Any] = [(name, "validation", out.adapter) for name, out in fields.items()]
     schemas, shared = TypeAdapter.json_schemas(adapters)
     properties = {name: schema for (name, _), schema in schemas.items()}
-    return {"type": "object", "properties": properties, **shared}
+    return _with_entries({"type": "object", "properties": properties, **shared})
+
+
+def _with_entries(schema: Json) -> Json:
+    """Each dict as a list of keys and values: an object with no properties can come back empty."""
+    if _is_dict(schema):
+        key, value = schema.get("propertyNames", {}) | {"type": "string"}, _dict_values(schema)
+        entry = {"key": {"$ref": key["$ref"]} if "$ref" in key else key, "value": value}
+        kept = {"description": "description", "minProperties": "minItems"}
+        kept["maxProperties"] = "maxItems"
+        bounds = {new: schema[old] for old, new in kept.items() if old in schema}
+        schema = {"type": "array", "items": {"type": "object", "properties": entry}, **bounds}
+    return _each_part(schema, _with_entries)
+
+
+def _is_dict(schema: Json) -> bool:
+    return schema.get("type") == "object" and "properties" not in schema
+
+
+def _dict_values(schema: Json) -> Json:
+    parts = [schema.get("additionalProperties"), *schema.get("patternProperties", {}).values()]
+    return next((part for part in parts if isinstance(part, dict)), {})
+
+
+def _each_part(schema: Json, change: Callable[[Json], Json]) -> Json:
+    result = dict(schema)
+    for key, part in schema.items():
+        if key in ("items", "additionalProperties") and isinstance(part, dict):
+            result[key] = change(part)
+        elif key in ("anyOf", "oneOf", "prefixItems"):
+            result[key] = list(map(change, part))
+        elif key in ("properties", "$defs"):
+            result[key] = {name: change(each) for name, each in part.items()}
+    return result
+
+
+def convert(value: Any, output: Output, to_wire: bool = False) -> Any:
+    """A value from a reply as its type has it: labels spelt as declared, and entries as dicts.
+
+    With `to_wire`, dicts become entries instead. What fits no type is left for pydantic to refuse.
+    """
+    shared = output.schema.get("$defs", {})
+
+    def alternatives(schemas: Sequence[Json]) -> Iterator[Json]:
+        for schema in schemas:
+            parts = [shared[schema["$ref"].rpartition("/")[2]]] if "$ref" in schema else []
+            parts += _choices(schema)
+            yield from alternatives(parts) if parts else [schema]
+
+    def walk(value: Any, schemas: Sequence[Json]) -> Any:
+        if not isinstance(value, str | list | dict):
+            return value
+        kinds = list(alternatives(schemas))
+        if isinstance(value, str):
+            return _label(value, kinds)
+        dicts = list(filter(_is_dict, kinds))
+        if isinstance(value, list):
+            lists = [kind for kind in kinds if kind.get("type") == "array"]
+            is_entries = all(isinstance(e, dict) and e.keys() == {"key", "value"} for e in value)
+            if to_wire or not (dicts and is_entries and (value or not lists)):
+                return [walk(v, [_item(each, at) for each in lists]) for at, v in enumerate(value)]
+            pairs = [(as_text(entry["key"]), entry["value"]) for entry in value]
+        else:
+            pairs = list(value.items())
+        records = [kind["properties"] for kind in kinds if "properties" in kind]
+        keys = [*records, *(kind.get("propertyNames", {}) for kind in dicts)]
+        values = list(map(_dict_values, dicts))
+        found = {
+            key if records else walk(key, keys): walk(
+                part, [*(fields[key] for fields in records if key in fields), *values]
+            )
+            for key, part in pairs
+        }
+        if len(found) < len(pairs):
+            raise ValueError(f"{output.name} has the same key twice")
+        if to_wire and dicts and not records:
+            return [{"key": key, "value": part} for key, part in found.items()]
+        return found
+
+    try:
+        return walk(value, [output.schema])
+    except RecursionError:
+        raise ValueError(f"{output.name} is nested too deeply") from None
+
+
+def _item(array: Json, position: int) -> Json:
+    fixed = array.get("prefixItems", ())
+    return dict(fixed[position] if position < len(fixed) else array.get("items") or {})
+
+
+def _label(text: str, kinds: Sequence[Json]) -> Any:
+    """The label that the text spells, unless its type also takes any text."""
+    known = [label for kind in kinds for label in labels(kind)]
+    is_free = any(kind.get("type", "string") == "string" and not labels(kind) for kind in kinds)
+    if known and not is_free and text not in known:
+        with suppress(ValueError):
+            return choice(text, {str(label): label for label in known})
+    return text
 
 
 def plain(schema: Json) -> Json:
@@ -41,7 +140,7 @@ def plain(schema: Json) -> Json:
     if "const" in schema:
         result["enum"] = [schema["const"]]
     if choices := _choices(schema):
-        result["anyOf"] = [plain(choice) for choice in choices]
+        result["anyOf"] = list(map(plain, choices))
     if schema.get("type") == "array":
         positions = schema.get("prefixItems")
         result["items"] = plain({"anyOf": positions} if positions else schema.get("items") or {})
@@ -55,7 +154,7 @@ def plain(schema: Json) -> Json:
 
 def is_closed(schema: Json) -> bool:
     """Whether a plain schema spells everything out, as strict mode demands."""
-    if not schema or (schema.get("type") == "object" and "properties" not in schema):
+    if not schema:
         return False
     parts = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
     parts += [*schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())]
@@ -70,15 +169,8 @@ def inline(schema: Json, shared: Json | None = None) -> Json:
         found = shared.get(name, {"type": f"another {name}"})
         rest = {key: value for key, value in schema.items() if key != "$ref"}
         return inline(found | rest, {k: v for k, v in shared.items() if k != name})
-    result = dict(schema)
-    for key, part in schema.items():
-        if key in ("items", "additionalProperties") and isinstance(part, dict):
-            result[key] = inline(part, shared)
-        elif key in ("anyOf", "oneOf", "prefixItems"):
-            result[key] = [inline(each, shared) for each in part]
-        elif key == "properties":
-            result[key] = {name: inline(each, shared) for name, each in part.items()}
-    return result
+    own = {key: part for key, part in schema.items() if key != "$defs"}
+    return _each_part(own, lambda part: inline(part, shared))
 
 
 def labels(schema: Json) -> list[Any]:
@@ -103,8 +195,6 @@ def sketch(schema: Json) -> str:
         shape = f"[{','.join(map(sketch, schema['prefixItems']))}]"
     elif schema.get("type") == "array":
         shape = f"[{sketch(schema.get('items') or {})},...]"
-    elif isinstance(values_schema := schema.get("additionalProperties"), dict):
-        shape = f"{{string:{sketch(values_schema)},...}}"
     else:
         shape = str(schema.get("type", "any"))
     return shape + notes(schema)

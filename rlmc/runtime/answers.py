@@ -28,23 +28,24 @@ class Answers:
                 continue  # a validator has changed since, or the file was damaged
         return found
 
-    def accept(self, answers: Sequence[tuple[Question, Row]]) -> str | None:
-        """Store and settle the valid answers. Returns why the last invalid one was turned down."""
-        valid, complaint = [], None
+    def accept(self, answers: Sequence[tuple[Question, Row]]) -> dict[Question, str]:
+        """Store and settle the good answers. Returns why each of the others was turned down."""
+        valid, complaints = [], {}
         for question, answer in answers:
             text = encode(answer)
             try:
-                valid.append((question, text, self._valid.get(text) or self._validate(text)))
+                row = self._valid.get(text) or self._validate(text)
+                self._form.verify(question, row)
+                valid.append((question, text, row))
             except ValueError as error:
-                details = error.errors() if hasattr(error, "errors") else [{"msg": error}]
-                complaint = f"{text:.120} is invalid: {details[0]['msg']}"
+                complaints[question] = f"{text:.120} is invalid: {error!s:.400}"
         if valid:
             form = self._form
             self._cache.put(form.digest, form.endpoint.name, [(q.key, t) for q, t, _ in valid])
         for question, _, row in valid:
             del self.questions[question.key]
             question.settle(row)
-        return complaint
+        return complaints
 
     def _validate(self, text: str) -> Row:
         row = self._form.validate(json.loads(text))

@@ -1,12 +1,13 @@
 """One operator's way through the gateway: deduplicate, look up, pack, and ask until settled."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.forms import Form
-from rlmc.models.forms.base import LEAST_OUTPUT, Parts, unordered
+from rlmc.models.forms.base import LEAST_OUTPUT, PACK_OUTPUT, Parts, unordered
+from rlmc.models.replies import Slipped
 from rlmc.phrases import counted
 from rlmc.runtime.answers import Answers
 from rlmc.runtime.cache import key_of
@@ -15,9 +16,13 @@ from rlmc.runtime.ledger import Hold, Stop
 from rlmc.runtime.outcomes import Outcome, Question, Stopped, Unanswered
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.throttle import Order, backoff
+from rlmc.tokens import count_tokens
 
 _TRIES_ALONE = {"lost": 4, "unreadable": 3}
 _TRIES_TOGETHER = 2  # before a pack is split, in case one of its rows is the cause
+_MOST_SLIPS = 3  # by packs wider than any that the model has followed, before packs shrink
+_GROWTH = 8  # of an output limit, when a cut reply does not show how much more it needs
+_MOST_FOR_LABELS = 4096  # output tokens, for answers that should be short
 _FIRST_ITEMS = 100
 _LONG_ROW = 1000  # tokens
 _MOST_TOO_DEAR = 50  # long rows that the budget cannot take, before the rest are not tried
@@ -33,6 +38,15 @@ class Job:
     hold: Hold | None = None
     strikes: int = 0
     pause: float = 0
+    output: int = 0
+    """Tokens for the answers, if a reply was cut off at the form's own limit."""
+    complaints: Mapping[Question | None, str] = field(default_factory=dict)
+    """What was wrong with each last answer, or under None with the whole reply."""
+    is_half: bool = False
+
+
+def _told(job: Job, complaint: str) -> Job:
+    return replace(job, complaints={**job.complaints, None: complaint})
 
 
 class Lane:
@@ -54,7 +68,7 @@ class Lane:
         self.stopped: Stopped | None = None
         self._answers, self._gateway = answers, gateway
         self._depth, self._symmetric = depth, symmetric
-        self._widest_followed = self._rejected = self._too_dear = 0
+        self._widest_followed = self._rejected = self._too_dear = self._slips = 0
 
     def submit(self, items: Sequence[Parts]) -> list[Outcome | Question]:
         """Full packs set off at once. The rest wait for more items, or for `flush`."""
@@ -137,7 +151,7 @@ class Lane:
             raise Stop(self.stopped.reason)
         if job.limits != self._limits:
             return self._repack(job, job.pack)
-        alone, request = len(job.pack) == 1, self.form.request(job.pack)
+        alone, request = len(job.pack) == 1, self._request(job)
         stated = self.form.endpoint.stated_context
         if alone and request.messages and stated and request.tokens > stated:
             return self._fail(job, "overflow", f"it has about {request.tokens:,} tokens")
@@ -157,6 +171,13 @@ class Lane:
             self._read(job, request, reply)
         return None
 
+    def _request(self, job: Job) -> Request:
+        positions = [(None, None), *enumerate(job.pack)] if job.complaints else []
+        complaints = {at: job.complaints[key] for at, key in positions if key in job.complaints}
+        request, endpoint = self.form.request(job.pack, complaints), self.form.endpoint
+        raised = min(job.output + endpoint.thinking, endpoint.ceiling(request.tokens))
+        return replace(request, limit=max(request.limit, raised)) if job.output else request
+
     def _make_way(self, job: Job, stop: Stop) -> None:
         """Near a cap, a smaller pack may still fit, and so may the rows after a long one."""
         if len(job.pack) > 1:
@@ -173,35 +194,95 @@ class Lane:
         return self._give_up(job.pack, Stopped(stop.reason))
 
     def _read(self, job: Job, request: Request, reply: Reply) -> None:
-        found = {} if reply.filtered else self.form.read(job.pack, reply)
-        complaint = self._answers.accept([(job.pack[at], answer) for at, answer in found.items()])
-        rest = [question for question in job.pack if question.outcome is None]
-        self.stats.settled += len(job.pack) - len(rest)
-        followed = 2 * len(found) >= len(job.pack)
-        if followed:
-            self._widest_followed = max(self._widest_followed, self.form.width(job.pack))
-        if not rest:
-            return None
         if reply.filtered:
             return self._isolate(job, "refused", "the provider's content filter refused it")
-        if reply.cut_off and self._stretch(request, reply):
-            return self._repack(job, rest)
+        try:
+            reading = self.form.read(job.pack, reply)
+        except Slipped as slip:
+            return self._after_slip(job, str(slip))
+        found = [(job.pack[at], row) for at, row in reading.items() if isinstance(row, dict)]
+        if reply.cut_off and request.messages:
+            return self._after_cut(job, request, reply, len(found) / len(job.pack))
+        complaints: dict[Question | None, str] = {
+            job.pack[at]: str(why) for at, why in reading.items() if isinstance(why, ValueError)
+        }
+        complaints.update(self._answers.accept(found).items())
+        rest = [question for question in job.pack if question.outcome is None]
+        self.stats.settled += len(job.pack) - len(rest)
+        if followed := 2 * len(found) >= len(job.pack):
+            self._widest_followed = max(self._widest_followed, self.form.width(job.pack))
+            self._fit_limits(job, reply)
+        if not rest:
+            return None
+        what = "was cut off" if reply.cut_off else "could not be read"
+        error = f"the reply {what}: {reply.text!r:.120}"
+        if rest[0] in complaints:
+            error = f"the answer was rejected: {complaints[rest[0]]}"
+        earlier = {key: why for key, why in job.complaints.items() if key}
+        retry = replace(job, pack=rest, complaints=earlier | complaints)
+        if not reading:
+            retry = _told(retry, "it was not in the format that was asked for")
         if len(rest) < len(job.pack) and (followed or reply.cut_off):
-            return self._repack(replace(job, strikes=0), rest)
+            return self._repack(replace(retry, strikes=0), rest)
         if not followed and not reply.cut_off and job.strikes + 1 >= _TRIES_TOGETHER:
             self._narrow(job)
-        what = "was cut off" if reply.cut_off else "could not be read"
-        error = f"the answer {complaint}" if complaint else f"the reply {what}: {reply.text!r:.120}"
-        return self._strike(replace(job, pack=rest), "unreadable", error)
+        return self._strike(retry, "unreadable", error)
 
-    def _stretch(self, request: Request, reply: Reply) -> bool:
-        """Raise output limits, if the limit was the cause and there is room to."""
-        ceiling = self.form.endpoint.ceiling(request.tokens)
-        used = reply.output_tokens or request.limit
-        if used < 0.9 * request.limit or request.limit >= ceiling or self.form.stretch >= 32:
-            return False
-        self.form.stretch *= 2
-        return True
+    def _after_slip(self, job: Job, what: str) -> None:
+        """Halve the pack at once, since a model tends to slip on the same row again."""
+        if len(job.pack) == 1:
+            return self._strike(_told(job, what), "unreadable", f"the reply was rejected: {what}")
+        if not job.is_half and self.form.width(job.pack) > self._widest_followed:
+            self._slips += 1
+            if self._slips % _MOST_SLIPS == 0:
+                self._narrow(job)
+        return self._split(job, slipped=True)
+
+    def _after_cut(self, job: Job, request: Request, reply: Reply, share: float) -> None:
+        """Only a reply's end shows whether it slipped, so even its whole answers are not kept.
+
+        The `share` of the pack that it reached tells how much room the next try needs.
+        """
+        endpoint = self.form.endpoint
+        ceiling = endpoint.ceiling(request.tokens)
+        most = ceiling if self.form.open_ended else min(ceiling, _MOST_FOR_LABELS)
+        room = max(LEAST_OUTPUT, request.limit - endpoint.thinking)
+        ran_out = (reply.output_tokens or request.limit) >= 0.9 * request.limit
+        error = f"the reply was cut off: {reply.text!r:.120}"
+        if not ran_out or (share == 1 and job.output):  # more room would not help
+            if share and job.strikes + 1 >= _TRIES_TOGETHER:
+                self._narrow(job)
+            job = _told(job, "it went on after the last answer") if ran_out else job
+            return self._strike(job, "unreadable", error)
+        if len(job.pack) == 1 and (room >= most or request.limit >= ceiling):
+            strikes = max(job.strikes, 1)  # so long a reply is dear, so it gets one more try
+            job = _told(replace(job, strikes=strikes), "it was too long")
+            return self._strike(job, "unreadable", error)
+        job = replace(job, output=int(room * (2 / share if 0 < share < 1 else _GROWTH)))
+        if request.limit >= ceiling:
+            most = min(most, job.output - 1)  # only a smaller pack can help
+        return self._start_within(job, most)
+
+    def _start_within(self, job: Job, most: int) -> None:
+        """Start the job in as many parts as keep each one's output within `most` tokens."""
+        if len(job.pack) == 1 or job.output <= min(most, PACK_OUTPUT):
+            return self._start(replace(job, output=min(job.output, most)))
+        for half in self._halves(job):
+            self._start_within(half, most)
+        return None
+
+    def _fit_limits(self, job: Job, reply: Reply) -> None:
+        """Later packs get the room that this one needed. It falls again if replies are short."""
+        form = self.form
+        if job.output or form.stretch > 1:
+            used = max(
+                count_tokens(reply.text), (reply.output_tokens or 0) - form.endpoint.thinking
+            )
+            needed = 1.5 * used / form.ample_output(job.pack)
+            if job.output and needed > form.stretch:
+                form.stretch = min(needed, _GROWTH * form.stretch)
+            elif needed < form.stretch / 4:
+                form.stretch = max(1, form.stretch / 2)
 
     def _narrow(self, job: Job) -> None:
         width, form = self.form.width(job.pack), self.form
@@ -230,7 +311,7 @@ class Lane:
     def _may_fit(self, job: Job, request: Request) -> bool:
         """Whether the overflow may have come from the room left for the answer."""
         least = LEAST_OUTPUT if self.form.task.kind != "reduce" else self.form.likely_output([])
-        return least <= self.form.request(job.pack).limit < request.limit
+        return least <= self._request(job).limit < request.limit
 
     def _strike(self, job: Job, cause: str, error: str) -> None:
         job = replace(job, strikes=job.strikes + 1)
@@ -245,10 +326,20 @@ class Lane:
         else:
             self._split(job)
 
-    def _split(self, job: Job) -> None:
-        for at, half in enumerate(self.form.halves(job.pack)):
-            strikes = min(job.strikes, 1) if len(half) > 1 else 0
-            self._start(replace(job, pack=half, order=(*job.order, at), strikes=strikes))
+    def _split(self, job: Job, slipped: bool = False) -> None:
+        for half in self._halves(job, slipped):
+            self._start(half)
+
+    def _halves(self, job: Job, slipped: bool = False) -> Iterator[Job]:
+        for at, half in enumerate(self.form.halves(job.pack, slipped)):
+            yield replace(
+                job,
+                pack=half,
+                order=(*job.order, at),
+                strikes=min(job.strikes, 1) if len(half) > 1 else 0,
+                output=job.output * len(half) // len(job.pack),
+                is_half=True,
+            )
 
     def _repack(self, job: Job, questions: list[Question]) -> None:
         for pack in self.form.packs(questions):

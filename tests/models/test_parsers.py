@@ -21,6 +21,7 @@ from rlmc.lang.expressions import read_expression
 from rlmc.lang.tasks import make_task
 from rlmc.models import replies
 from rlmc.models.exchange import Reply
+from rlmc.models.thoughts import without_thoughts
 from rlmc.planner.kernels import ROW_ERRORS
 
 OPTIONS = {"yes": True, "no": False}
@@ -77,6 +78,14 @@ def fuzzed(*strategies):
     return decorate
 
 
+def yes_or_no(word):
+    return replies.choice(word, OPTIONS)
+
+
+def readable(reading):
+    return {at: said for at, said in reading.items() if not isinstance(said, ValueError)}
+
+
 def soup(*words):
     return st.lists(st.sampled_from(words) | st.text(max_size=3), max_size=14).map("".join)
 
@@ -87,22 +96,28 @@ def soup(*words):
         ("1 yes\n2 no", {0: True, 1: False}),
         ("```\n2: No.\r\n**1.** YES\n```", {0: True, 1: False}),
         ("- 1) `yes`\n2 - no", {0: True, 1: False}),
-        ("1 yes\n1 yes\n2 no", {1: False}),
+        ("1 yes\n1 or rather\n2 no", {1: False}),
+        ("2 no", {1: False}),
+        ("1 yes\n2 no\n40 were seen", {0: True, 1: False}),
         ("1 yes, I think\n2 not really", {}),
         ("yes\nno", {}),
-        ("0 yes\n1 no", {}),
-        ("2 yes\n3 no", {}),
     ],
 )
 def test_numbered_lines(text, expected):
-    assert replies.numbered(Reply(text), 2, lambda w: replies.choice(w, OPTIONS)) == expected
+    assert readable(replies.numbered(Reply(text), 2, yes_or_no)) == expected
+
+
+@pytest.mark.parametrize("ids", ["1", "01", "23", "012", "123", "112", "11", "129"])
+def test_ids_that_show_a_slip(ids):
+    with pytest.raises(replies.Slipped):
+        replies.numbered(Reply("\n".join(f"{id} yes" for id in ids)), 2, yes_or_no)
 
 
 @pytest.mark.parametrize(
     ("text", "expected"), [("1.5", 1.5), ("1", 1), ("1 -5", -5), ("1. 5.", 5), ("1 - 5", None)]
 )
 def test_one_number(text, expected):
-    assert replies.numbered(Reply(text), 1, replies.number).get(0) == expected
+    assert readable(replies.numbered(Reply(text), 1, replies.number)).get(0) == expected
 
 
 def test_what_was_cut_off_is_dropped():
@@ -118,13 +133,15 @@ def test_what_was_cut_off_is_dropped():
 )
 def test_any_reply(text):
     for cut_off in (False, True):
-        reply = Reply(replies.without_thoughts(text), cut_off=cut_off)
-        found = replies.numbered(reply, 2, lambda word: replies.choice(word, OPTIONS))
-        for position, answer in found.items():
-            assert str(position + 1) in text and ("yes" if answer else "no") in text.casefold()
-        assert set(replies.numbered(reply, 1, replies.number)) <= {0}
-        partners = replies.numbered(reply, 1, lambda word: replies.partners(word, 2), left=True)
-        assert partners.get(0, set()) <= {0, 1}
+        reply = Reply(without_thoughts(text), cut_off=cut_off)
+        with contextlib.suppress(replies.Slipped):
+            for position, answer in readable(replies.numbered(reply, 2, yes_or_no)).items():
+                assert str(position + 1) in text and ("yes" if answer else "no") in text.casefold()
+        with contextlib.suppress(replies.Slipped):
+            assert set(replies.numbered(reply, 1, replies.number)) <= {0}
+        with contextlib.suppress(replies.Slipped):
+            partners = replies.numbered(reply, 1, lambda word: replies.partners(word, 2), left=True)
+            assert readable(partners).get(0, set()) <= {0, 1}
     assert all(isinstance(row, dict) for row in replies.json_rows(text))
     with contextlib.suppress(ValueError):
         assert isinstance(replies.json_object(text), dict)

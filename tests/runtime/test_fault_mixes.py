@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rlmc
-from tests.provider import Drop, Provider, Reject
+from tests.provider import Drop, Provider, Reject, slipped
 
 RULES = {
     "Parity?": lambda text: "odd" if int(text.split()[1]) % 2 else "even",
@@ -30,6 +30,7 @@ PROGRAMS = {
 FAULTS = [
     *("429", "500", "drop", "billed drop", "stall", "cut", "empty", "prose"),
     *("omit", "repeat", "shuffle", "chatty", "think", "no usage"),
+    *("skip a row", "repeat a row", "skip, then cut", "think in mid-line"),
 ]
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
@@ -54,9 +55,14 @@ def misbehaving(seed, faults, poison=(), keeps_shape=False):
             "cut": call.reply[: len(call.reply) // 2],
             "empty": "",
             "think": f"<think>\n1 odd\nL1 none\n</think>\n{call.reply}",
+            "think in mid-line": f"1 odd\nL1 none\nOr not.</think>{call.reply}",
         }
         if not keeps_shape:  # any text is an answer to a reduce
+            skipped = slipped(call.reply, 0, 0)
             changed |= {
+                "skip a row": skipped,
+                "repeat a row": slipped(call.reply, 0, 2),
+                "skip, then cut": skipped[: len(skipped) * 3 // 4],
                 "prose": "It is hard to say: odd in part, and even in part.",
                 "omit": "\n".join(lines[1:]),
                 "repeat": "\n".join([*lines, "1 even", "L1 none"]),
@@ -64,7 +70,7 @@ def misbehaving(seed, faults, poison=(), keeps_shape=False):
                 "chatty": f"Sure! Here you are:\n```\n{call.reply}\n```\nAnything else?",
             }
         call.reply = changed.get(call.fault, call.reply)
-        call.finish = "length" if call.fault == "cut" else "stop"
+        call.finish = "length" if call.fault in ("cut", "skip, then cut") else "stop"
         call.report_usage = call.fault != "no usage"
         if call.fault == "billed drop":
             raise Drop

@@ -10,7 +10,7 @@ from tests.provider import text_of
 from tests.tuning.world import HINT, World, has_demos, is_run, is_spam
 
 OPERATORS = {
-    "kind": "then kind, one of",
+    "kind": '"kind", which is one of',
     "filter": "then yes or no",
     "join": "L rows are",
     "verdict": "one answer for them all",

@@ -2,16 +2,20 @@
 
 import hashlib
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Message, Reply, Request
+from rlmc.models.replies import Reading
 from rlmc.models.schemas import Json
 from rlmc.tokens import count_tokens
 
@@ -24,6 +28,9 @@ _REMEMBERED_CHARACTERS = 4_000_000
 
 Parts = tuple[str, ...]
 """What one answer is about, as JSON texts: a row, both rows of a pair, or a reduce's rows."""
+
+Complaints = Mapping[int | None, str]
+"""What was wrong last time: with an item's answer, by position, or under None with the reply."""
 
 
 class Item:
@@ -60,22 +67,24 @@ def lines(parts: Sequence[str], side: str = "") -> str:
 class Form(ABC):
     caveat: str | None = None
     """What the user should know before trusting its answers."""
+    open_ended = False
+    """Whether a good answer can be of any length."""
 
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         self.task, self.endpoint = task, endpoint
         self.rows = task.pack or PACK_ROWS
         """The most rows in a pack. It falls if the model cannot keep up."""
         self.stretch = 1.0
-        """Multiplies output limits. It rises when replies run into them."""
+        """Multiplies output limits. It follows the length of the replies."""
         self._sizes: dict[str, int] = {}
         self._sized = 0
 
     @abstractmethod
-    def request(self, pack: Sequence[Item]) -> Request: ...
+    def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request: ...
 
     @abstractmethod
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
-        """The answers that can be read, as JSON values, by position in the pack."""
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
+        """The whole answers in a reply, as JSON values. Raises Slipped."""
 
     @abstractmethod
     def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]: ...
@@ -97,7 +106,17 @@ class Form(ABC):
 
     def validate(self, answer: Row) -> Row:
         """JSON values as the outputs' own types. Raises ValueError."""
-        return {output.name: output.validate(answer[output.name]) for output in self.task.outputs}
+        row = {}
+        for output in self.task.outputs:
+            try:
+                row[output.name] = output.validate(answer[output.name])
+            except ValidationError as error:
+                faults = [(".".join(map(str, (output.name, *e["loc"]))), e) for e in error.errors()]
+                raise ValueError("; ".join(f"{at}: {e['msg']}" for at, e in faults[:3])) from None
+        return row
+
+    def verify(self, item: Item, answer: Row) -> None:  # noqa: B027 (most forms have no such test)
+        """Raise ValueError, with a reason for the model, if the answer does not fit its item."""
 
     def size(self, part: str) -> int:
         """The tokens in a row's line."""
@@ -122,7 +141,7 @@ class Form(ABC):
         """Items whose answers should be seen before the rest are packed."""
         return []
 
-    def halves(self, pack: list[Packed]) -> list[list[Packed]]:
+    def halves(self, pack: list[Packed], slipped: bool = False) -> list[list[Packed]]:
         return [pack[: len(pack) // 2], pack[len(pack) // 2 :]]
 
     def width(self, pack: Sequence[Item]) -> int:
@@ -143,6 +162,34 @@ class ChatForm(Form):
     def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
         """The reply that a model should give to these demos."""
 
+    def subject(self, name: str) -> str:
+        """What stands for an input in the instruction, where `{name}` would read as a blank."""
+        return f"the row's {name}"
+
+    @cached_property
+    def instruction(self) -> str:
+        task = self.task
+        if task.kind == "prompt":  # its braces are the user's own
+            return task.instruction
+        if task.kind == "rank":  # its inputs are the two candidates, not the columns that it names
+            return re.sub(r"\{([^\W\d][\w. ]*)\}", r"a candidate's \1", task.instruction)
+        slots = "|".join(re.escape(f"{{{name}}}") for name in task.inputs)
+        return re.sub(slots, lambda slot: self.subject(slot[0][1:-1]), task.instruction)
+
+    def row_id(self, pack: Sequence[Item], position: int) -> str:
+        return f"id {position + 1}"
+
+    def feedback(self, pack: Sequence[Item], complaints: Complaints) -> str:
+        """It follows the rows, a line for each complaint, so that none can pass for a row."""
+        said = [
+            f"Your last reply was rejected: {why}."
+            if at is None
+            else f"Your last answer for {self.row_id(pack, at)} was rejected: {why}."
+            for at, why in complaints.items()
+        ]
+        notes = [" ".join(line.split()) for line in dict.fromkeys(said)]
+        return "\n".join(["\n", *notes, "Answer again, in exactly the format that was asked for."])
+
     def body(self, pack: Sequence[Item]) -> str:
         return lines([item.parts[0] for item in pack])
 
@@ -155,7 +202,7 @@ class ChatForm(Form):
 
     @cached_property
     def prefix(self) -> tuple[Message, ...]:
-        turns: list[Message] = [("system", f"{self.task.instruction}\n\n{self.rules()}".strip())]
+        turns: list[Message] = [("system", f"{self.instruction}\n\n{self.rules()}".strip())]
         for demos in self.demo_groups():
             turns.append(("user", self.body([Item(self.parts(demo)) for demo in demos])))
             turns.append(("assistant", self.write(demos)))
@@ -172,14 +219,15 @@ class ChatForm(Form):
         context = self.endpoint.context
         return int(context * 0.9) - self.prefix_tokens - min(self.endpoint.thinking, context // 2)
 
-    def request(self, pack: Sequence[Item]) -> Request:
-        endpoint, tokens = self.endpoint, self.prefix_tokens + self.body_tokens(pack)
+    def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request:
+        endpoint, feedback = self.endpoint, self.feedback(pack, complaints) if complaints else ""
+        tokens = self.prefix_tokens + self.body_tokens(pack) + count_tokens(feedback)
         wanted = int(self.ample_output(pack) * self.stretch) + LEAST_OUTPUT + endpoint.thinking
         limit = min(wanted, endpoint.ceiling(tokens))
         return Request(
             tokens,
             max(limit, LEAST_OUTPUT),
-            (*self.prefix, ("user", self.body(pack))),
+            (*self.prefix, ("user", self.body(pack) + feedback)),
             schema=self.schema if endpoint.takes_schemas else None,
             sampling=self.task.sampling,
         )
@@ -204,7 +252,9 @@ class ChatForm(Form):
 
 def leaf_room(form: Form) -> int:
     """Tokens for the rows of one reduce request."""
-    return int(max(1, min(LEAF_TOKENS, form.room - form.ample_output([]) * form.stretch)))
+    ample = form.ample_output([])
+    answer = max(ample, min(ample * form.stretch, form.room / 2))
+    return int(max(1, min(LEAF_TOKENS, form.room - answer)))
 
 
 def leaves(form: Form, rows: Iterable[str]) -> Iterator[Parts]:

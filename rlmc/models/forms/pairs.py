@@ -11,7 +11,8 @@ from rlmc.ir.tasks import Task
 from rlmc.models import replies
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Item, Packed, Parts, lines, payload
+from rlmc.models.forms.base import ChatForm, Complaints, Item, Packed, Parts, lines, payload
+from rlmc.models.replies import Reading
 from rlmc.models.usage import OUTPUT_WEIGHT
 
 SIDE_ROWS = 100
@@ -50,13 +51,24 @@ class PairForm(ChatForm):
         return (self.matched + 1) / (self.judged + SIDE_ROWS)
 
     def rules(self) -> str:
-        left, right = (", ".join(f"{{{name}}}" for name in names) for names in sides(self.task))
+        left, right = (", ".join(f'"{unprefixed(n)}"' for n in names) for names in sides(self.task))
         return (
-            f"Each line is an id and a row as JSON. L rows are {left}; R rows are {right}. "
-            "Judge every pair of an L row and an R row. Reply with only a line for each L row: "
-            "its id, then each R id for which the answer is yes, or none. "
-            "For example:\nL1 R3 R7\nL2 none"
+            f"Each line is an id and a row as JSON. L rows are values of {left}; R rows are values "
+            f"of {right}. Judge every pair of an L row and an R row. Reply with only a line for "
+            "each L row: its id, then each R id for which the answer is yes, or the word none if "
+            "there is none. For example:\nL1 R3 R7\nL2 none"
         )
+
+    def subject(self, name: str) -> str:
+        return f"the {'L' if side_of([name]) == 'left' else 'R'} row's {unprefixed(name)}"
+
+    def row_id(self, pack: Sequence[Item], position: int) -> str:
+        return f"L{_rows(pack)[0][pack[position].parts[0]] + 1}"
+
+    def feedback(self, pack: Sequence[Item], complaints: Complaints) -> str:
+        """One complaint for each left row, not for each of its pairs."""
+        one_each = {at is not None and pack[at].parts[0]: at for at in complaints}
+        return super().feedback(pack, {at: complaints[at] for at in one_each.values()})
 
     def parts(self, values: Mapping[str, Any]) -> Parts:
         return pair_parts(self.task, values)
@@ -82,18 +94,19 @@ class PairForm(ChatForm):
     def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
         return "L1 R1" if demos[0]["match"] else "L1 none"
 
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         left, right = _rows(pack)
         found = replies.numbered(
             reply, len(left), lambda text: replies.partners(text, len(right)), left=True
         )
-        self.judged += len(found) * len(right)
-        self.matched += sum(map(len, found.values()))
+        judged = [partners for partners in found.values() if isinstance(partners, set)]
+        self.judged += len(judged) * len(right)
+        self.matched += sum(map(len, judged))
         verdicts = {True: {"match": True}, False: {"match": False}}
         return {
-            position: verdicts[right[item.parts[1]] in partners]
+            position: verdicts[right[item.parts[1]] in said] if isinstance(said, set) else said
             for position, item in enumerate(pack)
-            if (partners := found.get(left[item.parts[0]])) is not None
+            if (said := found.get(left[item.parts[0]])) is not None
         }
 
     def probe(self, items: Sequence[Packed]) -> list[Packed]:
@@ -105,9 +118,10 @@ class PairForm(ChatForm):
     def width(self, pack: Sequence[Item]) -> int:
         return max(map(len, _rows(pack)))
 
-    def halves(self, pack: list[Packed]) -> list[list[Packed]]:
+    def halves(self, pack: list[Packed], slipped: bool = False) -> list[list[Packed]]:
+        """Cut the longer side, or after a slip the left one, whose rows are the reply's lines."""
         rows = _rows(pack)
-        side = int(len(rows[1]) > len(rows[0]))
+        side = int(len(rows[0]) == 1 if slipped else len(rows[1]) > len(rows[0]))
         half = len(rows[side]) // 2
         first = [item for item in pack if rows[side][item.parts[side]] < half]
         return [first, [item for item in pack if rows[side][item.parts[side]] >= half]]

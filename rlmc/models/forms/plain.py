@@ -14,10 +14,11 @@ from rlmc.ir.values import encode
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Message, Prompt, Reply, Request
-from rlmc.models.forms.base import Form, Item, Packed, Parts
+from rlmc.models.forms.base import Complaints, Form, Item, Packed, Parts
 from rlmc.models.forms.pairs import pair_parts, sides
 from rlmc.models.forms.reduce import ReduceForm, demo_rows
 from rlmc.models.forms.rows import is_number, options_of
+from rlmc.models.replies import Reading
 from rlmc.tokens import count_tokens
 
 _BATCH = 16
@@ -33,6 +34,9 @@ class PromptForm(ReduceForm):
 
     def body(self, pack: Sequence[Item]) -> str:
         return str(json.loads(pack[0].parts[0]))
+
+    def feedback(self, pack: Sequence[Item], complaints: Complaints) -> str:
+        return ""
 
 
 class EmbeddedForm(Form):
@@ -70,14 +74,15 @@ class EmbeddedForm(Form):
     def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:
         return (list(items[at : at + self.rows]) for at in range(0, len(items), self.rows))
 
-    def request(self, pack: Sequence[Item]) -> Request:
+    def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request:
         outputs = range(len(self._options))
         prompts = tuple(self._prompt(item.parts, output) for item in pack for output in outputs)
         tokens = sum(count_tokens(prompt.text) for prompt in prompts)
         return Request(tokens, self._limit, prompts=prompts)
 
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
-        answers, width = {}, len(self._options)
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
+        answers: Reading[Row] = {}
+        width = len(self._options)
         for position in range(len(pack)):
             texts = reply.answers[position * width : (position + 1) * width]
             try:

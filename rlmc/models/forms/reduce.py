@@ -10,7 +10,8 @@ from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
 from rlmc.models.forms.base import ChatForm, Item, Packed, Parts, lines, payload
-from rlmc.models.forms.rows import answer_from, row_layout
+from rlmc.models.forms.rows import answer_from, entry_for, row_layout
+from rlmc.models.replies import Reading
 
 _LIKELY_TEXT, _AMPLE_TEXT = 200, 1024
 
@@ -32,10 +33,18 @@ class ReduceForm(ChatForm):
         whole = schemas.object_schema(self._fields)
         self._whole = schemas.inline(whole)
         self.schema = None if is_text(task) else schemas.plain(whole)
+        self.open_ended = schemas.is_open_ended(self._whole)
 
     def rules(self) -> str:
-        reply = f"compact JSON: {schemas.sketch(self._whole)}" if self.schema else "the answer."
+        shape = schemas.sketch(self._whole)
+        reply = f"compact JSON in this shape: {shape}" if self.schema else "the answer."
         return f"{row_layout(self.task)} Give one answer for them all. Reply with only {reply}"
+
+    def subject(self, name: str) -> str:
+        return f"the rows' {name}"
+
+    def row_id(self, pack: Sequence[Item], position: int) -> str:
+        return "these rows"
 
     def parts(self, values: Mapping[str, Any]) -> Parts:
         return demo_rows(self.task, values)
@@ -47,14 +56,14 @@ class ReduceForm(ChatForm):
         return [[demo] for demo in self.task.demos]
 
     def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
-        answer = {name: demos[0][name] for name in self._fields}
+        answer = entry_for(demos[0], self._fields)
         return encode(answer) if self.schema else str(*answer.values())
 
     def likely_output(self, pack: Sequence[Item]) -> float:
-        return _LIKELY_TEXT if schemas.is_open_ended(self._whole) else self._size
+        return _LIKELY_TEXT if self.open_ended else self._size
 
     def ample_output(self, pack: Sequence[Item]) -> float:
-        wanted = 3 * self._size + (_AMPLE_TEXT if schemas.is_open_ended(self._whole) else 0)
+        wanted = 3 * self._size + (_AMPLE_TEXT if self.open_ended else 0)
         return min(wanted, self.endpoint.context / 5)  # so that several answers fit one request
 
     @property
@@ -64,12 +73,12 @@ class ReduceForm(ChatForm):
     def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:
         return ([item] for item in items)
 
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         if reply.cut_off or not (text := reply.text.strip()):
             return {}
         if not self.schema:
             return {0: dict.fromkeys(self._fields, text)}
         try:
             return {0: answer_from(replies.json_object(text), self._fields)}
-        except ValueError:
-            return {}
+        except ValueError as error:
+            return {0: error}

@@ -11,6 +11,7 @@ from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
 from rlmc.models.forms.base import ChatForm, Item, lines
+from rlmc.models.replies import Reading
 from rlmc.tokens import count_tokens
 
 ID_TOKENS = 2  # the id and the end of the line
@@ -41,7 +42,8 @@ def fits_a_line(task: Task) -> bool:
 def row_layout(task: Task) -> str:
     """Name a lone input only if the instruction does, since every word is paid for."""
     named = len(task.inputs) == 1 and f"{{{task.inputs[0]}}}" in task.instruction
-    return f"Each line is an id and {f'{{{task.inputs[0]}}}' if named else 'a row'} as JSON."
+    row = f"a row's {task.inputs[0]}" if named and task.kind != "prompt" else "a row"
+    return f"Each line is an id and {row} as JSON."
 
 
 class LineForm(ChatForm):
@@ -62,10 +64,10 @@ class LineForm(ChatForm):
         else:
             answer = f"{'an' if self._schema['type'] == 'integer' else 'a'} {self._schema['type']}"
         # The name may be all that says what is wanted, as in `stars=int`.
-        name = f"{self._output.name}, " if self.task.kind == "map" else ""
+        name = f'the value of "{self._output.name}", which is ' if self.task.kind == "map" else ""
         return (
-            f"{row_layout(self.task)} Judge each alone. Reply with only a line for each: "
-            f"the id, a space, then {name}{answer}{schemas.notes(self._schema)}"
+            f"{row_layout(self.task)} Judge each row alone. Reply with only a line for each "
+            f"row: its id, a space, then {name}{answer}{schemas.notes(self._schema)}"
         )
 
     @cached_property
@@ -79,7 +81,7 @@ class LineForm(ChatForm):
     def ample_output(self, pack: Sequence[Item]) -> float:
         return len(pack) * self._answer_sizes[1]
 
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         return replies.numbered(reply, len(pack), cache(self._answer))  # labels repeat
 
     def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
@@ -106,39 +108,35 @@ class JsonForm(ChatForm):
         self.schema = schemas.plain(whole)
         self._whole = schemas.inline(whole)
         self._row = self._whole["properties"]["rows"]["items"]
+        self.open_ended = schemas.is_open_ended(self._row)
 
     def rules(self) -> str:
         return (
-            f"{row_layout(self.task)} Answer each alone. Reply with only compact JSON, "
-            f"an entry for each id: {schemas.sketch(self._whole)}"
+            f"{row_layout(self.task)} Answer each row alone. Reply with only compact JSON "
+            f"that has an entry for each id, in this shape: {schemas.sketch(self._whole)}"
         )
 
     @cached_property
     def _answer_size(self) -> float:
         return schemas.likely_tokens(self._row)
 
-    @cached_property
-    def _grows(self) -> bool:
-        return schemas.is_open_ended(self._row)
-
     def likely_output(self, pack: Sequence[Item]) -> float:
         return 4 + len(pack) * (self._answer_size - 1)
 
     def ample_output(self, pack: Sequence[Item]) -> float:
-        echo = min(self.body_tokens(pack), 1024 * len(pack)) if self._grows else 0
+        echo = min(self.body_tokens(pack), 1024 * len(pack)) if self.open_ended else 0
         return 2.5 * len(pack) * self._answer_size + echo
 
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         entries = replies.json_rows(reply.text)
         if len(pack) == 1:
             entries = [{"id": 1, **entry} for entry in entries or _lone_object(reply)]
         numbered = [(int(e["id"]), e) for e in entries if _is_id(e.get("id"))]
-        return replies.by_id(numbered, len(pack), self._answer)
+        return replies.by_id(numbered, len(pack), self._answer, reply.cut_off)
 
     def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
         rows = [
-            {"id": number, **{name: demo[output.name] for name, output in self._fields.items()}}
-            for number, demo in enumerate(demos, 1)
+            {"id": number, **entry_for(demo, self._fields)} for number, demo in enumerate(demos, 1)
         ]
         return encode({"rows": rows})
 
@@ -147,15 +145,18 @@ class JsonForm(ChatForm):
 
 
 def answer_from(entry: Row, fields: Mapping[str, Output]) -> Row:
-    """The outputs in a JSON object. A label may differ in letter case."""
-    if not fields.keys() <= entry.keys():
-        raise ValueError("a field is missing")
-    answer = {}
-    for name, output in fields.items():
-        value = entry[name]
-        is_label = isinstance(value, str) and "enum" in output.schema
-        answer[output.name] = replies.choice(value, options_of(output)) if is_label else value
-    return answer
+    """The outputs in a JSON object of a reply."""
+    if missing := [name for name in fields if name not in entry]:
+        raise ValueError(f"it lacks {', '.join(map(encode, missing))}")
+    return {output.name: schemas.convert(entry[name], output) for name, output in fields.items()}
+
+
+def entry_for(answer: Mapping[str, Any], fields: Mapping[str, Output]) -> Row:
+    """The inverse of `answer_from`."""
+    return {
+        name: schemas.convert(answer[output.name], output, to_wire=True)
+        for name, output in fields.items()
+    }
 
 
 def _is_id(value: Any) -> bool:

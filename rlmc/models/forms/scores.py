@@ -14,16 +14,16 @@ from rlmc.ir.tasks import Task
 from rlmc.ir.types import type_name
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply, Request, Token
-from rlmc.models.forms.base import Form, Item, Parts, lines, payload
+from rlmc.models.forms.base import Complaints, Form, Item, Parts, lines, payload
 from rlmc.models.forms.pairs import pair_parts, sides
 from rlmc.models.forms.plain import EmbeddedForm
 from rlmc.models.forms.rows import LineForm, fits_a_line, options_of
+from rlmc.models.replies import QUOTES, Reading, folded, without_full_stop
 
 SURE = "\0sure"
 """The key of the probability in a scored answer. No output can have this name."""
 
 _LINE = re.compile(r"^[-* ]*([0-9]{1,9})\W+?([^\s:.)*].*)$", re.MULTILINE)
-_TRIM = " \t\r\n\"'`*.“”"
 
 
 def scoring_form(task: Task, endpoint: Endpoint) -> Form:
@@ -58,10 +58,11 @@ class _Scored(Form):
 
 
 class EmbeddedScores(_Scored, EmbeddedForm):
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         return {
             position: answer | {SURE: _largest_share(reply.weights[position])}
             for position, answer in super().read(pack, reply).items()
+            if isinstance(answer, dict)
         }
 
 
@@ -78,20 +79,25 @@ class LineScores(_Scored, LineForm):
             return super().body(pack)
         return lines([self._as_one_row(item.parts) for item in pack])
 
-    def request(self, pack: Sequence[Item]) -> Request:
-        return replace(super().request(pack), logprobs=True)
+    def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request:
+        return replace(super().request(pack, complaints), logprobs=True)
 
-    def read(self, pack: Sequence[Item], reply: Reply) -> dict[int, Row]:
+    def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         answers = super().read(pack, reply)
-        if answers and not (reply.tokens or self._has_scored):
+        is_read = any(isinstance(answer, dict) for answer in answers.values())
+        if is_read and not (reply.tokens or self._has_scored):
             raise no_probabilities(self.endpoint, "A trial request came back without them.")
         self._has_scored |= bool(reply.tokens)
         text = "".join(token.text for token in reply.tokens)
+        reasoning = max(0, text.rfind(reply.text.strip()))  # the tokens still hold it
+        text = "\n" * reasoning + text[reasoning:]
         spans = {int(line[1]) - 1: line.span(2) for line in _LINE.finditer(text)}
         if len(pack) == 1 and not spans and text:  # a lone row's reply may leave the id out
             spans = {0: (len(text.rstrip()) - len(text.strip().split("\n")[-1]), len(text))}
         return {
             position: answer | {SURE: self._sureness(answer, reply.tokens, *spans[position])}
+            if isinstance(answer, dict)
+            else answer
             for position, answer in answers.items()
             if position in spans
         }
@@ -99,7 +105,7 @@ class LineScores(_Scored, LineForm):
     def _sureness(self, answer: Row, tokens: Sequence[Token], start: int, end: int) -> float:
         """At each of the answer's tokens, the weight on any spelling of it, out of all labels'."""
         given = answer[self._output.name]
-        words = {word.casefold(): value == given for word, value in self._accepted.items()}
+        words = {folded(word): value == given for word, value in self._accepted.items()}
         sure, said, at = 1.0, "", 0
         for token in tokens:
             at += len(token.text)
@@ -129,7 +135,7 @@ class LineScores(_Scored, LineForm):
 def _candidates(text: str, words: Iterable[str]) -> list[str]:
     """The labels that an answer which starts like this could turn out to be."""
     line, ended, _ = text.lstrip().partition("\n")
-    begun = line.strip(_TRIM).casefold()
+    begun = folded(without_full_stop(line.strip(f"{QUOTES}\t\r.")))
     return [word for word in words if begun and (word if ended else word[: len(begun)]) == begun]
 
 
