@@ -12,12 +12,14 @@ from rlmc.api.result import Result
 from rlmc.api.waiting import await_, wait
 from rlmc.notices import notes_to
 from rlmc.planner.plan import make_plan
-from rlmc.runtime.session import Options, Session
+from rlmc.runtime.options import Options, lists_options
+from rlmc.runtime.session import Session
 from rlmc.sources.inputs import bind
 
 Params = Mapping[str, Any] | None
 
 
+@lists_options("run")
 def run(program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]) -> Result:
     """Run `program` on `P`: text, a path, `load(...)`, a list, a table, or a dict of those."""
     job = admitted(program, P, params, Session(**options))
@@ -32,6 +34,7 @@ async def arun(
     return await await_(job.session, job.execute)
 
 
+@lists_options("run")
 def explain(
     program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> Explanation:

@@ -17,11 +17,13 @@ from rlmc.ir.values import encode
 from rlmc.phrases import clipped, counted
 from rlmc.runtime import loop
 from rlmc.runtime.gateway import GRACE_SECONDS
-from rlmc.runtime.session import Options, Session
+from rlmc.runtime.options import Options, lists_options
+from rlmc.runtime.session import Session
 
 _FAILURES_NAMED = 5
 
 
+@lists_options("run")
 def stream(
     program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> Generator[Row, None, None]:

@@ -37,8 +37,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--import", dest="imported", metavar="FILE", help="append a file of JSONL messages")
     add("--export", metavar="FILE", help="write the conversation as JSONL messages")
     add("--delete", action="store_true", help="delete the conversation for good")
-    options.declare(parser)
-    ask.declare_root(parser)
+    options.declare(parser, "chat")
+    parser.add_argument("--quiet", action="store_true", help="do not show each turn")
     parser.epilog = (
         "In a chat the defaults are 8 iterations, 40 subcalls, 200,000 characters a subcall and 90 "
         "seconds. They and --max-seconds hold for each reply. The other caps hold for all together."
@@ -122,7 +122,7 @@ def _talk(args: argparse.Namespace) -> int:
     from rlmc.root.asking import resources_for
 
     untimed = argparse.Namespace(**vars(args) | {"max_seconds": None})
-    chosen: Any = {**options.read(untimed), **ask.read_root(args)}
+    chosen: Any = options.read(untimed)
     resources_for(chosen, None).require_root_model()  # before anyone has typed a thing
     on_turn, status = None if args.quiet else ask.show_turn, COMPLETE
     with Memory(_folder(args.name), embeddings=args.embeddings) as memory:

@@ -17,7 +17,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--packs", metavar="SIZES", help=about)
     about = "also try the model that --model ALIAS=NAME names"
     parser.add_argument("--compare", action="append", default=[], metavar="ALIAS", help=about)
-    options.declare(parser)
+    options.declare(parser, "eval")
 
 
 def declare_labelled(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import asdict
 
-from rlmc.cli import inputs, options, programs, run, sampling
+from rlmc.cli import inputs, options, programs, run
 from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import show
 
@@ -18,9 +18,7 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.cli.output import show_json
 
     program, params = programs.load(args), programs.parameters(args)
-    explained = explain(
-        program, inputs.read(args), params=params, **options.read(args) | sampling.read(args)
-    )
+    explained = explain(program, inputs.read(args), params=params, **options.read(args))
     if args.json:
         show_json(asdict(explained))
     else:

@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlmc.cli import ask, inputs, options, programs, sampling
+from rlmc.cli import ask, inputs, options, programs
 from rlmc.cli.terminal import say
-from rlmc.errors import Refused
 from rlmc.phrases import counted
 
 if TYPE_CHECKING:
@@ -21,12 +20,10 @@ if TYPE_CHECKING:
 def declare(parser: argparse.ArgumentParser) -> None:
     programs.declare(parser)
     inputs.declare(parser)
-    options.declare(parser)
-    sampling.declare(parser)
+    options.declare(parser, "run", "rerun")
     parser.add_argument("--out", metavar="FILE", help="write the rows as JSONL, CSV or Parquet")
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
-    ask.declare_limits(parser, "limits on a .rlm program")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -36,14 +33,8 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.runtime.session import Session
 
     if args.program.lower().endswith(".rlm"):
-        if sampling.read(args):
-            raise Refused("A .rlm program takes no --within, --confidence, --sample or --seed.")
         return ask.execute_saved(args)
-    if ask.read_limits(args):
-        raise Refused(
-            "--max-depth and the like limit a .rlm program. Use --max-calls or --max-usd."
-        )
-    session = Session(**options.read(args) | sampling.read(args))
+    session = Session(**options.read(args))
     job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
     result = _run(job) if args.out is None else _write(job, Path(args.out))
     kinds = {node.task.kind for node in job.plan.semantic}

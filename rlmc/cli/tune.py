@@ -25,9 +25,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--instruction", action="append", default=[], metavar="[OPERATOR=]TEXT", help=about)
     about = "the share of the rows that is kept for the report (0.3)"
     add("--holdout", type=float, default=0.3, metavar="SHARE", help=about)
-    add("--seed", type=int, default=0, metavar="N", help="for the split and the search (0)")
     add("--out", metavar="FILE", help="for the tuned prompts (PROGRAM.tuned.json)")
-    options.declare(parser)
+    options.declare(parser, "tune")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -41,7 +40,6 @@ def execute(args: argparse.Namespace) -> int:
         instructions=_instructions(args.instruction),
         prompt_model="prompt" if "prompt" in given["models"] else None,
         holdout=args.holdout,
-        seed=args.seed,
     )
     if result.changes:
         result.program.save(out)

@@ -6,17 +6,16 @@ import math
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Self
 
 from rlmc.errors import Refused, unknown
 from rlmc.home import cache_folder
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
-from rlmc.lang.query import count_of
 from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
@@ -26,7 +25,6 @@ from rlmc.runtime.answers import Answers
 from rlmc.runtime.budget import (
     DEFAULT_USD,
     Allowance,
-    Budget,
     covered_by,
     surrounding_budgets,
     with_default,
@@ -36,78 +34,37 @@ from rlmc.runtime.cluster import Cluster
 from rlmc.runtime.gateway import GRACE_SECONDS, Gateway
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Ledger
+from rlmc.runtime.options import Options as Options
+from rlmc.runtime.options import checked
 from rlmc.runtime.outcomes import Question, Unanswered
 from rlmc.runtime.stats import Stats
-
-CONCURRENCY = 32
-
-
-class Options(TypedDict, total=False):
-    """What every way of running takes. None means the default."""
-
-    model: Any
-    """A name, a `dspy.LM` or a `Model`."""
-    models: Mapping[str, Any] | None
-    """Binds the aliases that `using(model=...)` names."""
-    budget: Budget | None
-    cache: bool | str | os.PathLike[str] | None
-    """A folder, or False to keep nothing."""
-    record: bool | None
-    """False keeps no record of the run."""
-    concurrency: int | None
-    pack: int | None
-    """The most rows in a request, for operators that do not say."""
-    disable: Collection[str] | None
-    """Rules to switch off."""
-    cluster: Any
-    """A Dask scheduler's address, or a `dask.distributed.Client`."""
-    within: float | Literal["budget"] | None
-    """Estimate counts, sums and means to this error. For a count, it is a share of the rows."""
-    confidence: float | None
-    """Of estimates, and of cascades that do not say."""
-    sample: int | None
-    """Try the program on this many rows of each input."""
-    seed: int | None
 
 
 class Session:
     """Make it in the caller's thread, whose settings it reads. Enter it on the event loop."""
 
-    def __init__(self, **options: Unpack[Options]) -> None:
-        for name in options.keys() - Options.__annotations__.keys():
-            raise Refused(unknown("option", name, ["params", *Options.__annotations__]))
-        budget, cache = options.get("budget"), options.get("cache")
-        if budget is not None and not isinstance(budget, Budget):
-            raise Refused(f"budget is an rlmc.Budget, such as Budget(usd=0.5), not {budget!r}.")
-        if not isinstance(cache, bool | str | os.PathLike | None):
-            raise Refused(f"cache is a folder, or False to keep nothing, not {cache!r:.100}.")
-        self.budgets = with_default([*surrounding_budgets(), *([budget] if budget else [])])
+    def __init__(self, command: str = "run", /, **given: Any) -> None:
+        self.options = options = checked(given, command)
+        """Every option by name, with its default if it was not given."""
+        self.budgets = with_default([*surrounding_budgets(), *filter(None, [options["budget"]])])
         self.nested = Allowance()
         """Counts what the user's functions spend during the run, in runs or calls of their own."""
         self.ledger = Ledger(self.budgets)
-        concurrency, pack = options.get("concurrency"), options.get("pack")
-        concurrency = CONCURRENCY if concurrency is None else count_of("concurrency", concurrency)
-        self.gateway = Gateway(self.ledger, concurrency)
+        self.gateway = Gateway(self.ledger, options["concurrency"])
         self.journal = self.gateway.journal
-        if (record := options.get("record")) is not None or cache is False:
+        cache, record, disabled = options["cache"], options["record"], options["disable"] or ()
+        if record is not None or cache is False:
             self.journal.wanted = bool(record) and cache is not False
-        self.pack = None if pack is None else count_of("pack", pack)
-        disabled = options.get("disable") or ()
-        if not isinstance(disabled, Collection):
-            raise Refused(f"disable is a list of rules' names, not {disabled!r:.100}.")
+        self.folder = None if cache is False else cache_folder(None if cache is True else cache)
+        self.pack: int | None = options["pack"]
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
-        chance = {name: options.get(name) for name in ("within", "confidence", "sample", "seed")}
-        given: dict[str, Any] = {name: value for name, value in chance.items() if value is not None}
-        self.sampling = Sampling(**given, left=self.ledger.left)
-        named = cache if isinstance(cache, str | os.PathLike) else None
-        self.folder = None if cache is False else cache_folder(named)
+        chance = {name: options[name] for name in ("within", "confidence", "sample", "seed")}
+        self.sampling = Sampling(**chance, left=self.ledger.left)
         configured = sys.modules["dspy"].settings.lm if "dspy" in sys.modules else None
-        self.model = options.get("model") or configured or os.environ.get("RLMC_MODEL")
-        cluster = options.get("cluster")
+        self.model = options["model"] or configured or os.environ.get("RLMC_MODEL")
+        cluster = options["cluster"]
         self.cluster = None if cluster is None else Cluster(cluster, self.gateway.note)
-        self._aliases = options.get("models") or {}
-        if not isinstance(self._aliases, Mapping):
-            raise Refused(f"models is a dict from aliases to models, not {self._aliases!r:.100}.")
+        self._aliases = options["models"] or {}
         self._endpoints: list[tuple[Any, Endpoint]] = []
         self._prepared: set[Endpoint] = set()
         self._questions: dict[str, dict[bytes, Question]] = defaultdict(dict)

@@ -13,7 +13,8 @@ from rlmc.ir.values import encode
 from rlmc.lang.query import count_of
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
-from rlmc.runtime.session import Options, Session
+from rlmc.runtime.options import Options, lists_options
+from rlmc.runtime.session import Session
 from rlmc.tuning import text
 from rlmc.tuning.answering import Answer, CutShort, Sitting
 from rlmc.tuning.exam import Exam
@@ -68,6 +69,7 @@ class Evaluation:
         return text.evaluation(self)
 
 
+@lists_options("eval")
 def evaluate(
     program: Any,
     labelled: Any,

@@ -15,7 +15,8 @@ from rlmc.recording.recorder import one_record
 from rlmc.runtime import loop
 from rlmc.runtime.budget import DEFAULT_USD, Allowance
 from rlmc.runtime.ledger import Stop
-from rlmc.runtime.session import Options, Session
+from rlmc.runtime.options import Options
+from rlmc.runtime.session import Session
 from rlmc.tuning.answering import CutShort, Sitting, sit
 from rlmc.tuning.labels import Case, Columns, read_labelled
 from rlmc.tuning.metrics import Marker, Metric
@@ -35,16 +36,13 @@ class Exam:
         params: Mapping[str, Any] | None,
         options: Options,
     ) -> None:
-        for name in ("within", "sample"):
-            if options.get(name) is not None:
-                raise Refused(f"Every labelled row is scored, so {name} does not apply here.")
         if hasattr(program, "predictors") and not isinstance(program, Program):
             raise Refused(
                 f"{type(program).__name__} is no @rlmc.program. Give it to dspy.Evaluate or to a "
                 "DSPy optimizer, inside `with budget:`."
             )
         self.program = program if isinstance(program, Program) else Program(program)
-        self.session, self._params = Session(**options), params
+        self.session, self._params = Session("eval", **options), params
         # Fixed now, because an optimizer puts its own model into DSPy's settings.
         self._options: Options = {**options, "model": self.session.model}
         self._meter = Allowance(usd=DEFAULT_USD if self.session.ledger.is_default else None)

@@ -12,7 +12,7 @@ from rlmc.ir.rows import Row
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.usage import Usage
 from rlmc.runtime.budget import UNITS
-from rlmc.runtime.session import Options
+from rlmc.runtime.options import Options, lists_options
 from rlmc.tuning import optimizers, search, text
 from rlmc.tuning.answering import CutShort, Sitting
 from rlmc.tuning.contest import Contest
@@ -58,6 +58,7 @@ class Tuning:
         return text.tuning(self)
 
 
+@lists_options("tune")
 def tune(
     program: Any,
     labelled: Any,
