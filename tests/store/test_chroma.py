@@ -15,6 +15,7 @@ from rlmc.sources.inputs import load
 from rlmc.store.embedder import embedder
 
 chromadb = pytest.importorskip("chromadb")
+pytestmark = pytest.mark.xdist_group("chroma")  # so that the server starts once
 
 TEXTS = {"cats": "A kitten sleeps on the windowsill.", "tax": "Invoice XJ9931 is overdue."}
 

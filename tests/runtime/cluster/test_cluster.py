@@ -9,12 +9,16 @@ import pytest
 
 import rlmc
 from rlmc.cli.main import main
+from rlmc.models.checkpoint import converted
 from rlmc.runtime import throttle
 from rlmc.runtime.cluster import connection, files
 from rlmc.runtime.cluster import worker as on_worker
 from rlmc.testing import fake_model
 from tests.provider import PRICE, Provider, Reject
 from tests.runtime.cluster.local_cluster import LocalCluster, free_port
+
+# One process runs them all, so the cluster starts once and the embedded model is fetched once.
+pytestmark = pytest.mark.xdist_group("embedded")
 
 KEY = "key-of-the-workers"
 RULES = {"Odd or even": lambda text: "odd" if int(text.split()[-1]) % 2 else "even"}
@@ -227,6 +231,7 @@ def test_the_embedded_model_answers_on_the_workers(cluster, submitted):
     def tone(P):
         return P.lines().map_llm("Is this review good? {text}", tone=Literal["good", "bad"])
 
+    converted("google/flan-t5-base")  # or on a cold cache, each worker would fetch it
     result = rlmc.run(tone, ["I loved it.", "Dreadful and dull."], cluster=cluster.address)
     assert [row["tone"] for row in result.value] == ["good", "bad"]
     assert any(b"Dreadful" in work for work in submitted)
