@@ -12,7 +12,6 @@ from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
 from rlmc.runtime.admission import admit, estimator, misfits
-from rlmc.runtime.operators.joins import narrowed
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
 
@@ -47,10 +46,9 @@ def explanation(plan: Plan, session: Session) -> Explanation:
         warnings += filter(None, [admit(plan, session, estimates)])
     except Refused as refusal:
         warnings.append(f"A run would be refused. {refusal}")
+    warnings += [approximation["message"] for approximation in plan.approximations]
     for node in plan.semantic:
-        if k := getattr(node, "candidates", None):
-            warnings.append(str(narrowed(node.task.name, k)["message"]))
-        elif isinstance(node, nodes.JoinLLM):
+        if isinstance(node, nodes.JoinLLM) and not node.candidates:
             warnings.append("A join's likely cost assumes that about one pair in 100 matches.")
         if not (endpoint := session.endpoint(node.task.model)).price:
             warnings.append(f"No price is known for {endpoint.name}, so it counts as $0.")

@@ -1,11 +1,12 @@
 """Find what a dotted name refers to. Column names may hold dots too, as `left.name` does."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from operator import itemgetter
 from typing import Any
 
 from rlmc.errors import Refused, unknown
+from rlmc.ir.expressions import Expr, is_opaque, paths, rename
 from rlmc.ir.functions import ATTRIBUTES, field
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.types import fields_of, kind_of, type_name
@@ -39,6 +40,30 @@ def resolve(path: str, schema: Schema) -> tuple[Any, Callable[[Row], Any]]:
     return annotation, lambda row: reduce(field, names, read(row))
 
 
+def reader(path: str, schema: Schema) -> Callable[[Row], Any]:
+    return resolve(path, schema)[1]
+
+
+def types_of(names: Iterable[str], schema: Schema) -> dict[str, Any]:
+    return {path: resolve(path, schema)[0] for path in names}
+
+
+def columns_read(exprs: Iterable[Expr], schema: Schema) -> set[str]:
+    if is_opaque(*(exprs := list(exprs))):
+        return set(schema)
+    return {column_of(path, schema) or path for path in paths(*exprs)}
+
+
+def renamed(expr: Expr, origins: Mapping[str, str]) -> Expr:
+    """The same expression over the columns that these come from."""
+
+    def origin(path: str) -> str:
+        column = column_of(path, origins)
+        return origins[column] + path[len(column) :] if column else path
+
+    return rename(expr, origin)
+
+
 def attribute_type(annotation: Any, name: str, owner: str) -> Any:
     kind = kind_of(annotation)
     known = fields_of(annotation) or ATTRIBUTES.get(kind)
@@ -56,9 +81,9 @@ def prefixed(side: str, columns: Schema) -> dict[str, Any]:
     return {f"{side}.{name}": value for name, value in columns.items()}
 
 
-def side_of(paths: Iterable[str]) -> str | None:
+def side_of(names: Iterable[str]) -> str | None:
     """`left` or `right`, if all the paths are on that side of a join."""
-    sides = {path.partition(".")[0] for path in paths}
+    sides = {path.partition(".")[0] for path in names}
     return sides.pop() if sides in ({"left"}, {"right"}) else None
 
 

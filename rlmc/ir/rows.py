@@ -1,6 +1,6 @@
 """Rows and schemas."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 Row = dict[str, Any]
@@ -8,3 +8,6 @@ Row = dict[str, Any]
 
 Schema = Mapping[str, Any]
 """The columns in order, each with a Python annotation. Any column may hold None."""
+
+Kernel = Callable[[Row], Sequence[Row]]
+"""Gives the rows that one row becomes."""

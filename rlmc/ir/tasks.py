@@ -8,8 +8,16 @@ from typing import Any, Literal
 import pydantic
 
 from rlmc.ir.values import encode
+from rlmc.phrases import headline
 
-TaskKind = Literal["map", "filter", "join", "reduce", "rank", "resolve", "prompt"]
+Shape = Literal["row", "pair", "group"]
+"""What one answer is about."""
+
+SHAPES: dict[str, Shape] = {
+    **dict.fromkeys(("map", "filter", "rank", "prompt"), "row"),
+    **dict.fromkeys(("join", "resolve"), "pair"),
+    "reduce": "group",
+}
 OnError = Literal["fail", "null"]
 
 
@@ -53,7 +61,8 @@ class Cascade:
 
 @dataclass(frozen=True)
 class Task:
-    kind: TaskKind
+    kind: str
+    """A key of SHAPES."""
     instruction: str
     """Plain text, as it is sent."""
     inputs: tuple[str, ...]
@@ -76,12 +85,31 @@ class Task:
     """Each answer comes with its probability."""
     template: str = ""
     """The instruction as it was written, before any parameter's value went into it."""
+    origin: tuple[str, ...] = ()
+    """The operators that it serves, by the names that they have in the program."""
+    is_derived: bool = False
+    """It asks something other than they do, so it is neither tuned nor learnt from."""
+
+    @property
+    def shape(self) -> Shape:
+        return SHAPES[self.kind]
+
+    def derived(self, **changes: Any) -> "Task":
+        """Another question, asked on this task's behalf."""
+        return replace(self, is_derived=True, **changes)
+
+    def __str__(self) -> str:
+        outputs = [output.name for output in self.outputs]
+        more = f" -> {' '.join(outputs)}" if self.kind == "map" and outputs != [self.name] else ""
+        if self.cascade:
+            more += ", cascade" + "".join(f" {k}={v}" for k, v in self.cascade.targets.items())
+        return f'{self.name}: "{headline(self.instruction, 36)}"{more}'
 
 
 def for_cheap_model(task: Task) -> Task:
     """What a cascade asks first."""
     assert task.cascade
-    return replace(task, model=task.cascade.cheap, cascade=None, scored=True)
+    return task.derived(model=task.cascade.cheap, cascade=None, scored=True)
 
 
 def as_asked(tasks: Sequence[Task]) -> Task:
@@ -97,6 +125,7 @@ def as_asked(tasks: Sequence[Task]) -> Task:
     return replace(
         first,
         name="+".join(task.name for task in tasks),
+        origin=tuple(name for task in tasks for name in task.origin),
         instruction="\n".join(
             f"{', '.join(output.name for output in outputs)}: {task.instruction}"
             for task, outputs in parts
@@ -111,7 +140,7 @@ def combining(task: Task) -> Task:
         "The input was too long for one request, so each row is the answer for one part of it, "
         "in order. Combine them into the answer for the whole."
     )
-    return replace(task, instruction=f"{task.instruction}\n\n{note}", demos=())
+    return task.derived(instruction=f"{task.instruction}\n\n{note}", demos=())
 
 
 def verdicts_of(tasks: Sequence[Task]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain, count
 from typing import Any
 
 from rlmc.errors import Refused
@@ -24,21 +25,18 @@ def _name_operators(outputs: dict[str, Node]) -> dict[str, Node]:
     """An operator is named after its first output or its kind, which survives most edits."""
     taken: set[str] = set()
     for node in walk(*outputs.values()):
-        if isinstance(node, Semantic) and node.task.name:
+        if isinstance(node, Semantic) and node.task.name and not node.task.is_derived:
             if node.task.name in taken:
                 raise Refused(f"{node.at}: Two operators are named {node.task.name!r}.")
             taken.add(node.task.name)
 
     def named(node: Node) -> Node:
-        if not isinstance(node, Semantic) or node.task.name:
+        if not isinstance(node, Semantic):
             return node
         task = node.task
-        name = stem = task.outputs[0].name if task.kind in ("map", "reduce") else task.kind
-        number = 1
-        while name in taken:
-            number += 1
-            name = f"{stem}_{number}"
-        taken.add(name)
-        return replace(node, tasks=(replace(task, name=name),))
+        stem = task.outputs[0].name if task.kind in ("map", "reduce") else task.kind
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        taken.add(name := task.name or next(name for name in names if name not in taken))
+        return replace(node, tasks=(replace(task, name=name, origin=task.origin or (name,)),))
 
     return transform(outputs, named)

@@ -10,7 +10,7 @@ from rlmc.errors import Refused, unknown
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.patterns import LinePattern
-from rlmc.ir.tasks import OnError, Task, TaskKind
+from rlmc.ir.tasks import OnError, Task
 from rlmc.lang.aggregates import aggregate
 from rlmc.lang.cascades import make_cascade
 from rlmc.lang.expressions import Expression, read_expression
@@ -31,7 +31,11 @@ def located(method: Callable[Arguments, "Query"]) -> Callable[Arguments, "Query"
             query = method(*args, **kwargs)
 
         def place(node: nodes.Node) -> nodes.Node:
-            return node if node.at else replace(node.over(*map(place, node.children)), at=location)
+            return (
+                node
+                if node.at
+                else replace(node.with_children(*map(place, node.children)), at=location)
+            )
 
         return Query(place(query._node), query._parameters)
 
@@ -80,8 +84,8 @@ class Query:
             nodes.JoinLLM(
                 self._rows,
                 _other(other),
-                _optional_count("candidates", candidates),
                 symmetric,
+                candidates=_optional_count("candidates", candidates),
                 tasks=self._tasks("join", instruction, {"match": bool}),
                 on=None if keys or on is None else self._read(on),
                 equal=tuple((Ref(key), Ref(key)) for key in keys),
@@ -109,7 +113,9 @@ class Query:
         columns = dict.fromkeys(re.sub(r"^(left|right)\.", "", name) for name in task.inputs)
         inputs = tuple(f"{side}.{name}" for side in ("left", "right") for name in columns)
         k = _optional_count("candidates", candidates)
-        return self._then(nodes.Resolve(self._rows, k, tasks=(replace(task, inputs=inputs),)))
+        return self._then(
+            nodes.Resolve(self._rows, candidates=k, tasks=(replace(task, inputs=inputs),))
+        )
 
     @located
     def using(
@@ -150,7 +156,9 @@ class Query:
         if examples is not None:
             options["demos"] = make_demos(node.task, examples)
         node = replace(node, tasks=(replace(node.task, **options),))
-        return self._then(self._node.over(node) if isinstance(self._node, nodes.Value) else node)
+        return self._then(
+            self._node.with_children(node) if isinstance(self._node, nodes.Value) else node
+        )
 
     @located
     def where(self, condition: Expression, /) -> "Query":
@@ -218,13 +226,13 @@ class Query:
         how: Literal["inner", "left"] = "inner",
     ) -> "Query":
         """Join on shared key columns, or on an expression over `left.x` and `right.x`."""
-        if how not in ("inner", "left"):
+        if how not in nodes.JOIN_KINDS:
             raise Refused(f"how is 'inner' or 'left', not {how!r}.")
         keys = _keys(on)
         equal = tuple((Ref(key), Ref(key)) for key in keys)
         condition = None if keys else self._read(on)
         return self._then(
-            nodes.Join(self._rows, _other(other), how, keys, on=condition, equal=equal)
+            nodes.Join(self._rows, _other(other), how=how, shared=keys, on=condition, equal=equal)
         )
 
     def group_by(self, *columns: str) -> "Groups":
@@ -270,7 +278,7 @@ class Query:
     def _columns(self, columns: Mapping[str, Expression]) -> nodes.Columns:
         return tuple((name, self._read(source)) for name, source in columns.items())
 
-    def _tasks(self, kind: TaskKind, instruction: Any, outputs: Mapping[str, Any]) -> tuple[Task]:
+    def _tasks(self, kind: str, instruction: Any, outputs: Mapping[str, Any]) -> tuple[Task]:
         return (make_task(kind, instruction, outputs, self._parameters),)
 
 

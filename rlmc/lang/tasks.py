@@ -8,7 +8,7 @@ import pydantic
 
 from rlmc.errors import Refused
 from rlmc.ir.patterns import Slot, split_template
-from rlmc.ir.tasks import Output, Task, TaskKind, as_asked
+from rlmc.ir.tasks import Output, Task, as_asked
 from rlmc.ir.values import encode, in_order, jsonable
 
 
@@ -25,7 +25,7 @@ def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
 
 
 def make_task(
-    kind: TaskKind, instruction: Any, outputs: Mapping[str, Any], parameters: Mapping[str, Any]
+    kind: str, instruction: Any, outputs: Mapping[str, Any], parameters: Mapping[str, Any]
 ) -> Task:
     if isinstance(instruction, str):
         template = instruction

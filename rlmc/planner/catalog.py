@@ -7,7 +7,7 @@ from rlmc.ir.columns import ANY_COLUMN
 from rlmc.ir.nodes import Node, Scan
 from rlmc.ir.rows import Schema
 from rlmc.lang.locations import blame
-from rlmc.planner.check import check
+from rlmc.planner.dag import Dag
 from rlmc.sources.source import Source, Table
 
 
@@ -44,7 +44,7 @@ class Catalog:
             else:
                 inputs = self.inputs(node)
                 with blame(node.at):
-                    self._schemas[node] = check(node, *inputs)
+                    self._schemas[node] = node.schema(*inputs)
         return self._schemas[node]
 
     def inputs(self, node: Node) -> list[Schema]:
@@ -53,3 +53,14 @@ class Catalog:
     def columns(self, node: Node) -> Schema:
         """The schema as users see it."""
         return {name: kind for name, kind in self.schema(node).items() if ANY_COLUMN not in name}
+
+    def needed(self, dag: Dag) -> dict[Node, set[str]]:
+        """For each node, the columns that something above it reads."""
+        needed: dict[Node, set[str]] = {node: set() for node in dag.nodes}
+        for root in dag.outputs.values():
+            needed[root] |= self.schema(root).keys()
+        for node in reversed(dag.nodes):
+            needs = node.needs(needed[node], *self.inputs(node))
+            for child, columns in zip(node.children, needs, strict=True):
+                needed[child] |= columns
+        return needed

@@ -7,9 +7,6 @@ import networkx as nx
 from rlmc.ir import nodes
 from rlmc.ir.nodes import Node, Outputs
 
-# These must read all of their input before they can give their first row.
-_BLOCKING = (nodes.Sort, nodes.Sample, nodes.Aggregate, nodes.Reduce, nodes.Rank, nodes.Resolve)
-
 
 class Dag:
     def __init__(self, outputs: Outputs) -> None:
@@ -40,21 +37,18 @@ class Dag:
         """The nodes that may stop early because only limits read them, each with such a limit."""
         found: dict[Node, nodes.Limit] = {}
         for node in reversed(self.nodes):
-            if nodes.has_cascade(node) or isinstance(node, nodes.Rank | nodes.Resolve):
+            if nodes.has_cascade(node) or (
+                isinstance(node, nodes.Semantic) and not node.stops_early
+            ):
                 continue  # it decides all of its rows together
             limits = [
                 reader
                 if isinstance(reader, nodes.Limit)
                 else found.get(reader)
-                if streams(reader, position)
+                if reader.streams(position)
                 else None
                 for _, reader, position in self.graph.out_edges(node, keys=True)
             ]
             if limits and all(limits) and node not in self.outputs.values():
                 found[node] = max(filter(None, limits), key=lambda limit: limit.n)
         return found
-
-
-def streams(node: Node, position: int) -> bool:
-    """Whether a node reads this input only as far as it is read itself."""
-    return position == 0 and not isinstance(node, _BLOCKING)

@@ -85,7 +85,7 @@ def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
 
 def trial(rows: int, dag: Dag) -> dict[str, Any]:
     message = f"This is a trial on at most {counted(rows, 'row')} of each input, drawn at random."
-    if any(isinstance(node, nodes.Pairing | nodes.Resolve) for node in dag.nodes):
+    if any(isinstance(node, nodes.Pairing | nodes.Matching) for node in dag.nodes):
         message += " Few of them may have their match there too: try a limit on one side."
     return {"operator": "sample", "kind": "sample", "rows": rows, "message": message}
 

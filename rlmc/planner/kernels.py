@@ -1,22 +1,19 @@
-"""What a node does to one row. The executor runs these on every row, the estimator on a sample."""
+"""A row's keys, and its text for a model. The executor and the estimator share these."""
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import regex
 
 from rlmc.ir import nodes
-from rlmc.ir.columns import resolve, unprefixed
+from rlmc.ir.columns import reader, unprefixed
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
-from rlmc.ir.terms import comparable, operand, term
-from rlmc.ir.values import identity, in_order
+from rlmc.ir.terms import comparable, operand
+from rlmc.ir.values import identity
 from rlmc.models.forms.base import payload
 from rlmc.models.forms.pairs import sides
 
-RowWise = nodes.Where | nodes.Derive | nodes.Select | nodes.Parse | nodes.Explode
-Kernel = Callable[[Row], Sequence[Row]]
 Encoder = Callable[[Row], str | None]
 
 ROW_ERRORS = (
@@ -24,28 +21,6 @@ ROW_ERRORS = (
     *(ValueError, re.error, regex.error),
 )
 """What bad data can make an expression raise."""
-
-
-def kernel(node: RowWise, schema: Schema) -> Kernel:
-    """The rows that one row becomes."""
-    match node:
-        case nodes.Where():
-            holds = operand(node.condition, schema).evaluate
-            return lambda row: (row,) if holds(row) else ()
-        case nodes.Select():
-            columns = [(name, term(expr, schema).evaluate) for name, expr in node.columns]
-            return lambda row: ({name: evaluate(row) for name, evaluate in columns},)
-        case nodes.Derive():
-            return _derive(node, dict(schema))
-        case nodes.Parse():
-            return lambda row: (row | node.line.read(row["text"]),)
-        case nodes.Explode():
-            items = reader(node.column, schema)
-            return lambda row: [row | {node.column: item} for item in _listed(items(row))]
-
-
-def reader(path: str, schema: Schema) -> Callable[[Row], Any]:
-    return resolve(path, schema)[1]
 
 
 def keyer(paths: Sequence[str], schema: Schema) -> Callable[[Row], str]:
@@ -82,25 +57,3 @@ def encoder(inputs: Sequence[str], schema: Schema, skip_empty: bool = True) -> E
 def side_encoders(task: Task, *schemas: Schema) -> list[Encoder]:
     named = zip(sides(task), schemas, strict=False)
     return [encoder([unprefixed(name) for name in names], schema) for names, schema in named]
-
-
-def _derive(node: nodes.Derive, schema: dict[str, Any]) -> Kernel:
-    columns = []
-    for name, expr in node.columns:
-        found = term(expr, schema)
-        schema[name] = found.type
-        columns.append((name, found.evaluate))
-
-    def derive(row: Row) -> Sequence[Row]:
-        row = dict(row)
-        for name, evaluate in columns:
-            row[name] = evaluate(row)
-        return (row,)
-
-    return derive
-
-
-def _listed(value: Any) -> Any:
-    if value is None or isinstance(value, list | tuple | set | frozenset):
-        return in_order(value or ())
-    raise TypeError(f"explode needs a list, not {value!r:.60}")

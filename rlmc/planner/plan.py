@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from rlmc.errors import Refused, unknown
 from rlmc.ir.nodes import Outputs, Semantic
@@ -35,6 +36,15 @@ class Plan:
     def semantic(self) -> list[Semantic]:
         return [node for node in self.dag.nodes if isinstance(node, Semantic)]
 
+    @property
+    def approximations(self) -> list[dict[str, Any]]:
+        """Those that are known before the run."""
+        return [node.approximation for node in self.dag.nodes if node.approximation] + [
+            {"operator": each.rule, "kind": "rewrite", "message": each.sentence}
+            for each in self.rewrites
+            if RULES[each.rule].approximate
+        ]
+
 
 def make_plan(
     outputs: Outputs,
@@ -62,7 +72,7 @@ def _next_rewrite(context: Context, disabled: Collection[str]) -> Rewrite | None
     dag = context.dag
     for name, rule in RULES.items():
         for node in () if name in disabled else dag.nodes:
-            if found := rule(node, context):
+            if found := rule.apply(node, context):
                 return Rewrite(name, found[1], dag, dag.replacing(node, found[0]))
     return None
 

@@ -14,8 +14,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.types import members
 from rlmc.planner.catalog import Catalog
-from rlmc.planner.check import both_sides, joined_names
-from rlmc.planner.kernels import ROW_ERRORS, RowWise, join_keyers, kernel, keyer
+from rlmc.planner.kernels import ROW_ERRORS, join_keyers, keyer
 
 PASSING = 0.5  # the share of rows taken to pass a test whose answers are not known yet
 _ITEMS = 3  # and the length taken for a list that a model has yet to write
@@ -74,36 +73,25 @@ def of_scan(scan: nodes.Scan, catalog: Catalog, size: int) -> Profile:
     return Profile(sample).scaled(max(1, catalog.source(scan).size / covered))
 
 
-def of_plain(node: nodes.Node, schema: Schema, rows: Profile) -> Profile:
-    match node:
-        case nodes.Where():
-            for part in conjuncts(node.condition):
-                known = rows.knows(schema, part)
-                step = replace(node, condition=part)
-                rows = _apply(step, schema, rows) if known else rows.scaled(_share(part, schema), 1)
-        case nodes.Derive() | nodes.Select():
-            return _of_columns(node, schema, rows)
-        case nodes.Parse() if rows.knows(schema, Ref("text")):
-            return _apply(node, schema, rows)
-        case nodes.Parse():
-            return rows.awaiting(node.line.schema)
-        case nodes.Explode() if rows.knows(schema, Ref(node.column)):
-            return _apply(node, schema, rows)
-        case nodes.Explode():
-            return rows.scaled(_ITEMS).awaiting([node.column])
-        case nodes.Distinct() if rows.knows(schema, *map(Ref, node.columns or schema)):
-            return _of_groups(node.columns or list(schema), schema, rows)
-        case nodes.Limit() | nodes.Sample():
-            return rows.first(node.n)
-        case nodes.Aggregate():
-            return of_groups(node.by, [name for name, _, _ in node.folds], schema, rows)
+def of_where(node: nodes.Where, schema: Schema, rows: Profile) -> Profile:
+    for part in conjuncts(node.condition):
+        known, step = rows.knows(schema, part), replace(node, condition=part)
+        rows = _apply(step, schema, rows) if known else rows.scaled(_share(part, schema), 1)
     return rows
+
+
+def of_computed(node: nodes.Computed, schema: Schema, rows: Profile) -> Profile:
+    if not node.is_opaque and not node.reads(schema) & rows.unknown:
+        rows = _apply(node, schema, rows)
+        return replace(rows, unknown=rows.unknown - set(node.writes or ()))
+    written = node.schema(schema).keys() - node.carried(schema).keys()
+    return rows.scaled(_ITEMS if node.adds_rows else 1).awaiting(written)
 
 
 def of_groups(by: Sequence[str], results: Sequence[str], schema: Schema, rows: Profile) -> Profile:
     """One row for each group."""
     known = [key for key in by if rows.knows(schema, Ref(key))]
-    groups = _of_groups(known, schema, rows)
+    groups = of_distinct(known, schema, rows)
     for key in set(by) - set(known):
         size = len(rows.sample) / max(1, len(groups.sample))
         groups = groups.scaled(min(size, len(members(term(Ref(key), schema).type)) or size**0.5))
@@ -136,7 +124,7 @@ def pairs_of(
     pairs = list(islice(everything, _MOST_PAIRS))
     profile = profile.scaled(total / len(pairs) if pairs else 1)
 
-    schema = both_sides(*schemas)
+    schema = nodes.both_sides(*schemas)
     joined = [
         prefixed("left", a) | prefixed("right", b) for a, b in pairs[: None if node.on else 2000]
     ]
@@ -151,7 +139,7 @@ def pairs_of(
 
 
 def _renamed(node: nodes.Pairing, schemas: Sequence[Schema], rows: Profile, count: int) -> Profile:
-    names = joined_names(node, *schemas)
+    names = node.origins(*schemas)
     sample = [{name: row.get(old) for name, old in names.items()} for row in rows.sample[:2000]]
     unknown = frozenset(name for name, old in names.items() if old in rows.unknown)
     return replace(rows, sample=sample, unknown=unknown).scaled(
@@ -159,7 +147,7 @@ def _renamed(node: nodes.Pairing, schemas: Sequence[Schema], rows: Profile, coun
     )
 
 
-def _of_columns(node: nodes.Derive | nodes.Select, schema: Schema, rows: Profile) -> Profile:
+def of_columns(node: nodes.Projection, schema: Schema, rows: Profile) -> Profile:
     if isinstance(node, nodes.Select):
         known = tuple(column for column in node.columns if rows.knows(schema, column[1]))
         rows = replace(_apply(replace(node, columns=known), schema, rows), unknown=frozenset())
@@ -174,7 +162,7 @@ def _of_columns(node: nodes.Derive | nodes.Select, schema: Schema, rows: Profile
     return rows
 
 
-def _of_groups(keys: Sequence[str], schema: Schema, rows: Profile) -> Profile:
+def of_distinct(keys: Sequence[str], schema: Schema, rows: Profile) -> Profile:
     key = _lenient(keyer(keys, schema))
     firsts = list({key(row): row for row in reversed(rows.sample)}.values())[::-1]
     # Keys that repeat in the sample have mostly been seen. Rare ones grow with the input.
@@ -183,8 +171,8 @@ def _of_groups(keys: Sequence[str], schema: Schema, rows: Profile) -> Profile:
     return replace(rows, sample=firsts)
 
 
-def _apply(node: RowWise, schema: Schema, rows: Profile) -> Profile:
-    apply = _lenient(kernel(node, schema))
+def _apply(node: nodes.Computed, schema: Schema, rows: Profile) -> Profile:
+    apply = _lenient(node.kernel(schema))
     return replace(rows, sample=[new for row in rows.sample for new in apply(row) or ()])
 
 

@@ -57,13 +57,13 @@ def _after(step: nodes.Node, catalog: Catalog, before: Ranges) -> dict[str, Rang
             known |= {
                 o.name: _declared(o) for t in step.tasks if t.kind == "map" for o in t.outputs
             }
-        case nodes.Parse():
-            known |= dict.fromkeys(step.line.schema)
         case nodes.Select():
             known = {name: _range(expr, schema, before) for name, expr in step.columns}
         case nodes.Derive():
             for name, expr in step.columns:
                 known[name], schema[name] = _range(expr, schema, known), term(expr, schema).type
+        case nodes.Unary():
+            known = {name: before.get(old) for name, old in step.carried(schema).items()}
     return {name: found for name, found in known.items() if found}
 
 

@@ -15,13 +15,12 @@ from rlmc.lang.locations import blame
 from rlmc.lang.query import count_of
 from rlmc.models.model import is_amount
 from rlmc.models.usage import Usage
-from rlmc.planner import drawing, ranges
+from rlmc.planner import ranges
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
 from rlmc.statistics.looks import whole_steps
 
-_ROW_AT_A_TIME = (nodes.Where, nodes.Derive, nodes.Select, nodes.Parse, nodes.Map, nodes.Filter)
 _SPENT = 0.9  # of a budget, by the look that is meant to be the last
 _UNFORESEEN = 1000  # rows, when only a cap on seconds limits them
 
@@ -142,12 +141,12 @@ def _estimate(
 def _steps(node: nodes.Aggregate) -> list[Node]:
     """The operators that each drawn row goes through, from the last down to the first model's."""
     steps, below = list[Node](), node.child
-    while isinstance(below, _ROW_AT_A_TIME) and _asks(below):
+    while isinstance(below, nodes.RowWise) and not below.adds_rows and _asks(below):
         steps.append(below)
         below = below.child
     if _asks(below):
         raise Refused(
-            f"This cannot be estimated, because {drawing.label(below)} does not give at most one "
+            f"This cannot be estimated, because {below.label} does not give at most one "
             "row for each row, from that row alone. Only map_llm, filter_llm, where, derive, "
             "select and parse can come between the first model and the aggregate."
         )

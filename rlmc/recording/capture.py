@@ -11,7 +11,6 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.models.exchange import Fault, Reply, Request
-from rlmc.planner.drawing import label
 from rlmc.recording import format
 from rlmc.recording.format import Exchange, FailedRow, Record, RecordedQuery, Step, Summary
 from rlmc.recording.savings import savings
@@ -97,7 +96,7 @@ def _query(run: Run, rows: dict[str, list[Row]]) -> RecordedQuery:
     places = {node: place for place, node in enumerate(dag.nodes)}
     steps = [
         Step(
-            label(node),
+            node.label,
             f"{os.path.basename(node.at.file)}:{node.at.line}" if node.at else "",
             [places[child] for child in node.children],
             isinstance(node, nodes.Semantic),

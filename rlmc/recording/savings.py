@@ -88,7 +88,7 @@ def _of_rewrites(run: Run, one_by_one: Usage) -> Saving:
 class _OneByOne(Estimator):
     """Prices a plan as a plain loop would run it: with no deduplication, cache or packing."""
 
-    def _ask(
+    def ask(
         self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
     ) -> tuple[Cost, dict[Parts, Any]]:
         form, sample = self.form(task), items[:: 1 + len(items) // _PRICED]

@@ -91,10 +91,6 @@ def _scans(node: nodes.Node) -> set[nodes.Node]:
     return {each for each in nodes.walk(node) if isinstance(each, nodes.Scan)}
 
 
-def _all_pairs(plan: Plan) -> list[nodes.JoinLLM | nodes.Resolve]:
-    return [
-        node
-        for node in plan.dag.nodes
-        if isinstance(node, nodes.JoinLLM | nodes.Resolve)
-        and not (node.candidates or node in plan.dag.limits or getattr(node, "equal", None))
-    ]
+def _all_pairs(plan: Plan) -> list[nodes.Matching]:
+    matching = [node for node in plan.dag.nodes if isinstance(node, nodes.Matching)]
+    return [node for node in matching if not (node.is_narrowed or node in plan.dag.limits)]

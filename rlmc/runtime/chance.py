@@ -18,7 +18,7 @@ def generator(seed: int, purpose: str) -> "np.random.Generator":
     return np.random.default_rng(int.from_bytes(digest))
 
 
-class Shelf:
+class SpilledList:
     """Items on disk, read back in order or by position."""
 
     def __init__(self, spool: Spool) -> None:

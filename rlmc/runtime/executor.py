@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from rlmc.errors import Error
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row
-from rlmc.runtime.operators import OPERATORS
+from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
 from rlmc.runtime.outcomes import Failure, Stopped, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Tee
@@ -32,9 +32,7 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     def stream(node: Node) -> Stream:
         if node in tees:
             return tees[node].read()
-        rows = OPERATORS[type(node)](node, run, *map(stream, node.feeds))
-        run.closing.push_async_callback(rows.aclose)
-        rows = run.stats[node].counting(rows)
+        rows = run.stream(node, *map(stream, node.feeds))
         if not run.plan.dag.is_shared(node):
             return rows
         tees[node] = Tee(rows, run.spool(), run.start)

@@ -4,9 +4,10 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, closing
+from functools import singledispatch
 from typing import Any, TypeVar
 
-from rlmc.ir.nodes import Filter, Limit, Map, Node
+from rlmc.ir.nodes import Limit, Node, PerRow
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.planner.dag import Dag
@@ -32,7 +33,7 @@ class Run:
         self.plan, self.session = plan, session
         self.stats: dict[Node, Stats] = defaultdict(Stats)
         self.lanes: dict[Node, list[Lane]] = defaultdict(list)
-        self.approximations: list[Approximation] = []
+        self.approximations: list[Approximation] = plan.approximations
         self.demands = {node: Demand(node.n) for node in plan.dag.nodes if isinstance(node, Limit)}
         self._paced: dict[Node, Demand] = {}
         self.closing = AsyncExitStack()
@@ -54,9 +55,15 @@ class Run:
 
     def ration(self) -> None:
         """When the budget may not last, finish rows in waves. The first step would spend it all."""
-        steps = [node for node in self.plan.semantic if isinstance(node, Map | Filter)]
+        steps = [node for node in self.plan.semantic if isinstance(node, PerRow)]
         if sum(len(node.tasks) for node in steps) > 1:
             self._paced = dict.fromkeys(steps, Demand(_ONE_PACK, found=_ONE_PACK))
+
+    def stream(self, node: Node, *inputs: Stream) -> Stream:
+        """The node's operator, counted, and closed when the run ends."""
+        rows = operate(node, self, *inputs)
+        self.closing.push_async_callback(rows.aclose)
+        return self.stats[node].counting(rows)
 
     def lane(self, node: Node, task: Task, symmetric: bool = False) -> Lane:
         lane = self.session.lane(task, self.stats[node], self.plan.dag.depths[node], symmetric)
@@ -77,6 +84,12 @@ class Run:
     def halted(self) -> Stopped | None:
         reason = self.session.gateway.halted
         return Stopped(reason) if reason else None
+
+
+@singledispatch
+def operate(node: Node, run: Run, *inputs: Stream) -> Stream:
+    """The registry of operators, which `operators/` fills: a node's rows, from its inputs'."""
+    raise NotImplementedError(f"{type(node).__name__} has no registered operator")
 
 
 async def consume(stream: Stream, take: Callable[[Batch], Any]) -> list[Missing]:

@@ -8,12 +8,12 @@ from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.ir.aggregates import FOLDS
+from rlmc.ir.columns import reader
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand
 from rlmc.ir.values import identity
 from rlmc.phrases import counted
 from rlmc.planner.forecasts import percent, title
-from rlmc.planner.kernels import reader
 from rlmc.runtime.outcomes import Batch, Missing
 from rlmc.runtime.run import Approximation, guarded
 from rlmc.statistics.intervals import Interval, Look, Measure, Tally

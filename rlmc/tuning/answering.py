@@ -8,13 +8,13 @@ from typing import Any
 
 from rlmc.api.result import Result
 from rlmc.api.waiting import wait
-from rlmc.ir.rows import Row
+from rlmc.ir.rows import Kernel, Row
 from rlmc.ir.tasks import as_asked
 from rlmc.ir.values import jsonable
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
-from rlmc.planner.kernels import ROW_ERRORS, Kernel
+from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
 from rlmc.runtime.session import Session

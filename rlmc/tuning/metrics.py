@@ -129,7 +129,7 @@ class Marker:
 
 def _usual(target: Target) -> str:
     """Where a yes is what one is looking for and most answers are no, accuracy flatters."""
-    if target.task.kind in ("filter", "join", "resolve"):
+    if target.task.kind == "filter" or target.task.shape == "pair":
         return "f1"
     return "overlap" if _is_text(target) or kind_of(target.output.type) == "list" else "accuracy"
 

@@ -13,11 +13,10 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import resolve
 from rlmc.ir.expressions import Ref
 from rlmc.ir.nodes import Node, Outputs, Semantic, walk
-from rlmc.ir.rows import Row, Schema
+from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
-from rlmc.planner.kernels import Kernel, kernel
 from rlmc.planner.plan import make_plan
 from rlmc.planner.rules import RULES
 from rlmc.sources.inputs import bind
@@ -25,16 +24,6 @@ from rlmc.tuning.labels import Labelled
 
 _TABLE = nodes.Scan("", "rows")
 _RULES = {"drop_unused", "fuse"}  # those that change what a request says
-_ROW_BY_ROW = (nodes.Map, nodes.Derive, nodes.Select, nodes.Parse)
-_KEEP_COLUMNS = (
-    nodes.Where,
-    nodes.Filter,
-    nodes.Sort,
-    nodes.Limit,
-    nodes.Sample,
-    nodes.Distinct,
-    nodes.Rank,
-)
 
 
 @dataclass(frozen=True)
@@ -56,7 +45,7 @@ def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -
     for node in reversed(list(walk(*outputs.values()))):
         if not (isinstance(node, Semantic) and node.task.name in wanted):
             continue
-        if isinstance(node, nodes.Map | nodes.Filter):
+        if isinstance(node, nodes.PerRow):
             top = _with_labelled_outputs(_on_table(node, catalog), wanted)
             plan = make_plan({"": top}, sources, form, RULES.keys() - _RULES)
             chain = [_stage(n, plan.catalog.inputs(n)[0]) for n in plan.dag.nodes[1:-1]]
@@ -71,25 +60,24 @@ def tasks_in(found: Sequence[Chain]) -> list[Task]:
     return [task for chain in found for s in chain if isinstance(s, Asking) for task in s.tasks]
 
 
-def _on_table(node: nodes.Map | nodes.Filter, catalog: Catalog) -> Node:
+def _on_table(node: nodes.PerRow, catalog: Catalog) -> Node:
     rows: Node = _TABLE
     for step in _leading_to(node):
         with contextlib.suppress(Refused):  # the table may hold this step's result instead
-            catalog.schema(longer := step.over(rows))
+            catalog.schema(longer := step.with_children(rows))
             rows = longer
     _asking(node.tasks, catalog.schema(rows))
-    return node.over(rows)
+    return node.with_children(rows)
 
 
 def _leading_to(node: nodes.Unary) -> Iterator[Node]:
     below = node.child
-    if not isinstance(below, _ROW_BY_ROW + _KEEP_COLUMNS):
+    if not isinstance(below, nodes.RowWise | nodes.Selection) or below.adds_rows:
         return
-    assert isinstance(below, nodes.Unary)
     yield from _leading_to(below)
-    if isinstance(below, nodes.Derive | nodes.Select):
+    if isinstance(below, nodes.Projection):
         yield from (nodes.Derive(_TABLE, (column,), at=below.at) for column in below.columns)
-    elif isinstance(below, _ROW_BY_ROW):
+    elif below.writes:
         yield below
 
 
@@ -103,8 +91,8 @@ def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
 def _stage(node: Node, schema: Schema) -> Asking | Kernel:
     if isinstance(node, Semantic):
         return _asking(node.tasks, schema)
-    assert isinstance(node, nodes.Derive | nodes.Parse | nodes.Select)
-    return kernel(node, schema)
+    assert isinstance(node, nodes.Computed)
+    return node.kernel(schema)
 
 
 def _asking(tasks: Sequence[Task], schema: Schema) -> Asking:

@@ -29,12 +29,11 @@ def trace(steps: Sequence[Step], operators: Mapping[str, Operator]) -> None:
 def steps_of(run: Run) -> Iterator[Step]:
     """The first rows of each operator, whether the model or the cache answered them."""
     for node in run.plan.semantic:
-        by_name = {task.name: task for task in node.tasks}
-        # A reduce's second lane combines answers, under another instruction.
-        for lane in run.lanes[node][: 1 if node.task.kind == "reduce" else None]:
-            if lane.form.task.scored:  # a cheap model's guesses are no examples
+        for lane in run.lanes[node]:
+            asked = lane.form.task
+            tasks = [task for task in node.tasks if task.name in asked.origin]
+            if asked.is_derived or not tasks:
                 continue
-            tasks = [by_name[name] for name in lane.form.task.name.split("+")]
             for parts, entry in lane.first:
                 answer = entry.outcome if isinstance(entry, Question) else entry
                 if isinstance(answer, dict):
@@ -52,10 +51,10 @@ def steps_in(tasks: Sequence[Task], parts: Parts, answer: Row) -> Iterator[Step]
 
 def _values(task: Task, parts: Parts) -> Row:
     """The inverse of `Form.parts`."""
-    if task.kind == "reduce":
+    if task.shape == "group":
         rows = [_cells(task.inputs, part) for part in parts]
         return {name: [row[at] for row in rows] for at, name in enumerate(task.inputs)}
-    if task.kind not in ("join", "resolve"):
+    if task.shape == "row":
         return dict(zip(task.inputs, _cells(task.inputs, parts[0]), strict=True))
     values: Row = {}
     for names, part in zip(sides(task), parts, strict=True):

@@ -10,35 +10,34 @@ levels of its tree read them.
 from dataclasses import replace
 
 from rlmc.ir import nodes
-from rlmc.ir.expressions import is_opaque
+from rlmc.ir.columns import columns_read
 from rlmc.ir.nodes import Node
-from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written
+from rlmc.planner.rules.context import Context, Rewritten
 
 
 def drop_unused(node: Node, context: Context) -> Rewritten:
     if isinstance(node, nodes.Map) and len(node.tasks) == 1:
         return _drop_outputs(node, context.needed[node])
-    if isinstance(node, nodes.Derive | nodes.Select) and _feeds_on_a_model(node):
+    if isinstance(node, nodes.Projection) and _feeds_on_a_model(node):
         return _drop_columns(node, context)
     return None
 
 
 def _drop_outputs(node: nodes.Map, needed: set[str]) -> Rewritten:
-    if not (unused := columns_written(node) - needed):
+    if not (unused := node.writes.keys() - needed):
         return None
     kept = tuple(output for output in node.task.outputs if output.name in needed)
     new = replace(node, tasks=(replace(node.task, outputs=kept),)) if kept else node.child
     return new, f"Nothing reads {', '.join(sorted(unused))}, so the model is not asked for it."
 
 
-def _drop_columns(node: nodes.Derive | nodes.Select, context: Context) -> Rewritten:
+def _drop_columns(node: nodes.Projection, context: Context) -> Rewritten:
     """An unused column would keep alive the outputs that it is computed from."""
-    exprs = dict(node.columns).values()
     needed = set(context.needed[node])
     if isinstance(node, nodes.Derive):
-        needed |= columns_read(exprs, context.catalog.schema(node))
+        needed |= columns_read(node.expressions, context.catalog.schema(node))
     unused = dict(node.columns).keys() - needed
-    if not unused or is_opaque(*exprs):
+    if not unused or node.is_opaque:
         return None
     kept = tuple(column for column in node.columns if column[0] in needed)
     new = replace(node, columns=kept) if kept or isinstance(node, nodes.Select) else node.child

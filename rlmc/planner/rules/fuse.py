@@ -12,28 +12,26 @@ operator never reads.
 from dataclasses import replace
 
 from rlmc.ir import nodes
-from rlmc.ir.expressions import Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.usage import OUTPUT_WEIGHT
 from rlmc.planner.estimates import Cost
-from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written, names
+from rlmc.planner.rules.context import Context, Rewritten, names
 
 
 def fuse(node: Node, context: Context) -> Rewritten:
-    if not (isinstance(node, nodes.Map | nodes.Filter) and isinstance(node.child, nodes.Map)):
+    if not (isinstance(node, nodes.PerRow) and isinstance(node.child, nodes.Map)):
         return None
     below = node.child
     fused = replace(below, tasks=below.tasks + node.tasks)
     outputs = [output.name for output in as_asked(fused.tasks).outputs]
-    read = columns_read(map(Ref, node.task.inputs), context.catalog.schema(below))
     if (
         context.dag.is_shared(below)
-        or any(task.kind != "map" for task in below.tasks)
+        or below.drops_rows
         or any(_options(task) != _options(below.task) for task in node.tasks)
         or nodes.has_cascade(fused)
         or any(task.demos for task in fused.tasks)
-        or read & columns_written(below)
+        or node.reads(context.catalog.schema(below)) & below.writes.keys()
         or len(set(outputs)) < len(outputs)
     ):
         return None

@@ -13,24 +13,23 @@ from rlmc.ir.columns import side_of, unprefixed
 from rlmc.ir.expressions import Call, Expr, conjunction, conjuncts, is_opaque, paths, rename
 from rlmc.ir.nodes import Node
 from rlmc.ir.terms import operand
-from rlmc.planner.check import both_sides
 from rlmc.planner.rules.context import Context, Rewritten
 
 
 def hash_joins(node: Node, context: Context) -> Rewritten:
     if not isinstance(node, nodes.Pairing) or not node.on or is_opaque(node.on):
         return None
-    parts, schema = conjuncts(node.on), both_sides(*context.catalog.inputs(node))
+    parts, schema = conjuncts(node.on), nodes.both_sides(*context.catalog.inputs(node))
     for at, part in enumerate(parts):
         total = operand(part, schema).total
         rest = replace(node, on=conjunction(parts[:at] + parts[at + 1 :]))
         if (total or (at == 0 and not node.equal)) and (keys := _keys(part)):
             return replace(rest, equal=(*node.equal, keys)), f"{part} is a hash join."
         side = side_of(paths(part))
-        if total and side and _may_narrow(node, side):
+        if total and side in node.kind.narrowed_first and node.may_shrink(side):
             narrowed = nodes.Where(getattr(node, side), rename(part, unprefixed), at=node.at)
             children = (narrowed, node.right) if side == "left" else (node.left, narrowed)
-            return rest.over(*children), f"{part} is tested before rows are paired."
+            return rest.with_children(*children), f"{part} is tested before rows are paired."
     return None
 
 
@@ -39,10 +38,3 @@ def _keys(test: Expr) -> tuple[Expr, Expr] | None:
         return None
     by_side = {side_of(paths(part)): rename(part, unprefixed) for part in test.arguments}
     return (by_side["left"], by_side["right"]) if by_side.keys() == {"left", "right"} else None
-
-
-def _may_narrow(node: nodes.Pairing, side: str) -> bool:
-    """A left join keeps every left row, and similarity is weighed over every right row."""
-    if side == "left":
-        return getattr(node, "how", None) != "left"
-    return not getattr(node, "candidates", None)

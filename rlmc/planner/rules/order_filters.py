@@ -10,22 +10,18 @@ A filter stays above a map whose outputs it reads, above a shared subplan and ab
 from dataclasses import replace
 
 from rlmc.ir import nodes
-from rlmc.ir.expressions import Ref
 from rlmc.ir.nodes import Node
-from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written, names
+from rlmc.planner.rules.context import Context, Rewritten, names
 
 
 def order_filters(node: Node, context: Context) -> Rewritten:
-    if not isinstance(node, nodes.Filter) or context.dag.is_shared(below := node.child):
-        return None
-    if nodes.has_cascade(below):
+    if not isinstance(node, nodes.Filter) or context.is_fixed(below := node.child):
         return None
     if isinstance(below, nodes.Filter) and not nodes.has_cascade(node):
         merged = replace(below, tasks=below.tasks + node.tasks)
         return merged, f"{names(merged)} are ordered by cost and observed selectivity."
-    inputs = [Ref(name) for task in node.tasks for name in task.inputs]
-    read = columns_read(inputs, context.catalog.schema(below))
-    if isinstance(below, nodes.Map) and len(below.tasks) == 1 and not read & columns_written(below):
+    read = node.reads(context.catalog.schema(below))
+    if isinstance(below, nodes.Map) and len(below.tasks) == 1 and not read & below.writes.keys():
         sentence = f"{names(below)} is asked only about the rows that {names(node)} keeps."
-        return below.over(node.over(below.child)), sentence
+        return below.with_children(node.with_children(below.child)), sentence
     return None

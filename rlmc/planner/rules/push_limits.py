@@ -12,62 +12,52 @@ they would have dropped.
 from dataclasses import replace
 
 from rlmc.ir import nodes
-from rlmc.ir.expressions import is_opaque
 from rlmc.ir.nodes import Node
 from rlmc.ir.terms import operand
-from rlmc.planner.rules.context import Context, Rewritten, columns_read, columns_written, names
+from rlmc.planner.rules.context import Context, Rewritten, names
 
 
 def push_limits(node: Node, context: Context) -> Rewritten:
     if not (isinstance(node, nodes.Limit | nodes.Sample) and node.n):
         return None
-    return _sink(node, node.child, context)
+    return _push(node, node.child, context)
 
 
-def _sink(limit: nodes.Limit | nodes.Sample, node: Node, context: Context) -> Rewritten:
-    if context.dag.is_shared(node) or nodes.has_cascade(node):
+def _push(limit: nodes.Limit | nodes.Sample, node: Node, context: Context) -> Rewritten:
+    if context.is_fixed(node):
         return None
     match node:
         case nodes.Rank() if isinstance(limit, nodes.Limit):
             k = min(limit.n, node.k or limit.n)
             return replace(node, k=k), f"{names(node)} orders only the top {k:,}."
-        case nodes.Map() if all(task.kind == "map" for task in node.tasks):
+        case nodes.Sort() if isinstance(limit, nodes.Limit):
+            pushed = _sort_first(node, node.child, context)
+            return pushed and (limit.with_children(pushed[0]), pushed[1])
+        case nodes.RowWise(adds_rows=False, drops_rows=False, is_opaque=False):
+            if not isinstance(node, nodes.Semantic):
+                pushed = _push(limit, node.child, context)
+                return pushed and (node.with_children(pushed[0]), pushed[1])
             which = "first" if isinstance(limit, nodes.Limit) else "sampled"
             sentence = f"{names(node)} is asked about only the {which} {limit.n:,} rows."
-            return node.over(limit.over(node.child)), sentence
-        case nodes.Derive() | nodes.Select() if not is_opaque(*dict(node.columns).values()):
-            sunk = _sink(limit, node.child, context)
-            return sunk and (node.over(sunk[0]), sunk[1])
-        case nodes.Sort() if isinstance(limit, nodes.Limit):
-            sunk = _sort_first(node, node.child, context)
-            return sunk and (limit.over(sunk[0]), sunk[1])
+            return replace(node, child=limit.with_children(node.child)), sentence
     return None
 
 
 def _sort_first(sort: nodes.Sort, node: Node, context: Context) -> Rewritten:
-    if not _commute(sort, node, context):
+    if not (isinstance(node, nodes.RowWise) and _commute(sort, node, context)):
         return None
-    [child] = node.children
-    if sunk := _sort_first(sort, child, context):
-        return node.over(sunk[0]), sunk[1]
+    if pushed := _sort_first(sort, node.child, context):
+        return replace(node, child=pushed[0]), pushed[1]
     if not isinstance(node, nodes.Semantic):
         return None
     sentence = f"Rows are sorted before {names(node)} is asked, so that the limit can stop it."
-    return node.over(sort.over(child)), sentence
+    return replace(node, child=sort.with_children(node.child)), sentence
 
 
-def _commute(sort: nodes.Sort, node: Node, context: Context) -> bool:
-    keys, schema = [key for key, _ in sort.keys], context.catalog.schema(node)
-    match node:
-        case nodes.Map() | nodes.Filter() if not nodes.has_cascade(node):
-            exprs = keys
-        case nodes.Derive():
-            exprs = [*keys, *dict(node.columns).values()]
-        case nodes.Where():
-            exprs = [*keys, node.condition]
-        case _:
-            return False
-    if context.dag.is_shared(node) or is_opaque(*exprs):
+def _commute(sort: nodes.Sort, node: nodes.RowWise, context: Context) -> bool:
+    if context.is_fixed(node) or node.adds_rows or node.is_opaque or node.writes is None:
         return False
-    safe = all(key.total and key.kind != "any" for key in (operand(k, schema) for k in keys))
-    return safe and not columns_read(keys, schema) & columns_written(node)
+    schema = context.catalog.schema(node)
+    keys = [operand(key, schema) for key in sort.expressions]
+    safe = all(key.total and key.kind != "any" for key in keys)
+    return safe and sort.reads(schema).isdisjoint(node.writes)

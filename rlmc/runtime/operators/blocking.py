@@ -5,18 +5,20 @@ from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.ir.aggregates import FOLDS
+from rlmc.ir.columns import reader
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.values import identity
-from rlmc.planner.kernels import ROW_ERRORS, reader
+from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.runtime.outcomes import Batch, Missing, Stream
-from rlmc.runtime.run import Run, consume, failure, guarded
+from rlmc.runtime.run import Run, consume, failure, guarded, operate
 from rlmc.runtime.spool import sort_key
 from rlmc.runtime.streams import flow
 
 _GROUPS_IN_MEMORY = 20_000
 
 
+@operate.register
 async def sort(node: nodes.Sort, run: Run, rows: Stream) -> Stream:
     keys = [term(key, run.schema(node)).evaluate for key, _ in node.keys]
     spool = run.spool(2 * len(keys))
@@ -39,6 +41,7 @@ async def sort(node: nodes.Sort, run: Run, rows: Stream) -> Stream:
         yield batch
 
 
+@operate.register
 async def aggregate(node: nodes.Aggregate, run: Run, rows: Stream) -> Stream:
     """The first groups are folded as rows arrive. The rows of any later ones wait on disk."""
     folder, overflow = _Folder(node, run.schema(node.child)), run.spool()

@@ -16,7 +16,7 @@ from rlmc.models.forms.scores import SURE, no_probabilities
 from rlmc.phrases import counted
 from rlmc.planner.forecasts import cost_of_sample, promise
 from rlmc.runtime.cache import key_of
-from rlmc.runtime.chance import Shelf, generator
+from rlmc.runtime.chance import SpilledList, generator
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run
@@ -41,7 +41,7 @@ async def cascade(
 ) -> AsyncGenerator[Entries, None]:
     work, reader = _Cascade(node, run, window), Reader(stream)
     while entries := await reader.take(1000):
-        work.shelf.add([(entry, item_of(entry)) for entry in entries])
+        work.spilled.add([(entry, item_of(entry)) for entry in entries])
     try:
         await work.calibrate()
     except Stop as stop:
@@ -56,7 +56,7 @@ async def cascade(
 class _Cascade:
     def __init__(self, node: nodes.Semantic, run: Run, window: int) -> None:
         assert node.task.cascade
-        self.shelf = Shelf(run.spool())
+        self.spilled = SpilledList(run.spool())
         self.stopped: Stopped | None = None
         self._task, self._target, self._window = node.task, node.task.cascade, window
         self._session, self._output = run.session, node.task.outputs[0].name
@@ -67,20 +67,20 @@ class _Cascade:
         self._codes = {"false": 0, "true": 1}
         self._labels: list[Any] = [False, True]
         self._decided: Sequence[int] = ()
-        """For each position on the shelf, the code of the label to take, or a negative number."""
+        """For each position in the list, the code of the label to take, or a negative number."""
         self._asked: list[int] = []
         self._rows = self._taken = self._unscored = 0
         self._needless: str | None = None
         """Why the cheap model was not asked."""
 
     def windows(self) -> Iterator[tuple[int, list[tuple[Any, Parts | None]]]]:
-        stored, start = iter(self.shelf), 0
+        stored, start = iter(self.spilled), 0
         while window := list(islice(stored, self._window)):
             yield start, window
             start += len(window)
 
     async def calibrate(self) -> None:
-        """Rows that the cheap model cannot score stay outside the bargain, and go to the main."""
+        """Find the rows that the cheap model may decide. Unscored rows go to the main model."""
         self._needless = await asyncio.to_thread(self._why_needless)
         if not self._needless and (scores := await self._score())[0]:
             await asyncio.to_thread(importlib.import_module, "scipy.stats")  # it takes a second
@@ -123,7 +123,7 @@ class _Cascade:
         items = next((items for items in windows if None in self._recall(items)), None)
         if not items:
             return "the main model had none left to answer"
-        if cost_of_sample(self._session.form(self._task), items, self.shelf.size) is None:
+        if cost_of_sample(self._session.form(self._task), items, self.spilled.size) is None:
             return "checking it would cost nearly as much as judging every pair in blocks"
         return None
 
@@ -186,7 +186,7 @@ class _Cascade:
             found = await thresholds.for_retrieval(
                 yes, target.precision, target.recall, risk, rng, ask
             )
-        decided = np.full(self.shelf.size, thresholds.UNKNOWN)
+        decided = np.full(self.spilled.size, thresholds.UNKNOWN)
         decided[positions] = found
         decided[self._asked] = thresholds.UNKNOWN  # a sampled row that failed stays a failure
         return array("q", decided.tolist())
@@ -196,7 +196,7 @@ class _Cascade:
         ordered, codes = sorted(positions), dict[int, int]()
         for start in range(0, len(ordered), self._window):
             some = ordered[start : start + self._window]
-            outcomes = await self._main.ask([item for _, item in self.shelf.at(some)])
+            outcomes = await self._main.ask([item for _, item in self.spilled.at(some)])
             for at, outcome in zip(some, outcomes, strict=True):
                 if isinstance(outcome, Stopped):
                     raise Stop(outcome.reason)

@@ -12,36 +12,37 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.planner import forecasts, ranges
 from rlmc.runtime.admission import CAPS
-from rlmc.runtime.chance import Shelf, generator
+from rlmc.runtime.chance import SpilledList, generator
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Stopped, Stream
-from rlmc.runtime.run import Run, consume
+from rlmc.runtime.run import Run, consume, operate
 from rlmc.runtime.streams import flow
 from rlmc.runtime.tallies import Finding, Tallies
 from rlmc.statistics.intervals import Look
 from rlmc.statistics.looks import looks
 
 
+@operate.register
 async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream:
-    shelf, schema = Shelf(run.spool()), run.schema(node.population)
+    spilled, schema = SpilledList(run.spool()), run.schema(node.population)
     read = ranges.widened({}, (), schema)
 
     def take(batch: Batch) -> None:
         nonlocal read
-        shelf.add(batch)
+        spilled.add(batch)
         read = ranges.widened(read, batch, schema)
 
     yield (gaps := await consume(population, take))
     if any(isinstance(gap, Stopped) for gap in gaps):
         return  # the start of an input says nothing about the rest
     measures = ranges.measures(node, run.plan.catalog, read)
-    tallies, size = Tallies(node, run.schema(node.child), measures), shelf.size
+    tallies, size = Tallies(node, run.schema(node.child), measures), spilled.size
     aim = min(forecasts.rows_wanted(node, measures, size), node.affordable or size)
     # All estimates draw in one order, so those over the same rows share their answers.
     order = generator(run.session.sampling.seed, "estimate").permutation(size)
     finding = None if size else tallies.finding(Look(0, 0, 0))
     done = failed = 0
     for end, share in looks(size, aim):
-        gaps = await consume(_through(node, run, shelf.at(order[done:end])), tallies.add)
+        gaps = await consume(_through(node, run, spilled.at(order[done:end])), tallies.add)
         yield [gap for gap in gaps if isinstance(gap, Failure)]
         if stop := next((gap for gap in gaps if isinstance(gap, Stopped)), None):
             if node.within or not finding or stop.reason not in CAPS:
@@ -74,11 +75,7 @@ def _lacks_a_value(gap: Missing) -> bool:
 
 
 def _through(node: nodes.Estimate, run: Run, rows: Iterable[Row]) -> Stream:
-    from rlmc.runtime.operators import OPERATORS
-
     stream = flow(rows)
     for step in node.steps:
-        stream = OPERATORS[type(step)](step, run, stream)
-        run.closing.push_async_callback(stream.aclose)
-        stream = run.stats[step].counting(stream)
+        stream = run.stream(step, stream)
     return stream

@@ -7,12 +7,11 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.models.forms.base import Parts
-from rlmc.planner.check import joined_names
 from rlmc.planner.kernels import side_encoders
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.operators.partners import Partners
 from rlmc.runtime.outcomes import Batch, Missing, Outcome, Stopped, Stream
-from rlmc.runtime.run import Run, missing
+from rlmc.runtime.run import Run, missing, operate
 from rlmc.runtime.streams import Reader, flow
 
 PAIRS_AT_ONCE = 200_000
@@ -20,9 +19,10 @@ _LEAST_PAIRS = 100
 _OVERTIME_PAIRS = 200_000  # for a halted run: its answered rows get through, a huge join does not
 
 
+@operate.register
 async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Stream:
     pairing = Partners(node, run, [lambda _: ""] * 2)
-    names = joined_names(node, *run.plan.catalog.inputs(node))
+    names = node.origins(*run.plan.catalog.inputs(node))
     overtime = 0
 
     def renamed(pair: Row) -> Row:
@@ -39,7 +39,7 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
             for other, _ in pairing.each(row, failures):
                 yield renamed(mine | other)
             yield from failures
-            if other is None and not failures and node.how == "left":
+            if other is None and not failures and "left" in node.kind.unmatched:
                 yield renamed(mine)
             if run.halted and (overtime := overtime + pairing.widest) > _OVERTIME_PAIRS:
                 yield run.halted
@@ -50,10 +50,9 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
             yield result
 
 
+@operate.register
 async def join_llm(node: nodes.JoinLLM, run: Run, left: Stream, right: Stream) -> Stream:
     pairing = Partners(node, run, side_encoders(node.task, *run.plan.catalog.inputs(node)))
-    if node.candidates:
-        run.approximations.append(narrowed(node.task.name, node.candidates))
     pairs = _pairs(node, pairing, pairing.open(left, right))
     async for batch in (
         _cascaded(node, run, pairs) if node.task.cascade else _judged(node, run, pairs, pairing)
@@ -86,11 +85,6 @@ async def _judged(node: nodes.JoinLLM, run: Run, pairs: Stream, pairing: Partner
             yield batch
     if await reader.take(1):
         yield [stopped]
-
-
-def narrowed(operator: str, k: int) -> dict[str, object]:
-    message = f"{operator} judges only the {k} most similar rows for each, so it may miss matches."
-    return {"operator": operator, "kind": "candidates", "k": k, "message": message}
 
 
 def _matches(node: nodes.JoinLLM, window: Batch, outcomes: Iterator[Outcome]) -> Iterator[object]:

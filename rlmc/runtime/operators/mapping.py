@@ -12,7 +12,7 @@ from rlmc.planner.kernels import Encoder, encoder
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.outcomes import Batch, Failure, Question, Stream
-from rlmc.runtime.run import Run, missing
+from rlmc.runtime.run import Run, missing, operate
 from rlmc.runtime.streams import Demand, Reader, flow, weight
 
 _TRIAL_ROWS = 100  # from which filters' selectivities are judged
@@ -23,10 +23,12 @@ Entries = list[tuple[Any, Any]]
 """Rows, each with its outcome, the question that will give one, or None if it is not asked."""
 
 
+@operate.register
 def map_llm(node: nodes.Map, run: Run, rows: Stream) -> Stream:
     return _answered(node, node.tasks, run, rows)
 
 
+@operate.register
 async def filter_llm(node: nodes.Filter, run: Run, rows: Stream) -> Stream:
     tasks = list(node.tasks)
     if len(tasks) > 1:
@@ -58,9 +60,7 @@ def _cost(task: Task, node: nodes.Filter, run: Run, batch: Batch) -> float:
     return usage.usd or 1e-9 * (1 + usage.tokens)
 
 
-async def _answered(
-    node: nodes.Map | nodes.Filter, tasks: Sequence[Task], run: Run, rows: Stream
-) -> Stream:
+async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: Stream) -> Stream:
     task, verdicts = as_asked(tasks), verdicts_of(tasks)
     blank = dict.fromkeys(output.name for output in task.outputs)
     async with aclosing(_submitted(node, task, run, rows)) as submitted:
@@ -90,7 +90,7 @@ async def _answered(
 
 
 def _submitted(
-    node: nodes.Map | nodes.Filter, task: Task, run: Run, rows: Stream
+    node: nodes.PerRow, task: Task, run: Run, rows: Stream
 ) -> AsyncGenerator[Entries, None]:
     encode = encoder(task.inputs, run.schema(node.child))
 

@@ -9,7 +9,6 @@ from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.ir.terms import operand
 from rlmc.ir.values import identity
-from rlmc.planner.check import both_sides
 from rlmc.planner.kernels import ROW_ERRORS, Encoder, join_keyers
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, guarded
@@ -30,7 +29,7 @@ class Partners:
         self.encoders, self.widest = encoders, 0
         self._run, self._spool = run, run.spool()
         self._keys = join_keyers(node, *schemas)
-        self._on = node.on and operand(node.on, both_sides(*schemas)).evaluate
+        self._on = node.on and operand(node.on, nodes.both_sides(*schemas)).evaluate
         self._k: int = getattr(node, "candidates", None) or 0
         self._hashed = bool(node.equal)
         self._texts: dict[str, int] = {}

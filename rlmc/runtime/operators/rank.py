@@ -10,12 +10,13 @@ from rlmc.ir.tasks import as_asked
 from rlmc.models.forms.base import comparison
 from rlmc.planner.kernels import encoder
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
-from rlmc.runtime.run import Run, consume, missing
+from rlmc.runtime.run import Run, consume, missing, operate
 
 Segment = list[int]
 """Distinct texts, by position, that belong together in the order but are not yet sorted."""
 
 
+@operate.register
 async def rank_llm(node: nodes.Rank, run: Run, rows: Stream) -> Stream:
     encode, everything = encoder(node.task.inputs, run.schema(node)), list[Row]()
     gaps = await consume(rows, everything.extend)

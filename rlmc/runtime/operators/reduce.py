@@ -10,17 +10,18 @@ from itertools import chain, islice, takewhile, tee
 from typing import Any, TypeVar
 
 from rlmc.ir import nodes
+from rlmc.ir.columns import reader
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import combining
 from rlmc.ir.values import encode
 from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, payload
 from rlmc.models.usage import Usage
-from rlmc.planner.kernels import encoder, keyer, reader
+from rlmc.planner.kernels import encoder, keyer
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Hold
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
-from rlmc.runtime.run import Run, consume, missing
+from rlmc.runtime.run import Run, consume, missing, operate
 from rlmc.runtime.streams import Demand
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ Piece = tuple[str, Row]
 """What a model is sent, and the row to name if that fails."""
 
 
+@operate.register
 async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
     schema, spool = run.schema(node.child), run.spool()
     key, text = keyer(node.by, schema), encoder(node.task.inputs, schema, skip_empty=False)
@@ -45,8 +47,8 @@ async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
         members = spool.get(found)
         first = next(members)
         pieces = ((text(row) or "", row) for row in chain([first], members))
-        tree = _Tree(run, lanes, hold, {name: read(first) for name, read in keys.items()})
-        return await tree.grow(pieces)
+        reduction = _Reduction(run, lanes, hold, {name: read(first) for name, read in keys.items()})
+        return await reduction.answer(pieces)
 
     with run.session.ledger.hold(_last_step(lanes[1], run)) as hold:
         yield await consume(rows, lambda batch: spool.add(((key(row),), row) for row in batch))
@@ -86,7 +88,7 @@ async def _in_order(run: Run, jobs: Iterable[Coroutine[Any, Any, T]]) -> AsyncIt
         running.extend(islice(started, 1))
 
 
-class _Tree:
+class _Reduction:
     def __init__(self, run: Run, lanes: tuple[Lane, Lane], hold: Hold, keys: Row) -> None:
         self._run, self._lanes, self._hold, self._keys = run, lanes, hold, keys
         self._task = lanes[0].form.task
@@ -95,7 +97,7 @@ class _Tree:
         self._stopped: Stopped | None = None
         self._first_step: list[Piece] = []
 
-    async def grow(self, pieces: Iterator[Piece]) -> list[Row | Missing]:
+    async def answer(self, pieces: Iterator[Piece]) -> list[Row | Missing]:
         answers = await self._level(self._lanes[0], pieces)
         for _ in range(_MOST_LEVELS):
             if len(answers) <= 1 or self._stopped:

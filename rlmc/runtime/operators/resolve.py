@@ -10,12 +10,13 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.planner.kernels import side_encoders
-from rlmc.runtime.operators.joins import PAIRS_AT_ONCE, narrowed
+from rlmc.runtime.operators.joins import PAIRS_AT_ONCE
 from rlmc.runtime.outcomes import Stream, Unanswered
-from rlmc.runtime.run import Run, consume, missing
+from rlmc.runtime.run import Run, consume, missing, operate
 from rlmc.runtime.streams import flow
 
 
+@operate.register
 async def resolve_llm(node: nodes.Resolve, run: Run, rows: Stream) -> Stream:
     [encode], everything = side_encoders(node.task, run.schema(node.child)), list[Row]()
     gaps = await consume(rows, everything.extend)
@@ -23,7 +24,6 @@ async def resolve_llm(node: nodes.Resolve, run: Run, rows: Stream) -> Stream:
     examples = {text: row for text, row in zip(sent, everything, strict=True) if text}
     pairs: Iterator[tuple[str, str]] = combinations(examples, 2)
     if node.candidates:
-        run.approximations.append(narrowed(node.task.name, node.candidates))
         pairs = iter(await asyncio.to_thread(_near_pairs, list(examples), node.candidates))
 
     lane, same = run.lane(node, node.task, symmetric=True), UnionFind(examples)

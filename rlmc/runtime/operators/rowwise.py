@@ -1,29 +1,30 @@
 """Plain operators that stream: reading, the row-at-a-time ones, distinct and limit."""
 
 import asyncio
+import contextvars
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from rlmc.ir import nodes
-from rlmc.ir.expressions import is_opaque
-from rlmc.ir.rows import Row
-from rlmc.planner.kernels import ROW_ERRORS, Kernel, RowWise, kernel, keyer
+from rlmc.ir.rows import Kernel, Row
+from rlmc.planner.kernels import ROW_ERRORS, keyer
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Batch, Stopped, Stream
-from rlmc.runtime.run import Run, failure
+from rlmc.runtime.run import Run, failure, operate
 from rlmc.runtime.streams import batches
 
 
+@operate.register
 async def scan(node: nodes.Scan, run: Run) -> Stream:
     # Off the loop, since a file can be slow. On one thread, since SQLite and parsers expect that.
     thread = ThreadPoolExecutor(1, "rlmc-scan")
     run.closing.callback(thread.shutdown, wait=False)
     pending = batches(_read(node, run))
-    loop = asyncio.get_running_loop()
+    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
     try:
         while True:
             async with run.session.gateway.until_halted():
-                batch = await loop.run_in_executor(thread, next, pending, None)
+                batch = await loop.run_in_executor(thread, context.run, next, pending, None)
             if batch is None:
                 return
             yield batch
@@ -35,10 +36,9 @@ def _read(node: nodes.Scan, run: Run) -> Iterator[Row]:
     yield from run.plan.catalog.table(node).read()
 
 
-async def rowwise(node: RowWise, run: Run, rows: Stream) -> Stream:
-    apply = kernel(node, run.schema(node.child))
-    exprs = [node.condition] if isinstance(node, nodes.Where) else []
-    calls_host = is_opaque(*exprs, *dict(getattr(node, "columns", ())).values())
+@operate.register
+async def computed(node: nodes.Computed, run: Run, rows: Stream) -> Stream:
+    apply, calls_host = node.kernel(run.schema(node.child)), node.is_opaque
     async for batch in rows:
         if calls_host:  # it may block, or start a run of its own
             yield await asyncio.to_thread(_apply, node, apply, batch)
@@ -46,19 +46,20 @@ async def rowwise(node: RowWise, run: Run, rows: Stream) -> Stream:
             yield _apply(node, apply, batch)
 
 
-def _apply(node: RowWise, apply: Kernel, batch: Batch) -> Batch:
+def _apply(node: nodes.Computed, apply: Kernel, batch: Batch) -> Batch:
     result: Batch = []
     for row in batch:
         try:
             result += apply(row) if type(row) is dict else (row,)
         except ROW_ERRORS as error:
             lenient = isinstance(node, nodes.Parse) and node.on_error == "null"
-            result.append(failure(row, type(node).__name__.lower(), error, lenient))
+            result.append(failure(row, node.name, error, lenient))
             if isinstance(node, nodes.Parse) and lenient:
                 result.append(row | dict.fromkeys(node.line.schema))
     return result
 
 
+@operate.register
 async def distinct(node: nodes.Distinct, run: Run, rows: Stream) -> Stream:
     key, seen = keyer(node.columns or list(run.schema(node)), run.schema(node)), run.spool()
     async for batch in rows:
@@ -74,6 +75,7 @@ async def distinct(node: nodes.Distinct, run: Run, rows: Stream) -> Stream:
         yield kept
 
 
+@operate.register
 async def limit(node: nodes.Limit, run: Run, rows: Stream) -> Stream:
     demand = run.demands[node]
     while demand.found < node.n and (batch := await anext(rows, None)) is not None:
@@ -82,9 +84,4 @@ async def limit(node: nodes.Limit, run: Run, rows: Stream) -> Stream:
             if demand.found == node.n:
                 batch = batch[: position + 1]
                 break
-        yield batch
-
-
-async def value(node: nodes.Value, run: Run, rows: Stream) -> Stream:
-    async for batch in rows:
         yield batch

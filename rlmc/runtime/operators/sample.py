@@ -6,10 +6,11 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.runtime.chance import generator
 from rlmc.runtime.outcomes import Batch, Stream
-from rlmc.runtime.run import Run, consume
+from rlmc.runtime.run import Run, consume, operate
 from rlmc.runtime.streams import flow
 
 
+@operate.register
 async def sample(node: nodes.Sample, run: Run, rows: Stream) -> Stream:
     seed = run.session.sampling.seed if node.seed is None else node.seed
     # A sample of a sample must not draw the same lots again.

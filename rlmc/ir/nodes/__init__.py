@@ -1,0 +1,7 @@
+"""The nodes of a plan."""
+
+from rlmc.ir.nodes.base import *  # noqa: F403
+from rlmc.ir.nodes.joins import *  # noqa: F403
+from rlmc.ir.nodes.rowwise import *  # noqa: F403
+from rlmc.ir.nodes.semantic import *  # noqa: F403
+from rlmc.ir.nodes.tables import *  # noqa: F403

@@ -1,0 +1,118 @@
+"""Nodes that pair the rows of two inputs, and the kinds of join."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.ir.columns import ANY_COLUMN, columns_read, prefixed, renamed, side_of, unprefixed
+from rlmc.ir.expressions import Expr, is_opaque, paths, rename
+from rlmc.ir.nodes.base import Node
+from rlmc.ir.rows import Schema
+from rlmc.ir.terms import comparable, condition, operand
+
+SIDES = ("left", "right")
+
+
+@dataclass(frozen=True)
+class JoinKind:
+    unmatched: tuple[str, ...]
+    """The sides whose rows are in the result when they have no partner."""
+    filtered_first: tuple[str, ...]
+    """The sides to which a filter on the result may move."""
+    narrowed_first: tuple[str, ...]
+    """The sides to which a one-sided part of `on` may move."""
+
+
+JOIN_KINDS = {
+    "inner": JoinKind(unmatched=(), filtered_first=SIDES, narrowed_first=SIDES),
+    "left": JoinKind(unmatched=("left",), filtered_first=("left",), narrowed_first=("right",)),
+}
+
+
+class Pairing(Node):
+    """The pairs of rows on which every `equal` pair agrees and `on` holds."""
+
+    left: Node
+    right: Node
+    how: str = field(default="inner", kw_only=True)
+    on: Expr | None = field(default=None, kw_only=True)
+    equal: tuple[tuple[Expr, Expr], ...] = field(default=(), kw_only=True)
+    """Hash keys: an expression over a left row and one over a right row, without prefixes."""
+    shared: tuple[str, ...] = field(default=(), kw_only=True)
+    """Key columns that both sides have. With them, only clashing names get a prefix."""
+
+    @property
+    def kind(self) -> JoinKind:
+        return JOIN_KINDS[self.how]
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        """Those over a pair. The hash keys are over one side each."""
+        return [self.on] if self.on else []
+
+    def schema(self, *inputs: Schema) -> Schema:
+        pair = both_sides(*inputs)
+        for keys in self.equal:
+            comparable(*map(operand, keys, inputs))
+        if self.on:
+            condition(self.on, pair, "on")
+        return {name: pair[origin] for name, origin in self.origins(*inputs).items()}
+
+    def shown(self) -> Iterable[object]:
+        hashed = [f"{a}" if a == b else f"{a} = {b}" for a, b in self.equal]
+        yield f"hash on {' and '.join(hashed)}" if hashed else ""
+        yield f"on {self.on}" if self.on else ""
+        yield self.how.removeprefix("inner")
+
+    def streams(self, position: int) -> bool:
+        return position == 0
+
+    def origins(self, *inputs: Schema) -> dict[str, str]:
+        """Each of its columns, with the `left.x` or `right.x` that it comes from."""
+        if not self.shared:
+            return {name: name for name in both_sides(*inputs)}
+        clashing = (inputs[0].keys() & inputs[1].keys()) - set(self.shared)
+        origins: dict[str, str] = {}
+        for name in both_sides(*inputs):
+            if side_of([name]) == "right" and unprefixed(name) in self.shared:
+                continue
+            column = name if unprefixed(name) in clashing else unprefixed(name)
+            if origins.setdefault(column, name) != name and ANY_COLUMN not in column:
+                raise Refused(
+                    f"The join would have two columns named {column!r}. Rename or drop one with "
+                    "select() first."
+                )
+        return origins
+
+    def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
+        origins = self.origins(*inputs)
+        wanted = {origins[name] for name in above & origins.keys()}
+        wanted |= columns_read(self.expressions, both_sides(*inputs))
+        # A join on keys names its columns by which ones clash, so those must stay.
+        clashing = inputs[0].keys() & inputs[1].keys() if self.shared else set()
+        return [
+            {unprefixed(name) for name in wanted if side_of([name]) == side}
+            | columns_read([keys[at] for keys in self.equal], inputs[at])
+            | clashing
+            for at, side in enumerate(SIDES)
+        ]
+
+    def pushed(self, test: Expr, total: bool, *inputs: Schema) -> dict[int, Expr]:
+        test = renamed(test, self.origins(*inputs))
+        side = side_of(paths(test))
+        if not total or is_opaque(*self.expressions) or side not in self.kind.filtered_first:
+            return {}
+        return {SIDES.index(side): rename(test, unprefixed)} if self.may_shrink(side) else {}
+
+    def may_shrink(self, side: str) -> bool:
+        """Whether pairs stay as they are when other rows of this side go."""
+        return True
+
+
+class Join(Pairing):
+    name = "join"
+
+
+def both_sides(left: Schema, right: Schema) -> dict[str, Any]:
+    return prefixed("left", left) | prefixed("right", right)

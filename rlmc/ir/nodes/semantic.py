@@ -1,0 +1,141 @@
+"""Nodes that ask a model."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import field
+from typing import Any
+
+from rlmc.errors import Refused
+from rlmc.ir.columns import side_of, types_of, unprefixed
+from rlmc.ir.expressions import Expr, Ref
+from rlmc.ir.nodes.base import Grouping, RowWise, Semantic, Unary, keywords
+from rlmc.ir.nodes.joins import Pairing, both_sides
+from rlmc.ir.nodes.tables import Selection
+from rlmc.ir.rows import Schema
+
+
+class PerRow(Semantic, RowWise):
+    """Asks about each row. A filter among its tasks drops the rows that it says no to."""
+
+    stops_early = True
+
+    @property
+    def writes(self) -> dict[str, Any]:
+        return {o.name: o.type for task in self.tasks if task.kind == "map" for o in task.outputs}
+
+    @property
+    def drops_rows(self) -> bool:
+        return any(task.kind != "map" for task in self.tasks)
+
+    def schema(self, *inputs: Schema) -> Schema:
+        self.check_tasks(inputs[0])
+        return {**inputs[0], **self.writes}
+
+
+class Map(PerRow):
+    """Its tasks share one request."""
+
+    name = "map_llm"
+
+
+class Filter(PerRow):
+    """Its tasks are asked one after another, in whichever order is cheapest."""
+
+    name = "filter_llm"
+
+
+class Matching(Semantic):
+    """Asks about pairs of rows."""
+
+    candidates: int | None = field(default=None, kw_only=True)
+    """How many of the most similar rows are judged for each. None means all."""
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.candidates)
+
+    @property
+    def approximation(self) -> dict[str, Any] | None:
+        if not (k := self.candidates):
+            return None
+        name = self.task.name
+        message = f"{name} judges only the {k} most similar rows for each, so it may miss matches."
+        return {"operator": name, "kind": "candidates", "k": k, "message": message}
+
+    def shown(self) -> Iterable[object]:
+        return [*self.tasks, *keywords(candidates=self.candidates)]
+
+
+class JoinLLM(Matching, Pairing):
+    name, stops_early = "join_llm", True
+    symmetric: bool = False
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [*super().expressions, *filter(None, [self.on])]
+
+    @property
+    def is_narrowed(self) -> bool:
+        return bool(self.candidates or self.equal)
+
+    def schema(self, *inputs: Schema) -> Schema:
+        schema = Pairing.schema(self, *inputs)
+        self.check_tasks(both_sides(*inputs))
+        if side := side_of(self.task.inputs):
+            raise Refused(
+                f"The instruction names only the {side} side. A join needs a column of each, "
+                "as in {left.name} and {right.name}."
+            )
+        return schema
+
+    def shown(self) -> Iterable[object]:
+        options = keywords(candidates=self.candidates, symmetric=self.symmetric)
+        return [*self.tasks, *Pairing.shown(self), *options]
+
+    def may_shrink(self, side: str) -> bool:
+        """Fewer right rows would change which are the most similar."""
+        return side == "left" or not self.candidates
+
+
+class Resolve(Matching, Unary):
+    name, adds_rows, writes = "resolve_llm", False, ("entity",)
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [Ref(unprefixed(name)) for name in self.task.inputs]
+
+    def schema(self, *inputs: Schema) -> Schema:
+        types_of(map(unprefixed, self.task.inputs), inputs[0])
+        return {**inputs[0], "entity": int}
+
+
+class Reduce(Semantic, Grouping):
+    name, stops_early = "reduce_llm", True
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [*map(Ref, self.by), *super().expressions]
+
+    def schema(self, *inputs: Schema) -> Schema:
+        self.check_tasks(inputs[0])
+        outputs = {output.name: output.type for output in self.task.outputs}
+        if clash := outputs.keys() & set(self.by):
+            raise Refused(f"{clash.pop()!r} is a group's key. Give the output another name.")
+        return types_of(self.by, inputs[0]) | outputs
+
+    def shown(self) -> Iterable[object]:
+        return [*self.tasks, *keywords(by=self.by)]
+
+
+class Rank(Semantic, Selection):
+    name = "rank_llm"
+    k: int | None
+
+    def schema(self, *inputs: Schema) -> Schema:
+        self.check_tasks(inputs[0])
+        return inputs[0]
+
+    def shown(self) -> Iterable[object]:
+        return [*self.tasks, *keywords(k=self.k)]
+
+    def independent(self, schema: Schema) -> Collection[str]:
+        return () if self.k else schema

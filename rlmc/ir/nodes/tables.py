@@ -1,0 +1,156 @@
+"""Plain nodes that read, order, thin out or fold a whole table."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from rlmc.ir.aggregates import FOLDS, ORDERED
+from rlmc.ir.columns import types_of
+from rlmc.ir.expressions import Const, Expr, Ref
+from rlmc.ir.nodes.base import Grouping, Node, Unary, keywords
+from rlmc.ir.rows import Schema
+from rlmc.ir.terms import operand, term
+
+
+class Scan(Node):
+    name, expressions = "scan", ()
+    input: str
+    """The input's name, or "" for the only one."""
+    view: str
+    """A method of `Source`."""
+    arguments: tuple[Any, ...] = ()
+
+    def schema(self, *inputs: Schema) -> Schema:
+        """The catalog gives it the schema of its table."""
+        return inputs[0]
+
+    def shown(self) -> Iterable[object]:
+        return (repr(value) for value in self.arguments if value)
+
+    @property
+    def label(self) -> str:
+        handle = f"P[{self.input!r}]" if self.input else "P"
+        return f"{handle}.{self.view}{super().label.removeprefix(self.name)}"
+
+
+class Selection(Unary):
+    """Some of its input's rows, unchanged, in some order."""
+
+    adds_rows, writes = False, ()
+
+    def schema(self, *inputs: Schema) -> Schema:
+        for expr in self.expressions or ():
+            term(expr, inputs[0])
+        for expr in self.ordered:
+            operand(expr, inputs[0]).expect(ORDERED, self.name)
+        return inputs[0]
+
+
+class Distinct(Selection):
+    name, drops_rows, is_opaque = "distinct", False, False
+    columns: tuple[str, ...]
+
+    @property
+    def expressions(self) -> Sequence[Expr] | None:
+        return list(map(Ref, self.columns)) or None
+
+    def shown(self) -> Iterable[object]:
+        return self.columns
+
+    def streams(self, position: int) -> bool:
+        return True
+
+    def independent(self, schema: Schema) -> Collection[str]:
+        return self.columns or schema
+
+
+class Sort(Selection):
+    name, drops_rows = "sort", False
+    keys: tuple[tuple[Expr, bool], ...]
+    """Each with whether it descends."""
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [key for key, _ in self.keys]
+
+    ordered = expressions
+
+    def shown(self) -> Iterable[object]:
+        return (f"{key} descending" if down else key for key, down in self.keys)
+
+    def independent(self, schema: Schema) -> Collection[str]:
+        return schema
+
+
+class Limit(Selection):
+    name, expressions = "limit", ()
+    n: int
+
+    def shown(self) -> Iterable[object]:
+        return [self.n]
+
+    def streams(self, position: int) -> bool:
+        return True
+
+
+class Sample(Selection):
+    name, expressions = "sample", ()
+    n: int
+    seed: int | None = None
+    """None means the run's."""
+
+    def shown(self) -> Iterable[object]:
+        return [self.n, *keywords(seed=self.seed)]
+
+
+class Aggregate(Grouping):
+    name = "agg"
+    folds: tuple[tuple[str, str, Expr], ...]
+    """The result's name, the fold's name, and what it folds."""
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [*map(Ref, self.by), *(expr for _, _, expr in self.folds)]
+
+    @property
+    def ordered(self) -> Sequence[Expr]:
+        return [expr for _, fold, expr in self.folds if FOLDS[fold].takes == ORDERED]
+
+    def schema(self, *inputs: Schema) -> Schema:
+        return types_of(self.by, inputs[0]) | {
+            name: FOLDS[fold].returns(term(expr, inputs[0]).expect(FOLDS[fold].takes, fold).type)
+            for name, fold, expr in self.folds
+        }
+
+    def shown(self) -> Iterable[object]:
+        yield from (f"{n}={fold}({'' if e == Const(1) else e})" for n, fold, e in self.folds)
+        yield from keywords(by=self.by)
+
+
+class Estimate(Aggregate):
+    """Draws rows from `depth` nodes down, and sends only those through the nodes between."""
+
+    name = "estimate"
+    depth: int
+    within: float | None
+    """None means as closely as the budget allows."""
+    confidence: float
+    affordable: int | None
+    """About how many rows the budget pays for, if that is not all."""
+
+    @property
+    def steps(self) -> list[Node]:
+        found = [self.child]
+        while len(found) < self.depth:
+            found.append(found[-1].children[0])
+        return found[::-1]
+
+    @property
+    def population(self) -> Node:
+        return self.steps[0].children[0]
+
+    @property
+    def feeds(self) -> tuple[Node, ...]:
+        return (self.population,)
+
+    def shown(self) -> Iterable[object]:
+        return [*super().shown(), *keywords(within=self.within)]

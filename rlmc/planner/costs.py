@@ -1,0 +1,206 @@
+"""Each node's rows and cost, from a sample of its inputs."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from rlmc.ir import nodes
+from rlmc.ir.columns import column_of, unprefixed
+from rlmc.ir.rows import Schema
+from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
+from rlmc.ir.types import kind_of
+from rlmc.models.forms import Form, Item
+from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves
+from rlmc.models.forms.pairs import sides
+from rlmc.planner import profiles
+from rlmc.planner.estimates import QUICK, Cost, Estimate, Estimator, estimate, price
+from rlmc.planner.kernels import encoder, keyer
+from rlmc.planner.profiles import PASSING, Profile
+
+
+@estimate.register
+def _scan(node: nodes.Scan, costs: Estimator) -> Estimate:
+    return profiles.of_scan(node, costs.catalog, costs.size), Cost()
+
+
+@estimate.register
+def _computed(node: nodes.Computed, costs: Estimator, rows: Profile) -> Estimate:
+    return profiles.of_computed(node, costs.catalog.schema(node.child), rows), Cost()
+
+
+@estimate.register
+def _where(node: nodes.Where, costs: Estimator, rows: Profile) -> Estimate:
+    return profiles.of_where(node, costs.catalog.schema(node), rows), Cost()
+
+
+@estimate.register
+def _projection(node: nodes.Projection, costs: Estimator, rows: Profile) -> Estimate:
+    return profiles.of_columns(node, costs.catalog.schema(node.child), rows), Cost()
+
+
+@estimate.register
+def _sort(node: nodes.Sort, costs: Estimator, rows: Profile) -> Estimate:
+    return rows, Cost()
+
+
+@estimate.register
+def _distinct(node: nodes.Distinct, costs: Estimator, rows: Profile) -> Estimate:
+    schema = costs.catalog.schema(node)
+    if node.reads(schema) & rows.unknown:
+        return rows, Cost()
+    return profiles.of_distinct(node.columns or list(schema), schema, rows), Cost()
+
+
+@estimate.register
+def _first(node: nodes.Limit | nodes.Sample, costs: Estimator, rows: Profile) -> Estimate:
+    return rows.first(node.n), Cost()
+
+
+@estimate.register
+def _aggregate(node: nodes.Aggregate, costs: Estimator, rows: Profile) -> Estimate:
+    names = [name for name, _, _ in node.folds]
+    return profiles.of_groups(node.by, names, costs.catalog.schema(node.child), rows), Cost()
+
+
+@estimate.register
+def _join(node: nodes.Join, costs: Estimator, left: Profile, right: Profile) -> Estimate:
+    return profiles.pairs_of(node, costs.catalog.inputs(node), left, right)[1], Cost()
+
+
+@estimate.register
+def _map(node: nodes.Map, costs: Estimator, rows: Profile) -> Estimate:
+    return _per_row(node.tasks, costs, costs.catalog.schema(node.child), rows)
+
+
+@estimate.register
+def _filter(node: nodes.Filter, costs: Estimator, rows: Profile) -> Estimate:
+    total = Cost()
+    for task in node.tasks:
+        rows, cost = _per_row([task], costs, costs.catalog.schema(node), rows)
+        total += cost
+    return rows, total
+
+
+@estimate.register
+def _join_llm(node: nodes.JoinLLM, costs: Estimator, left: Profile, right: Profile) -> Estimate:
+    schemas = costs.catalog.inputs(node)
+    pairs, joined = profiles.pairs_of(node, schemas, left, right)
+    texts: list[dict[int, str]] = []
+    for names, schema, rows in zip(sides(node.task), schemas, (left, right), strict=True):
+        found = _texts([unprefixed(name) for name in names], schema, rows)
+        texts.append({id(row): t for row, t in zip(rows.sample, found, strict=True) if t})
+    if node.candidates:
+        mine, others = (list(side.values()) for side in texts)
+        items, scale = _nearest(mine, others, node.candidates, left)
+    else:
+        both = [(texts[0].get(id(a), ""), texts[1].get(id(b), "")) for a, b in pairs]
+        items = [item for item in both if all(item)]
+        scale = joined.scaled(len(joined.sample) / max(1, len(pairs)))
+    matching = min(PASSING, max(left.rows, right.rows) / max(1, joined.rows))
+    return joined.scaled(matching, 1), costs.ask(node.task, items, scale, node.symmetric)[0]
+
+
+@estimate.register
+def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimate:
+    inputs = [unprefixed(name) for name in sides(node.task)[0]]
+    texts = _distinct_texts(inputs, costs.catalog.schema(node.child), rows)
+    if node.candidates:
+        items, scale = _nearest(texts, texts, node.candidates + 1, rows)
+    else:
+        some = texts[:450]
+        items = [(a, b) for at, a in enumerate(some) for b in some[at + 1 :]]
+        more = (len(texts) / max(1, len(some))) ** 2
+        scale = Profile((), more * rows.likely**2, more * rows.most**2)
+    different = [item for item in items if item[0] != item[1]]
+    return rows.awaiting(node.writes), costs.ask(node.task, different, scale, True)[0]
+
+
+@estimate.register
+def _rank(node: nodes.Rank, costs: Estimator, rows: Profile) -> Estimate:
+    texts = _distinct_texts(node.task.inputs, costs.catalog.schema(node), rows)
+    n = max(2, len(texts) * rows.likely)
+    k = min(n, node.k or n)
+    # Knuth's average for a partial quicksort, for each row.
+    rounds = max(1, 2 + 2 * math.log(n) * k / n - 4.8 * k / n + 2 * k / n * math.log(n / k))
+    items = [comparison(a, b) for a, b in pairwise(texts)]
+    cost, _ = costs.ask(as_asked(node.tasks), items, rows.scaled(rounds, 2 * rounds))
+    return rows.first(node.k) if node.k else rows, cost
+
+
+@estimate.register
+def _reduce(node: nodes.Reduce, costs: Estimator, rows: Profile) -> Estimate:
+    schema, form = costs.catalog.schema(node.child), costs.form(node.task)
+    outputs = [output.name for output in node.task.outputs]
+    result = profiles.of_groups(node.by, outputs, schema, rows)
+    key, groups = keyer(node.by, schema), defaultdict[str, list[str]](list)
+    for row, text in zip(rows.sample, _texts(node.task.inputs, schema, rows), strict=True):
+        groups[key(row)] += _pieces(form, text or "null")
+    items = [leaf for texts in groups.values() for leaf in leaves(form, texts)]
+    cost, _ = costs.ask(node.task, items, rows)
+    # Each leaf's answer is read once more, higher up its group's tree.
+    partials = len(items) * rows.likely - result.rows
+    if partials > 0 and cost.likely.calls:
+        upper = costs.form(combining(node.task))
+        answer = '"' + " word" * int(form.likely_output([Item(items[0])])) + '"'
+        fan_in = len(next(leaves(upper, [answer] * 100)))
+        steps = max(min(partials, result.rows), partials / max(1, fan_in - 1))
+        step = Item((answer,) * math.ceil(partials / steps + 1))
+        cost += price(upper, [step], Profile((), steps, steps * rows.most / rows.likely))
+    return result, replace(cost, asked=len(items) * rows.likely + max(0, partials) / 10)
+
+
+def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Profile) -> Estimate:
+    task = as_asked(tasks)
+    texts = _texts(task.inputs, schema, rows)
+    cost, answers = costs.ask(task, [(text,) for text in texts if text], rows)
+    verdicts = verdicts_of(tasks)
+    added = [output.name for output in task.outputs if output.name not in verdicts]
+    if None in answers.values():
+        return rows.awaiting(added).scaled(PASSING ** len(verdicts), 1), cost
+    blank = dict.fromkeys(added + verdicts)
+    found = [answers.get((text or "",)) or blank for text in texts]
+    sample = [
+        row | {name: answer[name] for name in added}
+        for row, answer in zip(rows.sample, found, strict=True)
+        if all(answer[name] for name in verdicts)
+    ]
+    return replace(rows, sample=sample, unknown=rows.unknown - set(added)), cost
+
+
+def _distinct_texts(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str]:
+    return list(dict.fromkeys(filter(None, _texts(inputs, schema, rows))))
+
+
+def _pieces(form: Form, text: str) -> list[str]:
+    """A reduce halves a row until it fits a request. A run takes more care where it cuts."""
+    if len(text) < 100 or form.size(text) <= leaf_room(form):
+        return [text]
+    middle = len(text) // 2
+    return _pieces(form, text[:middle]) + _pieces(form, text[middle:])
+
+
+def _texts(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str | None]:
+    """What would be sent for each row. A value still to come stands as a text of typical size."""
+    encode = encoder(inputs, schema)
+    awaited = {column_of(path, schema) or "" for path in inputs} & rows.unknown
+    if not awaited:
+        return [encode(row) for row in rows.sample]
+    words = sum(2 if kind_of(schema[name]) in ("number", "bool") else 20 for name in awaited)
+    return [
+        json.dumps(f"{at}{' word' * words}{encode(row) or ''}", ensure_ascii=False)
+        for at, row in enumerate(rows.sample)
+    ]
+
+
+def _nearest(
+    left: list[str], right: list[str], k: int, rows: Profile
+) -> tuple[list[Parts], Profile]:
+    from rlmc.models.similarity import Neighbours
+
+    some, others = left[:QUICK], list(dict.fromkeys(right))
+    found = zip(some, Neighbours(others).nearest(some, k), strict=True)
+    items: list[Parts] = [(text, others[at]) for text, near in found for at in sorted(near)]
+    return items, rows.scaled(len(left) / max(1, len(some)))
