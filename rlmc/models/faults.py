@@ -1,13 +1,10 @@
-"""Tell providers' errors apart, and keep secrets out of their text."""
+"""Tell providers' errors apart."""
 
-import os
 import re
-from collections.abc import Iterable
-from typing import Any
-from urllib.parse import urlsplit
 
 from dspy import lm15
 
+from rlmc.models.credentials import scrub as scrub
 from rlmc.models.exchange import FaultKind
 
 # Several providers send these with a plain 400 or 429, so only the words tell.
@@ -61,19 +58,3 @@ def is_filtered_reply(error: Exception) -> bool:
     return (
         invalid and getattr(error, "provider", None) is not None and not getattr(error, "status", 0)
     )
-
-
-def public_address(address: str) -> str:
-    """Without the user, password or query, any of which may hold a key."""
-    parts = urlsplit(address)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
-
-
-def scrub(text: str, secrets: Iterable[Any] = ()) -> str:
-    """Servers quote the key that they reject."""
-    named = [v for k, v in os.environ.items() if re.search(r"_(KEY|TOKEN|SECRET)$", k)]
-    for secret in [*named, *secrets]:
-        if isinstance(secret, str) and len(secret := secret.strip()) >= 8:
-            text = text.replace(secret.removeprefix("Bearer "), "[hidden]")
-    text = re.sub(r"\b(sk-|AIza)[\w*-]{8,}", "[hidden]", text)
-    return re.sub(r"(?<=://)[^/\s@]+@|(?<=key=)[^&\s]+", "[hidden]", text)

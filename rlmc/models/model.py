@@ -1,7 +1,7 @@
 """A model as the user describes it."""
 
-import math
 import os
+import sys
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, get_args
 from urllib.parse import urlsplit
@@ -78,7 +78,7 @@ def own_key(model: Model) -> str | None:
 
 
 def is_amount(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value) and value >= 0
+    return isinstance(value, int | float) and 0 <= value <= sys.float_info.max
 
 
 def _is_address(text: str) -> bool:

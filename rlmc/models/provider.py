@@ -9,15 +9,13 @@ from typing import Any
 
 import dspy
 from dspy import lm15
-from dspy.clients.backend_selection import compatibility_model, select_backend
-from dspy.clients.engines import AsyncLiteLLMEngine, AsyncLM15Engine
-from dspy.clients.model_metadata import model_info
-from dspy.clients.requests import build_request, generation_options
 
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
+from rlmc.models import dspy_internals as internals
+from rlmc.models.credentials import public_address, scrub
 from rlmc.models.exchange import Fault, Reply, Request, Token
-from rlmc.models.faults import classify, is_filtered_reply, public_address, scrub
+from rlmc.models.faults import classify, is_filtered_reply
 from rlmc.models.model import Model, own_key
 from rlmc.models.schemas import is_closed
 
@@ -33,10 +31,10 @@ class Provider:
     def __init__(self, model: Model) -> None:
         try:
             self._lm = lm = language_model(model)
-            self.settings: dict[str, Any] = generation_options(lm)
-            self._probe = build_request(lm, ".")
+            self.settings: dict[str, Any] = internals.generation_options(lm)
+            self._probe = internals.build_request(lm, ".")
             custom = not isinstance(lm.engine, str)
-            self._route = None if custom else select_backend(lm, request=self._probe)
+            self._route = None if custom else internals.select_backend(lm, request=self._probe)
         except (ValueError, TypeError, dspy.DSPyError, lm15.LM15Error) as error:
             raise Refused(f"The model cannot be used: {scrub(str(error))}") from None
         self.name: str = lm.model
@@ -79,17 +77,16 @@ class Provider:
     def facts(self) -> dict[str, Any]:
         """The model's entry in the price table, or nothing."""
         if self._route and (resolved := self._route.resolution):
-            return dict(model_info(resolved.provider, resolved.model))
+            return dict(internals.model_info(resolved.provider, resolved.model))
         provider, _, name = self.name.partition("/")
-        return dict(model_info(provider, name)) if self._route else {}
+        return dict(internals.model_info(provider, name)) if self._route else {}
 
     async def prepare(self) -> None:
         if self._route and not self._route.native:
             await asyncio.to_thread(self._check_with_litellm)
         elif self._route:
-            resolved = self._route.resolution
             try:
-                self._engine.router.lm(f"{resolved.provider}:{resolved.model}")
+                internals.open_client(self._engine, self._route.resolution)
             except lm15.NotConfiguredError as error:
                 names = " or ".join(error.env_keys) or "its credentials"
                 raise Refused(f"There is no API key for {self.name}. Set {names}.") from None
@@ -126,8 +123,10 @@ class Provider:
                 "api_key": "none",
             }  # a local server needs none, but engines insist
         if not route.native:
-            wire_model = compatibility_model(lm, route)
-            return AsyncLiteLLMEngine(model_type=route.model_type, wire_model=wire_model, **clients)
+            wire_model = internals.compatibility_model(lm, route)
+            return internals.AsyncLiteLLMEngine(
+                model_type=route.model_type, wire_model=wire_model, **clients
+            )
         provider, key = route.resolution.provider, clients.get("api_key")
         config = lm15.RouterConfig(
             api_keys={provider: key} if key else None,
@@ -136,7 +135,7 @@ class Provider:
             max_connections=_MOST_CONNECTIONS,
             providers=tuple(binding.definition for binding in lm15.registered_providers()),
         )
-        return AsyncLM15Engine(config, model_type=lm.model_type)
+        return internals.AsyncLM15Engine(config, model_type=lm.model_type)
 
     def _translate(self, request: Request) -> Any:
         system = "\n\n".join(text for role, text in request.messages if role == "system")
@@ -151,7 +150,7 @@ class Provider:
         if request.logprobs:
             options |= {"logprobs": True, "top_logprobs": _RIVAL_TOKENS}
         prompt = SimpleNamespace(system=system or None, messages=turns)
-        native = build_request(self._lm, prompt, options)
+        native = internals.build_request(self._lm, prompt, options)
         if not request.schema:
             return native
         form = {"type": "json_schema", "name": "reply", "schema": request.schema}

@@ -2,13 +2,11 @@
 
 import asyncio
 import itertools
-import logging
 import re
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Reply, Request
@@ -16,13 +14,11 @@ from rlmc.models.replies import without_thoughts
 from rlmc.models.usage import Usage
 from rlmc.runtime.journal import Journal
 from rlmc.runtime.ledger import Hold, Ledger, Stop
-from rlmc.runtime.notices import already_said
 from rlmc.runtime.stats import Stats
+from rlmc.runtime.supervisor import GRACE_SECONDS as GRACE_SECONDS
+from rlmc.runtime.supervisor import Supervisor
 from rlmc.runtime.throttle import Order, Throttle, pacer
 
-T = TypeVar("T")
-
-GRACE_SECONDS = 2.0  # for replies that are already paid for, when a run is halted
 _LEAST_USEFUL_LIMIT = 32
 _LEAST_CONTEXT = 1000
 _NAMES_SCHEMA = re.compile(r"response[_ ]format|schema|structured|json|grammar|output_config", re.I)
@@ -32,77 +28,19 @@ class Again(Exception):
     """The request was not at fault. Build it anew and take another turn."""
 
 
-class Gateway:
+class Gateway(Supervisor):
     def __init__(self, ledger: Ledger, concurrency: int) -> None:
+        super().__init__()
         self.ledger, self.concurrency = ledger, concurrency
-        self.halted: str | None = None
-        self.notes: list[str] = []
         self.journal = Journal()
-        self._said = already_said()
         self.serials = itertools.count()
         self._throttles: dict[Endpoint, Throttle] = {}
-        self._scopes: dict[asyncio.Timeout, bool] = {}
-        self._tasks: set[asyncio.Task[Any]] = set()
-        self._crash: BaseException | None = None
-
-    def note(self, message: str) -> None:
-        if message not in self.notes:
-            self.notes.append(message)
-        if message not in self._said:
-            self._said.add(message)
-            logging.getLogger("rlmc").warning(message)
 
     def throttle(self, endpoint: Endpoint) -> Throttle:
         if endpoint not in self._throttles:
             most = endpoint.batches if endpoint.embedded else self.concurrency
             self._throttles[endpoint] = Throttle(min(most, self.concurrency))
         return self._throttles[endpoint]
-
-    def halt(self, reason: str, grace: float = 0) -> None:
-        """Send nothing new. Requests in flight have `grace` seconds to arrive."""
-        self.halted = self.halted or reason
-        now = asyncio.get_running_loop().time()
-        for scope, in_flight in self._scopes.items():
-            deadline = now + (grace if in_flight else 0)
-            if not scope.expired():
-                scope.reschedule(min(deadline, scope.when() or deadline))
-
-    @asynccontextmanager
-    async def until_halted(self, in_flight: bool = False) -> AsyncIterator[None]:
-        """Raise Stop from the block when the run is halted."""
-        if self.halted:
-            raise Stop(self.halted)
-        try:
-            async with asyncio.timeout(None) as scope:
-                self._scopes[scope] = in_flight
-                try:
-                    yield
-                finally:
-                    del self._scopes[scope]
-        except TimeoutError:
-            if scope.expired() and self.halted:
-                raise Stop(self.halted) from None
-            raise
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Work that may spend. It outlives whoever asked, so that what it pays for is kept."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._finished)
-        return task
-
-    async def drain(self) -> None:
-        while self._tasks:
-            await asyncio.wait(self._tasks)
-        if crash := self._crash:
-            self._crash = None
-            raise crash
-
-    def _finished(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.remove(task)
-        if not task.cancelled() and task.exception():
-            self._crash = self._crash or task.exception()
-            self.halt("interrupt", GRACE_SECONDS)
 
     @asynccontextmanager
     async def turn(self, endpoint: Endpoint, order: Order) -> AsyncIterator[None]:
@@ -192,12 +130,6 @@ class Gateway:
         if fault.kind == "fatal" or (passing and not self.throttle(endpoint).failed(fault, at)):
             return self.give_up(str(fault))
         return Again() if passing and fault.kind != "lost" else fault
-
-    def give_up(self, cause: str) -> Stop:
-        if not self.halted:
-            self.note(cause)
-        self.halt("provider", GRACE_SECONDS)
-        return Stop(self.halted or "provider")
 
     def _learn_from(self, endpoint: Endpoint, request: Request, usage: Usage) -> None:
         worst = endpoint.worst(request)

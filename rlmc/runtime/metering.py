@@ -16,14 +16,13 @@ from functools import cached_property
 from typing import Any
 
 import dspy
-from dspy._vendor.lm15.result import response_to_events
-from dspy._vendor.lm15.serde import request_to_dict
-from dspy.clients import execution
 
 from rlmc.errors import Error, Refused
+from rlmc.models import dspy_internals as internals
+from rlmc.models.credentials import scrub
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Reply, Request
-from rlmc.models.faults import classify, scrub
+from rlmc.models.faults import classify
 from rlmc.models.model import Model
 from rlmc.models.provider import reply_of
 from rlmc.runtime import loop
@@ -37,7 +36,6 @@ from rlmc.tokens import count_tokens
 
 _LIMIT = 8192  # output tokens, for a call that sets no limit of its own
 _TEXT_PARTS = ("text", "thinking", "tool_call", "data")
-_pick_engine = execution._engine
 
 
 class Spent(Error, dspy.LMError):  # type: ignore[misc]
@@ -51,7 +49,7 @@ class Unmetered(Refused, dspy.LMError):  # type: ignore[misc]
 
 @functools.cache
 def install() -> None:
-    execution._engine = _engine
+    internals.replace_pick_engine(_engine)
 
 
 def described(lm: Any, model: Model) -> Any:
@@ -61,7 +59,7 @@ def described(lm: Any, model: Model) -> Any:
 
 
 def _engine(lm: Any, call: Any, asynchronous: bool) -> tuple[Any, Any]:
-    engine, provider = _pick_engine(lm, call, asynchronous)
+    engine, provider = internals.pick_engine(lm, call, asynchronous)
     if not surrounding_budgets():
         return engine, provider
     return (_AsyncEngine if asynchronous else _Engine)(lm, call), provider
@@ -79,7 +77,7 @@ class _Engine:
         return loop.start(_Relay(self.lm, self.call, request).through(Session())).result()
 
     def stream(self, request: Any) -> Iterator[Any]:
-        yield from response_to_events(self.complete(request))
+        yield from internals.response_to_events(self.complete(request))
 
 
 @dataclass
@@ -92,7 +90,7 @@ class _AsyncEngine:
         return await asyncio.wrap_future(loop.start(relay.through(Session())))
 
     async def stream(self, request: Any) -> AsyncIterator[Any]:
-        for event in response_to_events(await self.complete(request)):
+        for event in internals.response_to_events(await self.complete(request)):
             yield event
 
 
@@ -159,7 +157,7 @@ class _Relay:
                 return
 
     def _request(self, endpoint: Endpoint) -> Request:
-        text = json.dumps(request_to_dict(self._native), ensure_ascii=False)
+        text = json.dumps(internals.request_to_dict(self._native), ensure_ascii=False)
         parts = [part for message in self._native.messages for part in message.parts]
         inner = [piece for part in parts for piece in getattr(part, "content", [part])]
         is_text = all(getattr(part, "type", "text") in _TEXT_PARTS for part in inner)
@@ -183,7 +181,7 @@ class _Relay:
             native = replace(native, config=replace(native.config, max_tokens=request.limit))
         is_async = isinstance(self._lm.engine, str) or self._lm.async_engine is not None
         try:
-            engine, _ = _pick_engine(self._lm, self._call, is_async)
+            engine, _ = internals.pick_engine(self._lm, self._call, is_async)
             work = (
                 engine.complete(native) if is_async else asyncio.to_thread(engine.complete, native)
             )
