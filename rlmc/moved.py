@@ -14,6 +14,9 @@ MOVED = {
     "api.module.program": "program",
     "api.predictor.Operator": "tuning.predictor.Operator",
     "root.memory.Memory": "Memory",
+    "sources.encoding.Encoding": "sources.options.Options",  # only an unused attribute holds it
+    "sources.inputs.load": "inputs.load",
+    "sources.spool.Spool": "sources.tempfiles.TempFile",
     "sources.store.indexing.Indexed": "store.indexing.Indexed",
     "sources.store.store.Store": "Store",
 }

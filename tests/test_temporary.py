@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 import rlmc
-from rlmc.sources.inputs import as_source
+from rlmc.inputs import as_source
 from rlmc.temporary import atomic_write
 
 HALFWAY = """
 import rlmc, sys
 from pathlib import Path
 from rlmc.temporary import atomic_write
-from rlmc.sources.inputs import as_source
+from rlmc.inputs import as_source
 source = as_source(iter(["copied to a temporary file"]))
 with atomic_write(Path("out.txt")) as file:
     print(flush=True)

@@ -19,7 +19,7 @@ from rlmc.sources.paths import STDIN, find
 from rlmc.store.backend import Progress
 from rlmc.store.indexing import index
 from rlmc.store.places import is_chroma, is_store
-from rlmc.store.store import open_shelf, writable
+from rlmc.store.store import open_backend, writable
 
 _LOG_EVERY = 10  # seconds between lines of progress, when stderr is no terminal
 
@@ -46,12 +46,12 @@ def execute(args: argparse.Namespace) -> int:
         for word in args.inputs:  # a mistyped input should leave no empty store behind
             if word != STDIN and not os.path.exists(word):
                 find(word, options)
-    with closing(open_shelf(args.store, args.embeddings)) as shelf:
+    with closing(open_backend(args.store, args.embeddings)) as backend:
         if args.inputs:  # a conversation takes no files, but its indexes may be rebuilt
-            writable(shelf)
+            writable(backend)
         with _progress() as progress:
-            done = index(shelf, args.inputs, options, args.text_column, progress, args.rebuild)
-        documents, characters = shelf.totals()
+            done = index(backend, args.inputs, options, args.text_column, progress, args.rebuild)
+        documents, characters = backend.totals()
     failed = f", {len(done.failed):,} failed" if done.failed else ""
     say(
         f"Files: {done.added:,} added, {done.changed:,} changed, {done.unchanged:,} unchanged, "

@@ -6,8 +6,9 @@ import re
 from dataclasses import fields
 
 from rlmc.errors import Refused
-from rlmc.sources.inputs import load
-from rlmc.sources.options import FORMATS, Options
+from rlmc.inputs import load
+from rlmc.sources.formats import FORMATS
+from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN
 from rlmc.sources.source import Source
 

@@ -8,6 +8,7 @@ from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
 from rlmc.phrases import headline
+from rlmc.temporary import atomic_write
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,8 @@ def execute(args: argparse.Namespace) -> int:
         raise Refused(f"A report is an HTML page, so --out ends in .html, unlike {path}.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(html, encoding="utf-8")
+        with atomic_write(path) as file:
+            file.write(html.encode())
     except OSError as error:
         raise Refused(f"{path} cannot be written: {error.strerror}.") from None
     say(f"rlmc: Wrote {summary.kind} {summary.id} ({headline(summary.title, 60)}) to {path}")

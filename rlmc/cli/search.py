@@ -10,10 +10,10 @@ from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.sources.keywords import terms
 from rlmc.store.backend import check_search
-from rlmc.store.keywords import terms
 from rlmc.store.places import is_chroma, is_store
-from rlmc.store.store import open_shelf
+from rlmc.store.store import open_backend
 
 _SHOWN = 50  # words of each hit
 
@@ -33,8 +33,8 @@ def execute(args: argparse.Namespace) -> int:
     check_search(query, args.k)
     if not (is_chroma(args.store) or is_store(Path(args.store))):
         raise Refused(f"{args.store} is not a store. To make one: rlmc index STORE INPUT...")
-    with closing(open_shelf(args.store, False if args.no_embeddings else None)) as shelf:
-        hits = shelf.hits(query, args.k, one_per_id=not args.passages)
+    with closing(open_backend(args.store, False if args.no_embeddings else None)) as backend:
+        hits = backend.hits(query, args.k, one_per_id=not args.passages)
     if args.json:
         show(json.dumps(hits, indent=2))
     elif hits:

@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from rlmc.api.result import Result
 from rlmc.api.waiting import await_, wait
 from rlmc.errors import Refused, unknown
+from rlmc.inputs import bind
 from rlmc.root import saved
 from rlmc.root.conversation import Problem, solve
 from rlmc.root.finals import AnswerType
@@ -20,7 +21,6 @@ from rlmc.root.transcript import Transcript
 from rlmc.root.workspace import NAMES, Tool
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.session import Options, Session
-from rlmc.sources.inputs import bind
 
 Tools = Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any] | Tool]
 

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from rlmc.api.result import Result
 from rlmc.api.waiting import wait
 from rlmc.errors import Error, Refused
+from rlmc.inputs import bind
 from rlmc.root import saved
 from rlmc.root.asking import AskOptions, resources_for
 from rlmc.root.conversation import solve_child
@@ -15,7 +16,6 @@ from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
 from rlmc.root.workspace import Step, Workspace
 from rlmc.runtime.ledger import Stop
-from rlmc.sources.inputs import bind
 from rlmc.sources.source import Source
 
 

@@ -28,7 +28,7 @@ _FORMATS: dict[str, Callable[[BinaryIO, Schema], _Format]] = {
 }
 
 
-class Writer:
+class OutputFile:
     def __init__(self, path: Path, format: _Format) -> None:
         self.path = path
         """Where the file goes on a clean exit. It may be changed until then."""
@@ -40,13 +40,13 @@ class Writer:
 
 
 @contextmanager
-def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Writer]:
+def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[OutputFile]:
     """The suffix chooses the format. Whatever can be found wrong is refused on entry."""
     path = Path(os.path.expanduser(path))
     draft = _begin(path)
     try:
         format = _FORMATS[path.suffix.lower()](draft.file, schema)
-        writer = Writer(path, format)
+        writer = OutputFile(path, format)
         yield writer
         with _writing(writer.path):
             format.finish()

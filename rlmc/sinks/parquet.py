@@ -9,7 +9,7 @@ from rlmc.ir.values import as_text
 from rlmc.notices import notice
 from rlmc.sources.extras import need
 from rlmc.sources.records import batched, holds
-from rlmc.sources.spool import Spool
+from rlmc.sources.tempfiles import TempFile
 
 _BATCH, _GROUP = 256, 16_384  # rows
 _DECLARED = {bool: "bool", int: "int64", float: "double", date: "date32", datetime: "timestamp[us]"}
@@ -19,7 +19,7 @@ class Parquet:
     def __init__(self, file: BinaryIO, schema: Schema) -> None:
         self._arrow = need("pyarrow", "parquet", "Writing Parquet")
         self._parquet = need("pyarrow.parquet", "parquet", "Writing Parquet")
-        self._file, self._schema, self._spool = file, schema, Spool()
+        self._file, self._schema, self._copy = file, schema, TempFile()
         self._types = {column: self._arrow.null() for column in schema}
         self._as_text: set[str] = set()
         self._waiting: list[Row] = []
@@ -32,7 +32,7 @@ class Parquet:
     def finish(self) -> None:
         self._set_aside()
         # A type that one batch widened may not hold an earlier batch's values.
-        for rows in self._spool.batches():
+        for rows in self._copy.batches():
             for column in self._types.keys() - self._as_text:
                 self._check(column, [row.get(column) for row in rows], self._types[column])
         if self._as_text:
@@ -40,7 +40,7 @@ class Parquet:
             notice(f"Written as text, because no Parquet type holds all their values: {names}")
         schema = self._arrow.schema([(column, self._type(column)) for column in self._types])
         with self._parquet.ParquetWriter(self._file, schema) as writer:
-            for rows in batched(chain.from_iterable(self._spool.batches()), _GROUP):
+            for rows in batched(chain.from_iterable(self._copy.batches()), _GROUP):
                 columns = {column: self._values(column, rows) for column in self._types}
                 writer.write_table(self._arrow.table(columns, schema))
 
@@ -50,7 +50,7 @@ class Parquet:
             self._types = {column: self._arrow.null() for column in rows[0]}
         for column in self._types.keys() - self._as_text:
             self._widen(column, [row.get(column) for row in rows])
-        self._spool.append(rows)
+        self._copy.append(rows)
 
     def _widen(self, column: str, values: list[Any]) -> None:
         arrow = self._arrow

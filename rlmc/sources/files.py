@@ -13,7 +13,7 @@ from rlmc.notices import Memo, add_notes, notice
 from rlmc.phrases import counted
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
-from rlmc.sources.formats import read_table, read_text
+from rlmc.sources.formats import format_of, read_table, read_text
 from rlmc.sources.paths import skipped
 from rlmc.sources.records import common_type, with_columns
 from rlmc.sources.source import Table
@@ -38,7 +38,7 @@ class Files(TextSource):
 
     @property
     def kind(self) -> str:
-        tables = sum(file.is_table for file in self.files)
+        tables = sum(format_of(file).is_table for file in self.files)
         return "table" if tables > len(self.files) / 2 else "text"
 
     def describe(self) -> str:
@@ -79,10 +79,10 @@ class Files(TextSource):
 
     def _tabular(self) -> list[File]:
         """A folder of tables may hold a README too."""
-        tables = [file for file in self.files if file.is_table]
+        tables = [file for file in self.files if format_of(file).is_table]
         if not tables:
             return self.files
-        others = [file.name for file in self.files if not file.is_table]
+        others = [file.name for file in self.files if not format_of(file).is_table]
         skipped("the input", "file", others, ", as rows() reads only tables")
         return tables
 

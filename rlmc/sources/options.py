@@ -3,9 +3,8 @@
 import shlex
 from dataclasses import dataclass
 
-from rlmc.errors import Refused, unknown
+from rlmc.errors import Refused
 
-FORMATS = ("text", "csv", "json", "jsonl", "parquet", "xlsx", "markdown", "html", "pdf")
 NONE = "none"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _LARGEST = 2**60
@@ -27,8 +26,6 @@ class Options:
     def __post_init__(self) -> None:
         if self.delimiter in _DELIMITERS:
             object.__setattr__(self, "delimiter", _DELIMITERS[self.delimiter])
-        if self.format is not None and self.format not in FORMATS:
-            raise Refused(unknown("format", str(self.format), FORMATS))
         if self.encoding is not None:
             _check_encoding(self.encoding)
         for name, mark in ("delimiter", self.delimiter), ("quote", self.quote):

@@ -10,9 +10,10 @@ from rlmc.errors import Refused
 from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
-from rlmc.sources.file import BINARY, File
+from rlmc.sources.file import File
+from rlmc.sources.formats import BINARY, check_format, identify
 from rlmc.sources.options import Options, option
-from rlmc.sources.spool import Spool
+from rlmc.sources.tempfiles import TempFile
 
 STDIN = "-"
 STORE_FILE = "rlmc-store.sqlite"
@@ -20,10 +21,11 @@ _NAMED = 20  # skipped files in one message
 
 
 def find(word: str, options: Options) -> list[File]:
+    check_format(options.format)
     if word == STDIN:
         if sys.stdin is None:
             raise Refused("Standard input is closed. Pipe something in, or name a file.")
-        return [_named(Spool.of_bytes(sys.stdin.buffer, "standard input"), "<stdin>", options)]
+        return [_named(TempFile.of_bytes(sys.stdin.buffer, "standard input"), "<stdin>", options)]
     if not word:
         raise Refused("The input's path is empty.")
     if not os.path.lexists(word):
@@ -45,9 +47,9 @@ def skipped(where: str, what: str, names: list[str], why: str = "") -> None:
         notice(f"Skipped {counted(len(names), what)} in {where}{why}: {listed}")
 
 
-def _named(path: Path | Spool, name: str, options: Options) -> File:
+def _named(path: Path | TempFile, name: str, options: Options) -> File:
     file = File(path, valid(name), options)
-    if file.format == BINARY:
+    if not options.format and identify(file) == BINARY:
         raise Refused(
             f"{file.name} is a binary file in no format that rlmc reads. Save it as text, "
             f"or, if it is text, pass {option('format', 'text')}."
@@ -55,10 +57,10 @@ def _named(path: Path | Spool, name: str, options: Options) -> File:
     return file
 
 
-def _spool(word: str) -> Spool:
+def _spool(word: str) -> TempFile:
     try:
         with open(word, "rb") as stream:
-            return Spool.of_bytes(stream, word)
+            return TempFile.of_bytes(stream, word)
     except OSError as error:
         raise Refused(f"Cannot read {word}: {error.strerror}.") from None
 
@@ -71,7 +73,7 @@ def _gather(word: str, roots: list[Path], options: Options) -> list[File]:
     unread = {
         path: valid(str(path))
         for path in paths
-        if not path.is_file() or File(path, str(path), Options()).format == BINARY
+        if not path.is_file() or identify(File(path, str(path), Options())) == BINARY
     }
     skipped(word, "hidden item", hidden)
     skipped(word, "binary file", [name for path, name in unread.items() if path.is_file()])

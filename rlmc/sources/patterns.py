@@ -1,4 +1,4 @@
-"""Regular expressions that cannot hang. A root model writes them too, and they run in here."""
+"""Regular expressions with a time limit, since a model's patterns run in this process too."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ _SHORT = 500  # characters
 def bounded_search(pattern: re.Pattern[str]) -> Callable[[str], Any]:
     """`pattern.search` with a time limit."""
     timed, source = _timed(pattern), pattern.pattern
-    # Watching the clock costs ten searches, so it is spared where little backtracking is possible.
+    # A timed search is ten times slower, so patterns that can hardly backtrack go without.
     repeats = len(re.findall(r"[*+{]|(?<![(*+])\?", source))
     tame = repeats <= 2 and source.count("(") <= 4 and not re.search(r"\)\s*[*+{]|\(\?\w*x", source)
 

@@ -18,7 +18,7 @@ from rlmc.sources.formats import read_table
 from rlmc.sources.options import Options
 from rlmc.sources.records import as_row, batched, plain, table_of, with_columns
 from rlmc.sources.source import Table
-from rlmc.sources.spool import Spool
+from rlmc.sources.tempfiles import TempFile
 from rlmc.sources.views import TextSource
 
 
@@ -37,8 +37,8 @@ class Text(TextSource):
         return self._text
 
     def rows(self) -> Table:
-        spool = Spool.of_bytes(BytesIO(self._text.encode()), "the input")
-        return read_table(File(spool, "The input", Options(encoding="utf-8")))
+        copy = TempFile.of_bytes(BytesIO(self._text.encode()), "the input")
+        return read_table(File(copy, "The input", Options(encoding="utf-8")))
 
     def _documents(self) -> Iterator[Document]:
         if self._text and not self._text.isspace():
@@ -58,12 +58,19 @@ class Items(TextSource):
         if isinstance(items, list | tuple):
             kept = tuple(items)
             return cls(kept.__iter__, len(kept))
-        spool = Spool.of_batches(batched(map(plain, items)))
-        return cls(lambda: chain.from_iterable(spool.batches()), sum(map(len, spool.batches())))
+        copy = TempFile.of_batches(batched(map(plain, items)))
+        return cls(lambda: chain.from_iterable(copy.batches()), sum(map(len, copy.batches())))
 
     @classmethod
-    def of_frame(cls, frame: Any) -> "Items":
-        """Take a pandas or Polars DataFrame."""
+    def of_frame(cls, frame: Any) -> "Items | None":
+        """A pandas or Polars DataFrame or an Arrow table. None for any other value."""
+        kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(frame).__mro__}
+        if ("pyarrow", "Table") in kinds:
+            return cls.of(row for batch in frame.to_batches(1024) for row in batch.to_pylist())
+        if ("polars", "LazyFrame") in kinds:
+            frame = frame.collect()
+        elif not kinds & {("pandas", "DataFrame"), ("polars", "DataFrame")}:
+            return None
         if hasattr(frame, "iter_rows"):
             return cls(lambda: frame.iter_rows(named=True), len(frame), frame.columns)
         if named := [name for name in frame.index.names if name not in (None, *frame.columns)]:

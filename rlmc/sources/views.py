@@ -4,7 +4,6 @@ import re
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from itertools import chain, islice
 
 from rlmc.errors import Refused
@@ -15,6 +14,7 @@ from rlmc.sources.chunks import MIN_TOKENS, chunk_rows
 from rlmc.sources.document import Document, line_batches, whole
 from rlmc.sources.headings import sections
 from rlmc.sources.patterns import bounded_search
+from rlmc.sources.search import search
 from rlmc.sources.source import Source, Table
 
 TEXT: Schema = {"text": str, "file": str, "line": int, "offset": int}
@@ -37,15 +37,11 @@ class TextSource(Source):
         return self._view(TEXT, _document_rows, count)
 
     def chunks(self, tokens: int, overlap: int, at: str | None) -> Table:
-        if tokens < MIN_TOKENS or not 0 <= overlap < tokens:
-            raise Refused(f"A chunk needs at least {MIN_TOKENS} tokens, and more than its overlap.")
-        if at is not None:
-            compiled(at, re.MULTILINE)
+        schema = chunk_schema(tokens, overlap, at)
         for document in self._documents():
             deque(document.blocks, maxlen=0)
         if at is not None and not any(_has_heading(each, at) for each in self._documents()):
             notice(f"No line matches at={at!r}, so no chunk has a heading.")
-        schema = TEXT if at is None else {**TEXT, "heading": str}
         return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
@@ -54,8 +50,7 @@ class TextSource(Source):
         return self._view({**TEXT, "match": str}, lambda text: grep_rows(text, regex, around))
 
     def search(self, query: str, k: int) -> Table:
-        hits: Table = import_module("rlmc.store.adhoc").search(self, query, k)
-        return hits
+        return search(self, query, k)
 
     def _count_lines(self) -> int:
         batches = chain.from_iterable(map(line_batches, self._documents()))
@@ -65,6 +60,16 @@ class TextSource(Source):
         self, schema: Schema, rows: Callable[[Document], Iterator[Row]], count: int | None = None
     ) -> Table:
         return Table(schema, lambda: chain.from_iterable(map(rows, self._documents())), count)
+
+
+def chunk_schema(tokens: int, overlap: int, at: str | None) -> Schema:
+    """Also refuses arguments that are out of range."""
+    if tokens < MIN_TOKENS or not 0 <= overlap < tokens:
+        raise Refused(f"A chunk needs at least {MIN_TOKENS} tokens, and more than its overlap.")
+    if at is None:
+        return TEXT
+    compiled(at, re.MULTILINE)
+    return {**TEXT, "heading": str}
 
 
 def _has_heading(document: Document, at: str) -> bool:
@@ -89,11 +94,11 @@ def grep_rows(document: Document, pattern: re.Pattern[str], around: int) -> Iter
     lines = chain.from_iterable(line_batches(document))
     before: deque[str] = deque(maxlen=around)
     ahead = deque(islice(lines, around))
-    offset, search = document.offset, bounded_search(pattern)
+    offset, find = document.offset, bounded_search(pattern)
     for number, newest in enumerate(chain(lines, [""] * len(ahead)), document.line):
         ahead.append(newest)
         line = ahead.popleft()
-        if match := search(line.rstrip("\r\n")):
+        if match := find(line.rstrip("\r\n")):
             lead = "".join(before)
             yield {
                 "text": "".join([lead, line, *ahead]).removesuffix("\n").removesuffix("\r"),

@@ -2,15 +2,19 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
-from rlmc.store.entries import Entry, Id, Passage, encodable
+from rlmc.sources.encoding import encodable
+from rlmc.sources.search import beside_score
+from rlmc.store.entries import Entry, Id, Passage
 
+Embed = Callable[[list[str]], Any]
+"""From texts to their vectors, as lists or as an array."""
 Progress = Callable[[str, int, int], None]
 """Told the stage of indexing, how much of it is done, and how much there is."""
 
@@ -25,16 +29,16 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origin:
-    """A file that was indexed, and how it looked then."""
+class IndexedFile:
+    """A file that was indexed, and its stamp at that time."""
 
     path: str
     stamp: str
 
 
-class Writer(ABC):
+class EntryWriter(ABC):
     @abstractmethod
-    def put(self, entry: Entry, origin: Origin | None = None) -> Id:
+    def put(self, entry: Entry, origin: IndexedFile | None = None) -> Id:
         """Add an entry, in place of any with the same id."""
 
     @abstractmethod
@@ -45,11 +49,11 @@ class Writer(ABC):
         """The path that this id came from: "" if from no file, and None if it is free."""
 
     @abstractmethod
-    def replacing(self, origin: Origin) -> AbstractContextManager[None]:
-        """The entries put inside the block become the file's. On an error the old ones stay."""
+    def replacing(self, origin: IndexedFile) -> AbstractContextManager[None]:
+        """Entries put inside the block replace the file's. On an error the old ones stay."""
 
     @abstractmethod
-    def stamp(self, origin: Origin) -> None:
+    def stamp(self, origin: IndexedFile) -> None:
         """Note a new stamp for a file whose content is the same."""
 
     @abstractmethod
@@ -57,7 +61,7 @@ class Writer(ABC):
         """Remove a file's entries."""
 
 
-class Shelf(ABC):
+class Backend(ABC):
     name: str
     is_conversation = False
 
@@ -73,11 +77,11 @@ class Shelf(ABC):
         """The stamp of each indexed file, by path."""
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[Writer]: ...
+    def writing(self) -> AbstractContextManager[EntryWriter]: ...
 
     @abstractmethod
     def refresh(self, progress: Progress = silent, rebuild: bool = False) -> None:
-        """Bring the indexes level with the text."""
+        """Bring the indexes up to date with the text."""
 
     @abstractmethod
     def entries(self) -> Iterator[Entry]:
@@ -113,13 +117,15 @@ def hit(entry: Entry, passage: Passage, score: float) -> Row:
     return own | origin | beside_score(entry.fields) | own
 
 
-def beside_score(columns: Mapping[str, Any]) -> dict[str, Any]:
-    """Make way for a hit's score, so that a user's own is neither lost nor mistaken for it."""
-    return {"given_score" if name == "score" else name: value for name, value in columns.items()}
+def schema_of(types: Iterable[tuple[str, str]]) -> Schema:
+    """From the name of a column and the name of a value's type, for each value."""
+    seen: dict[str, set[str]] = {"id": set()}
+    for column, kind in types:
+        seen.setdefault(column, set()).add(kind)
+    return {column: _column_type(kinds) for column, kinds in seen.items()}
 
 
-def column_type(seen: set[str]) -> Any:
-    """The annotation for a column, from the names of its values' types."""
+def _column_type(seen: set[str]) -> Any:
     kinds = seen - {"NoneType"} or {"str"}
     if kinds == {"int", "float"}:
         return float

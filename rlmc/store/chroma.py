@@ -12,21 +12,21 @@ import numpy as np
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.notices import Memo, notice
+from rlmc.sources.encoding import encodable
+from rlmc.sources.keywords import Keywords, spaced, terms
 from rlmc.store import ranking
-from rlmc.store.backend import Progress, Shelf, Totals, column_type, hit, silent
+from rlmc.store.backend import Backend, Embed, Progress, Totals, hit, schema_of, silent
 from rlmc.store.chroma_client import PAGE, Collection, Record, records
 from rlmc.store.chroma_records import ChromaWriter, entry_of, passage_of
 from rlmc.store.embedder import DIMENSIONS, Unavailable, Vectors, embedder
-from rlmc.store.entries import Entry, Id, encodable
-from rlmc.store.keywords import Keywords, spaced, terms
-from rlmc.store.store import Embed
+from rlmc.store.entries import Entry, Id
 
 _SAMPLE = 1000  # records read to learn the columns and the size
 _MOST_WORDS = 16
 _SAME_MODEL = 0.85  # the least cosine between a stored vector and ours for the same text
 
 
-class Chroma(Shelf):
+class ChromaBackend(Backend):
     def __init__(self, place: Any, embeddings: bool | Embed | None) -> None:
         self._collection = Collection(place)
         self._asked = embeddings
@@ -42,11 +42,8 @@ class Chroma(Shelf):
         return Totals(count - sum(1 for _ in later), characters)
 
     def columns(self) -> Schema:
-        seen: dict[str, set[str]] = {"id": set()}
-        for entry in map(entry_of, self._sample()):
-            for name, value in {"id": entry.id, **entry.fields}.items():
-                seen.setdefault(name, set()).add(type(value).__name__)
-        return {name: column_type(kinds) for name, kinds in seen.items()}
+        rows = ({"id": entry.id, **entry.fields} for entry in map(entry_of, self._sample()))
+        return schema_of((name, type(v).__name__) for row in rows for name, v in row.items())
 
     def stamps(self) -> dict[str, str]:
         found = self._collection.scan(where={"rlmc_stamped": True}, include=["metadatas"])

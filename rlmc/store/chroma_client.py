@@ -11,7 +11,7 @@ from rlmc.errors import Error, Refused, unknown
 from rlmc.sources.extras import need
 
 PAGE = 250  # records a request, which is within hosted Chroma's limit
-_PATIENCE = 10  # seconds to wait for a sign of life; Chroma's own client would wait for ever
+_TIMEOUT = 10  # seconds to wait for a sign of life; Chroma's own client would wait for ever
 
 
 class Record(NamedTuple):
@@ -100,7 +100,7 @@ class Collection:
 
 def _check_alive(server: str) -> None:
     try:
-        urllib.request.urlopen(f"{server}/api/v2/heartbeat", timeout=_PATIENCE).close()
+        urllib.request.urlopen(f"{server}/api/v2/heartbeat", timeout=_TIMEOUT).close()
     except (OSError, HTTPException, ValueError) as error:
         cause = error if isinstance(error, HTTPError) else getattr(error, "reason", error)
         raise Refused(

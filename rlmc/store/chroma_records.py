@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.sources.encoding import encodable
 from rlmc.sources.records import batched
-from rlmc.store.backend import Origin, Writer
+from rlmc.store.backend import Embed, EntryWriter, IndexedFile
 from rlmc.store.chroma_client import PAGE, Collection, Record
-from rlmc.store.entries import Entry, Id, Passage, cut, encodable
-from rlmc.store.store import Embed
+from rlmc.store.entries import Entry, Id, Passage, cut
 
 FORMAT = 1
 
@@ -38,7 +38,7 @@ def passage_of(record: Record) -> Passage:
     return Passage(record.text, data.get("rlmc_line", 1), data.get("rlmc_offset", 0))
 
 
-def _records(id: Id, entry: Entry, origin: Origin | None) -> list[Record]:
+def _records(id: Id, entry: Entry, origin: IndexedFile | None) -> list[Record]:
     passages = list(cut(entry))
     plain = {name: value for name, value in entry.fields.items() if _is_plain(name, value)}
     rest = {name: value for name, value in entry.fields.items() if name not in plain}
@@ -68,7 +68,7 @@ def _is_plain(name: str, value: Any) -> bool:
     return fits and bool(name) and not name.startswith(("rlmc_", "chroma:", "#", "$"))
 
 
-class ChromaWriter(Writer):
+class ChromaWriter(EntryWriter):
     """Chroma has no transactions. So nothing is removed until its replacement has been embedded,
     and a file's stamp is written last: a file that was cut short is then taken again."""
 
@@ -77,7 +77,7 @@ class ChromaWriter(Writer):
         self._waiting: dict[str, list[Record]] = {}
         self._replaced = ""
 
-    def put(self, entry: Entry, origin: Origin | None = None) -> Id:
+    def put(self, entry: Entry, origin: IndexedFile | None = None) -> Id:
         id = uuid.uuid4().hex if entry.id is None else entry.id
         if str(id) in self._waiting:
             raise Refused(f"Chroma's ids are text, so it cannot hold both {id} and '{id}'.")
@@ -114,7 +114,7 @@ class ChromaWriter(Writer):
         return None
 
     @contextmanager
-    def replacing(self, origin: Origin) -> Iterator[None]:
+    def replacing(self, origin: IndexedFile) -> Iterator[None]:
         self._replaced = origin.path
         try:
             yield
@@ -123,7 +123,7 @@ class ChromaWriter(Writer):
         finally:
             self._waiting, self._replaced = {}, ""
 
-    def stamp(self, origin: Origin) -> None:
+    def stamp(self, origin: IndexedFile) -> None:
         for record in self._collection.get(where={"rlmc_path": origin.path}, limit=1, include=[]):
             stamp = {"rlmc_stamp": origin.stamp, "rlmc_stamped": True}
             self._collection.call("update", ids=[record.id], metadatas=[stamp])

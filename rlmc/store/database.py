@@ -15,7 +15,7 @@ from rlmc.errors import Error, Refused
 from rlmc.sources.paths import STORE_FILE
 
 FORMAT = 1
-PATIENCE = 5.0  # seconds to wait for another writer
+TIMEOUT = 5.0  # seconds to wait for another writer
 _APPLICATION = int.from_bytes(b"rlms")
 _turns = weakref.WeakValueDictionary[object, threading.RLock]()  # one for each open store
 _registering = threading.Lock()
@@ -62,7 +62,7 @@ class Locked(Refused):
         )
 
 
-class Reader:
+class Connection:
     """A connection that any thread may query."""
 
     def __init__(self, folder: Path) -> None:
@@ -95,7 +95,7 @@ class Reader:
         try:
             connection = sqlite3.connect(
                 self.folder / STORE_FILE,
-                timeout=PATIENCE,
+                timeout=TIMEOUT,
                 isolation_level=None,
                 check_same_thread=False,
             )
@@ -106,7 +106,7 @@ class Reader:
         return connection
 
 
-class Database(Reader):
+class Database(Connection):
     """Any number of readers, and one writer at a time, in any threads and processes."""
 
     def __init__(self, folder: Path, kind: str) -> None:
@@ -130,22 +130,22 @@ class Database(Reader):
         """The highest number that the table has ever given out."""
         return int(self.one("SELECT total(seq) FROM sqlite_sequence WHERE name = ?", table))
 
-    def snapshot(self) -> closing[Reader]:
+    def snapshot(self) -> closing[Connection]:
         """A connection of its own, for a long read that must not hold back the others."""
-        return closing(Reader(self.folder))
+        return closing(Connection(self.folder))
 
     @contextmanager
-    def locked(self, patience: float | None = None) -> Iterator[None]:
+    def locked(self, timeout: float | None = None) -> Iterator[None]:
         """Be the only writer. The system frees the lock when a process dies.
 
-        This process's threads wait their turn, for as long as it takes unless `patience` is given.
+        This process's threads wait their turn, for as long as it takes unless `timeout` is given.
         """
-        if not self._turn.acquire(timeout=patience or -1):
+        if not self._turn.acquire(timeout=timeout or -1):
             raise Locked(self.folder)
         with ExitStack() as held:
             held.callback(self._turn.release)
             try:
-                held.enter_context(self._lock.acquire(timeout=patience or PATIENCE))
+                held.enter_context(self._lock.acquire(timeout=timeout or TIMEOUT))
             except Timeout:
                 raise Locked(self.folder) from None
             except OSError as error:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from rlmc.errors import Error
 from rlmc.home import models_folder
-from rlmc.store.entries import WHOLE, encodable
+from rlmc.sources.encoding import encodable
+from rlmc.store.entries import WHOLE
 
 Vectors = NDArray[np.float32]
 

@@ -1,7 +1,6 @@
 """What a store holds: entries, each cut into the passages that search ranks."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
@@ -12,6 +11,7 @@ from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.sources.document import line_ends
+from rlmc.sources.encoding import encodable as encodable
 from rlmc.sources.records import plain
 from rlmc.sources.sentences import sentence_marks
 
@@ -21,7 +21,6 @@ WHOLE = 4000
 """A text up to this many characters is one passage, so a hit on it shows all of it."""
 PASSAGE = 1500
 _BREAKS = ("\n\n", "\r\n\r\n", "\n", ". ", "。", "? ", "! ", "\r")
-_SURROGATES = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -98,11 +97,6 @@ def checked_id(id: object, where: str) -> Id | None:
     if id is None or (isinstance(id, str) and id and id == encodable(id)):
         return id
     raise Refused(f"{where} has the id {id!r}. An id is a whole number or a non-empty string.")
-
-
-def encodable(text: str) -> str:
-    """Replace lone surrogates, which a store keeps but no tokenizer accepts."""
-    return text if text.isascii() else _SURROGATES.sub("\ufffd", text)
 
 
 def _storable(fields: Row) -> Row:

@@ -15,8 +15,8 @@ import re2
 from rlmc.ir.rows import Row
 from rlmc.sources import limits
 from rlmc.sources.document import Document, line_ends
+from rlmc.sources.encoding import encodable
 from rlmc.sources.patterns import bounded_search
-from rlmc.store.entries import encodable
 
 _ANYTHING = r"[^\r\n]*"
 _MOST_REPEATS = 16  # counting higher makes the automaton large and saves little
@@ -24,17 +24,17 @@ _MOST_RANGES = 24
 _LINE_END = re.compile(r"\r\n?|\n")
 
 
-def sieve_for(pattern: re.Pattern[str]) -> Any:
+def prefilter_for(pattern: re.Pattern[str]) -> Any:
     """An RE2 pattern that is found once in every line that `pattern` matches, if one would help."""
     parsed = _parser.parse(pattern.pattern, pattern.flags)
     options = re2.Options()
     options.log_errors = False
     options.max_mem = 64 << 20
     try:
-        sieve = re2.compile(f"(?:{_loosened(parsed, parsed.state.flags)}){_ANYTHING}", options)
+        prefilter = re2.compile(f"(?:{_loosened(parsed, parsed.state.flags)}){_ANYTHING}", options)
     except (re2.error, RecursionError):
         return None
-    return None if sieve.search("") else sieve
+    return None if prefilter.search("") else prefilter
 
 
 def _loosened(items: Any, flags: int) -> str:
@@ -93,11 +93,13 @@ def _every_character() -> str:
     return "".join("".join(map(chr, range(at, at + 4096))) for at in range(0, 0x110000, 4096))
 
 
-def grep_rows(document: Document, exact: re.Pattern[str], sieve: Any, around: int) -> Iterator[Row]:
+def grep_rows(
+    document: Document, exact: re.Pattern[str], prefilter: Any, around: int
+) -> Iterator[Row]:
     confirm = bounded_search(exact)
     for text, start, end, line, offset in _windows(document, around):
         counted = 0
-        for found in sieve.finditer(encodable(text[start:end])):
+        for found in prefilter.finditer(encodable(text[start:end])):
             first, last = _back(text, start + found.start(), 0), start + found.end()
             if match := confirm(text[first:last]):
                 line += line_ends(text[counted:first])

@@ -1,4 +1,4 @@
-"""Bring a store level with files: take the new and the changed, and drop the deleted."""
+"""Update a store from files: take in new and changed ones, and drop deleted ones."""
 
 import hashlib
 import os
@@ -14,18 +14,18 @@ from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
-from rlmc.sources.formats import read_text
+from rlmc.sources.formats import format_of, read_text
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
-from rlmc.store.backend import Origin, Progress, Shelf, Writer, silent
+from rlmc.store.backend import Backend, EntryWriter, IndexedFile, Progress, silent
 from rlmc.store.entries import Entry, Id, entry_of
 from rlmc.store.places import is_store
 
 
 @dataclass
 class Indexed:
-    """How many files met each fate."""
+    """How many files were added, changed, left as they were, and removed."""
 
     added: int = 0
     changed: int = 0
@@ -36,24 +36,24 @@ class Indexed:
 
 
 def index(
-    shelf: Shelf,
+    backend: Backend,
     words: list[str],
     options: Options,
     text_column: str,
     progress: Progress = silent,
     rebuild: bool = False,
 ) -> Indexed:
-    result = _take_text(shelf, words, options, text_column, progress)
-    shelf.refresh(progress, rebuild)
+    result = _take_text(backend, words, options, text_column, progress)
+    backend.refresh(progress, rebuild)
     return result
 
 
 def _take_text(
-    shelf: Shelf, words: list[str], options: Options, text_column: str, progress: Progress
+    backend: Backend, words: list[str], options: Options, text_column: str, progress: Progress
 ) -> Indexed:
     result = Indexed()
-    with shelf.writing() as writer:
-        stamps = shelf.stamps()
+    with backend.writing() as writer:
+        stamps = backend.stamps()
         gone = {path for word in words for path in _deleted(word, stamps)}
         files = _listed(words, options, stamps)
         for path in gone:
@@ -68,7 +68,7 @@ def _take_text(
 
 
 def _listed(words: list[str], options: Options, stamps: dict[str, str]) -> dict[str, File]:
-    """By where each file really is. What comes down a pipe is known by its content."""
+    """The files by absolute path. Piped input has none, so a digest of it stands in."""
     files: dict[str, File] = {}
     for word in words:
         if is_store(Path(word)):
@@ -131,7 +131,7 @@ def _digest(file: File, settings: str) -> str:
 
 @dataclass
 class _Indexer:
-    writer: Writer
+    writer: EntryWriter
     stamps: dict[str, str]
     text_column: str
     result: Indexed
@@ -144,25 +144,25 @@ class _Indexer:
             notice(f"Not indexed: {refusal}")
 
     def _take(self, path: str, file: File) -> None:
-        """A stamp is a quick look at the file, then a digest for when the look has changed."""
+        """A stamp has two digests: of the file's size and times, and of its content."""
         settings = ascii((*vars(file.options).values(), self.text_column))
-        look = _look(file, settings)
-        old_look, _, old_digest = self.stamps.get(path, "").partition(" ")
-        if look == old_look:
+        status = _status_digest(file, settings)
+        old_status, _, old_digest = self.stamps.get(path, "").partition(" ")
+        if status == old_status:
             self.result.unchanged += 1
             return
         digest = _digest(file, settings)
-        origin = Origin(path, f"{look} {digest}")
+        origin = IndexedFile(path, f"{status} {digest}")
         if digest == old_digest:
             self.writer.stamp(origin)
             self.result.unchanged += 1
             return
         with self.writer.replacing(origin):
             self._put(file, origin)
-        self.result.changed += bool(old_look)
-        self.result.added += not old_look
+        self.result.changed += bool(old_status)
+        self.result.added += not old_status
 
-    def _put(self, file: File, origin: Origin) -> None:
+    def _put(self, file: File, origin: IndexedFile) -> None:
         table = self._table(file)
         if table is None:
             id = file.name if self._is_free(file.name, origin) else origin.path
@@ -183,7 +183,7 @@ class _Indexer:
                 f"as {file.name}#ROW, with its own id in the field given_id."
             )
 
-    def _is_free(self, id: Id, origin: Origin) -> bool:
+    def _is_free(self, id: Id, origin: IndexedFile) -> bool:
         """A file that has moved takes its ids with it."""
         holder = self.writer.holder(id)
         if holder and Path(holder).name == Path(origin.path).name and _is_gone(holder):
@@ -194,7 +194,7 @@ class _Indexer:
 
     def _table(self, file: File) -> Table | None:
         """A table with a text column is a document per row. Any other file is one document."""
-        if not file.is_table:
+        if not format_of(file).is_table:
             return None
         try:
             table = Files([file]).rows()
@@ -221,7 +221,7 @@ class _Indexer:
             yield replace(entry_of(fields, f"Row {number} of {file.name}"), file=file.name)
 
 
-def _look(file: File, settings: str) -> str:
+def _status_digest(file: File, settings: str) -> str:
     """Unlike the time of modification, the time of the last change cannot be set back."""
     try:
         facts = file.stamp, file.path.stat().st_ctime_ns, settings

@@ -1,4 +1,4 @@
-"""A local store's keyword index, kept level with the text in SQLite."""
+"""A local store's keyword index, kept up to date with the text in SQLite."""
 
 import ctypes
 import json
@@ -9,25 +9,26 @@ from typing import NamedTuple
 
 from rlmc.errors import Error
 from rlmc.notices import notice
+from rlmc.sources.keywords import Keywords, Scores, scores
 from rlmc.store.backend import Progress
 from rlmc.store.database import Database
-from rlmc.store.keywords import Keywords, Scores, scores
+from rlmc.temporary import atomic_write
 
 _SHARD = 150_000  # passages
-_STEP = 50_000  # passages a commit, which is the most that a killed indexer does again
+_STEP = 50_000  # passages in one commit; a killed indexer loses no more than this
 _M_MXFAST, _M_TRIM_THRESHOLD = 1, -1
 _ANALYSIS = 1  # raise this when texts are split into terms differently
 
 
-class Mark(NamedTuple):
-    """How far an index has got."""
+class Position(NamedTuple):
+    """The numbers of the last passage and the last removal that an index has taken in."""
 
     passages: int = 0
     removals: int = 0
 
 
-def mark_of(database: Database) -> Mark:
-    return Mark(database.highest("passages"), database.highest("removals"))
+def position_of(database: Database) -> Position:
+    return Position(database.highest("passages"), database.highest("removals"))
 
 
 def searchable(database: Database, after: int, upto: int) -> Iterator[tuple[int, str]]:
@@ -51,12 +52,12 @@ class KeywordFolder:
         self._folder = database.folder / "keywords"
         self._identity = [database.fact("identity"), _ANALYSIS, _SHARD]
         self._shards: list[Keywords] = []
-        self._seen = Mark()
+        self._seen = Position()
         self._fault: str | None = None
 
-    def level(self) -> bool:
-        """Take in what other processes have indexed, and say whether that is everything."""
-        wanted = mark_of(self._database)
+    def is_current(self) -> bool:
+        """Whether all the text is indexed. Loads what other processes have indexed."""
+        wanted = position_of(self._database)
         if self._seen != wanted:
             self._open()
         return self._seen == wanted
@@ -69,7 +70,7 @@ class KeywordFolder:
 
     def catch_up(self, progress: Progress, rebuild: bool) -> None:
         """The caller holds the store's lock."""
-        wanted = mark_of(self._database)
+        wanted = position_of(self._database)
         self._open()
         # An index that is ahead of the text belongs to a later copy of the store.
         ahead = self._seen.passages > wanted.passages or self._seen.removals > wanted.removals
@@ -87,7 +88,7 @@ class KeywordFolder:
                 unmarked = [(after + 1, 2**63)]
                 shard = self._shard(after // _SHARD)
                 shard.change(_shown(added, progress, start, wanted.passages), unmarked)
-                self._save(Mark(upto, wanted.removals))
+                self._save(Position(upto, wanted.removals))
         except ValueError as error:
             raise self._broken(error) from None
 
@@ -112,12 +113,12 @@ class KeywordFolder:
         return self._shards[at]
 
     def _open(self) -> None:
-        self._shards, self._seen, self._fault = [], Mark(), None
+        self._shards, self._seen, self._fault = [], Position(), None
         try:
             saved = json.loads((self._folder / "mark.json").read_bytes())
             if saved["identity"] != self._identity:
                 raise ValueError("it was made from other text, or by another version")
-            mark = Mark(*saved["mark"])
+            mark = Position(*saved["mark"])
             folders = [self._folder / str(n // _SHARD) for n in range(0, mark.passages, _SHARD)]
             if not all((folder / "meta.json").exists() for folder in folders):
                 raise ValueError("part of it is missing")
@@ -132,12 +133,11 @@ class KeywordFolder:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(exist_ok=True)
         self._shards = []
-        self._save(Mark())
+        self._save(Position())
 
-    def _save(self, mark: Mark) -> None:
-        draft = self._folder / "mark.draft"
-        draft.write_text(json.dumps({"identity": self._identity, "mark": mark}))
-        draft.replace(self._folder / "mark.json")
+    def _save(self, mark: Position) -> None:
+        with atomic_write(self._folder / "mark.json", durable=False) as file:
+            file.write(json.dumps({"identity": self._identity, "mark": mark}).encode())
         self._seen = mark
 
     def _broken(self, error: ValueError) -> Error:

@@ -13,8 +13,8 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.notices import add_notes, notice
 from rlmc.sources.paths import STORE_FILE
 from rlmc.store import ranking
-from rlmc.store.backend import Progress, Shelf, Totals, column_type, hit, silent
-from rlmc.store.database import Database, Locked, Reader
+from rlmc.store.backend import Backend, Progress, Totals, hit, schema_of, silent
+from rlmc.store.database import Connection, Database, Locked
 from rlmc.store.embedder import Unavailable, embedder
 from rlmc.store.entries import Entry, Id, Passage
 from rlmc.store.keyword_folder import KeywordFolder
@@ -28,7 +28,7 @@ _DEEPEST = 100_000  # passages looked through for more documents
 _BLOCK = 256  # passages read at once
 
 
-class Local(Shelf):
+class LocalBackend(Backend):
     def __init__(self, folder: Path, embeddings: object, conversation: bool = False) -> None:
         if embeddings is not None and not isinstance(embeddings, bool):
             raise Refused("For a store in a folder, embeddings is True, False or None.")
@@ -46,10 +46,7 @@ class Local(Shelf):
         return Totals(self.database.fact("documents"), self.database.fact("characters"))
 
     def columns(self) -> Schema:
-        seen: dict[str, set[str]] = {"id": set()}
-        for name, kind in self.database.all("SELECT * FROM columns ORDER BY rowid"):
-            seen.setdefault(name, set()).add(kind)
-        return {name: column_type(kinds) for name, kinds in seen.items()}
+        return schema_of(self.database.all("SELECT * FROM columns ORDER BY rowid"))
 
     def stamps(self) -> dict[str, str]:
         return dict(self.database.all("SELECT * FROM files"))
@@ -152,10 +149,10 @@ class Local(Shelf):
     def catch_up(self) -> None:
         """A search finishes what an append, or a killed indexer, left undone."""
         with self._searching:
-            if self._keywords.level() and (not self._embeds() or self._vectors.level()):
+            if self._keywords.is_current() and (not self._embeds() or self._vectors.is_current()):
                 return
         try:
-            with self.database.locked(patience=1.0), self._searching:
+            with self.database.locked(timeout=1.0), self._searching:
                 self._keywords.catch_up(self._announce, rebuild=False)
                 if self._embeds() and self._vectors.backlog() > EMBEDDED_UP_TO:
                     self._say(f"Part of {self.name} is not embedded yet. `rlmc index` finishes it.")
@@ -197,7 +194,7 @@ class Local(Shelf):
         self._said.add(message)
 
 
-def _blocks(reader: Reader, document: int) -> Iterator[str]:
+def _blocks(reader: Connection, document: int) -> Iterator[str]:
     """One document's text, read only as far as it is wanted."""
     after = 0
     while True:
@@ -217,3 +214,6 @@ def _blocks(reader: Reader, document: int) -> Iterator[str]:
 def _entry(head: Sequence[Any], blocks: Iterable[str]) -> Entry:
     id, fields, file, label = head
     return Entry(id, blocks, json.loads(fields), file, label)
+
+
+Local = LocalBackend

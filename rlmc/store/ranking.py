@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from rlmc.store.keywords import Scores
+from rlmc.sources.keywords import Scores
 
 DEPTH = 200
 """How many candidates each method puts forward when their scores are to be combined."""
@@ -13,8 +13,8 @@ NEIGHBOURS = {1: 0.4, 2: 0.2, -1: 0.2, -2: 0.1}
 
 
 def fused(keywords: Scores, cosines: Scores) -> Scores:
-    """Cosines count from the weakest candidate's. They then have little say on a query that the
-    model makes nothing of, such as a serial number, where they are all much the same."""
+    """Add the two kinds of score. The lowest cosine is subtracted from each, so keywords decide
+    when all the cosines are alike, as they are for a query such as a serial number."""
     best = max(keywords.values(), default=1.0)
     scores = {number: score / best for number, score in keywords.items()}
     floor = min(cosines.values(), default=0.0)

@@ -10,30 +10,32 @@ from rlmc.ir.regexes import compiled
 from rlmc.ir.rows import Row, Schema
 from rlmc.phrases import counted
 from rlmc.sources import views
+from rlmc.sources.chunks import chunk_rows
 from rlmc.sources.document import Document, line_ends, whole
+from rlmc.sources.search import beside_score
 from rlmc.sources.source import Source, Table
-from rlmc.store.backend import Shelf, beside_score, check_search
+from rlmc.store.backend import Backend, check_search
 from rlmc.store.entries import Entry, Id
-from rlmc.store.grep import grep_rows, sieve_for
+from rlmc.store.grep import grep_rows, prefilter_for
 
 
 class StoreSource(Source):
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
     def __repr__(self) -> str:
-        return f"<input: the store {self._shelf.name}>"
+        return f"<input: the store {self._backend.name}>"
 
     @property
     def size(self) -> int:
-        return self._shelf.totals().characters
+        return self._backend.totals().characters
 
     @property
     def kind(self) -> str:
         return "store"
 
     def describe(self) -> str:
-        documents, characters = self._shelf.totals()
+        documents, characters = self._backend.totals()
         return (
             f"a store of {counted(documents, 'document')}, {counted(characters, 'character')} "
             f"in all, with the columns {', '.join(self._schema(views.TEXT))}"
@@ -43,49 +45,48 @@ class StoreSource(Source):
         return self._view(views.TEXT, views.line_rows)
 
     def chunks(self, tokens: int, overlap: int, at: str | None) -> Table:
-        from rlmc.sources.chunks import chunk_rows
-        from rlmc.sources.values import Text
-
-        schema = Text("").chunks(tokens, overlap, at).schema  # which also checks the arguments
+        schema = views.chunk_schema(tokens, overlap, at)
         return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
 
     def documents(self) -> Table:
         table = self._view(views.TEXT, lambda document: iter([_part(document)]))
-        return replace(table, count=self._shelf.totals().documents)
+        return replace(table, count=self._backend.totals().documents)
 
     def rows(self) -> Table:
         table = self._view({"text": str}, lambda document: iter([{"text": whole(document)}]))
-        return replace(table, count=self._shelf.totals().documents)
+        return replace(table, count=self._backend.totals().documents)
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
         exact = compiled(pattern, re.IGNORECASE if ignore_case else 0)
-        sieve = sieve_for(exact)
+        prefilter = prefilter_for(exact)
         schema = {**views.TEXT, "match": str}
-        if sieve is None:
+        if prefilter is None:
             return self._view(
                 schema, lambda text: views.grep_rows(text, exact, around), own="match"
             )
-        return self._view(schema, lambda text: grep_rows(text, exact, sieve, around), own="match")
+        return self._view(
+            schema, lambda text: grep_rows(text, exact, prefilter, around), own="match"
+        )
 
     def search(self, query: str, k: int) -> Table:
         """Unlike `Store.search`, this may give several passages of one long document."""
         check_search(query, k)
         schema = {**beside_score(self._schema(views.TEXT)), "score": float}
-        hits = functools.cache(lambda: self._shelf.hits(query, k, one_per_id=False))
+        hits = functools.cache(lambda: self._backend.hits(query, k, one_per_id=False))
         return Table(schema, lambda: ({name: hit.get(name) for name in schema} for hit in hits()))
 
     def read(self, id: Id, start: int, end: int | None) -> Table:
-        if self._shelf.find(id) is None:
+        if self._backend.find(id) is None:
             raise Refused(f"The store has no document with the id {id!r}. Each hit has an `id`.")
         table = self._view(
             views.TEXT,
             lambda document: iter([_part(document, start, end)]),
-            lambda: filter(None, [self._shelf.find(id)]),
+            lambda: filter(None, [self._backend.find(id)]),
         )
         return replace(table, count=1)
 
     def _schema(self, view: Schema) -> Schema:
-        columns = self._shelf.columns()
+        columns = self._backend.columns()
         return {"id": columns["id"], **view, **columns}
 
     def _view(
@@ -105,7 +106,7 @@ class StoreSource(Source):
                 yield blank | row | fields | {"id": entry.id}
 
         def read() -> Iterator[Row]:
-            for entry in (entries or self._shelf.entries)():
+            for entry in (entries or self._backend.entries)():
                 yield from widened(entry)
 
         return Table(schema, read)

@@ -1,35 +1,32 @@
 """`rlmc.Store`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.sources.options import Options
 from rlmc.sources.source import Source
-from rlmc.store.backend import Shelf, check_search, row_of
+from rlmc.sources.values import Items
+from rlmc.store.backend import Backend, Embed, check_search, row_of
 from rlmc.store.entries import Id, checked_id, entry_of
+from rlmc.store.indexing import Indexed, index
 from rlmc.store.places import is_chroma, is_store
-
-if TYPE_CHECKING:
-    from rlmc.store.indexing import Indexed
-
-Embed = Callable[[list[str]], Any]
-"""From texts to their vectors, as lists or as an array."""
 
 
 class Searchable:
     """What a store and a conversation have in common. Either can be a program's `P`."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self._shelf.name!r})"
+        return f"{type(self).__name__}({self._backend.name!r})"
 
     def __len__(self) -> int:
-        return self._shelf.totals().documents
+        return self._backend.totals().documents
 
     def __enter__(self) -> Self:
         return self
@@ -41,22 +38,37 @@ class Searchable:
         """The best `k` documents, each with its `id`, `text`, `score`, origin and own fields.
 
         For a document of over 4,000 characters, `text` is its best passage.
+
+        >>> store = Store("pets", embeddings=False)
+        >>> _ = store.add([{"id": "a", "text": "Cats purr."}, {"id": "b", "text": "Dogs bark."}])
+        >>> [hit["id"] for hit in store.search("barking")]
+        ['b']
         """
         check_search(query, k)
-        return self._shelf.hits(query, k, one_per_id=True)
+        return self._backend.hits(query, k, one_per_id=True)
 
     def get(self, id: Id) -> Row | None:
-        """One document, with all of its text."""
-        entry = self._shelf.find(id)
+        """One document, with all of its text, or None if there is none with that id.
+
+        >>> store = Store("pets", embeddings=False)
+        >>> _ = store.add({"id": 7, "text": "Cats purr.", "year": 2024})
+        >>> store.get(7)
+        {'id': 7, 'text': 'Cats purr.', 'file': None, 'year': 2024}
+        """
+        entry = self._backend.find(id)
         return None if entry is None else row_of(entry)
 
     def close(self) -> None:
-        self._shelf.close()
+        """Release the files. Leaving a `with` block does the same.
+
+        >>> Store("pets").close()
+        """
+        self._backend.close()
 
     def _source(self) -> Source:
         from rlmc.store.source import StoreSource
 
-        return StoreSource(self._shelf)
+        return StoreSource(self._backend)
 
 
 class Store(Searchable):
@@ -68,62 +80,81 @@ class Store(Searchable):
         embeddings: True to embed however large the store is, and False for keywords alone. The
             choice is kept with the next change. Without one, up to 5 MB is embedded. For Chroma
             it may be a function from texts to vectors.
+
+    Threads may share a store, and take turns to write. It can be a program's input:
+
+    >>> import rlmc
+    >>> with rlmc.Store("notes", embeddings=False) as store:
+    ...     _ = store.add(["Cats purr.", "Dogs bark."])
+    ...     rlmc.run(lambda P: P.search("cat").select("text"), store).value
+    [{'text': 'Cats purr.'}]
     """
 
     def __init__(
         self, path: "str | os.PathLike[str] | Any", *, embeddings: bool | Embed | None = None
     ) -> None:
-        super().__init__(open_shelf(path, embeddings))
+        super().__init__(open_backend(path, embeddings))
 
     def add(self, rows: Iterable[Mapping[str, Any] | str]) -> list[Id]:
-        """Store rows that each have a `text`, and return their ids. A known id is replaced."""
+        """Store rows that each have a `text`, and return their ids. A known id is replaced.
+
+        >>> Store("new", embeddings=False).add([{"id": "a", "text": "Cats purr."}, "Dogs bark."])
+        ['a', '#2']
+        """
         if isinstance(rows, str | Mapping):
             rows = [rows]
-        elif hasattr(rows, "columns") or isinstance(rows, Source):  # a DataFrame, or a loaded table
-            from rlmc.sources.inputs import as_source
-
-            rows = as_source(rows).rows().read()
+        elif table := rows if isinstance(rows, Source) else Items.of_frame(rows):
+            rows = table.rows().read()
         elif not isinstance(rows, Iterable):
             raise Refused(f"add takes rows, not a {type(rows).__name__}. For files, use index.")
         ids: dict[Id, int] = {}
-        with writable(self._shelf).writing() as writer:
+        with writable(self._backend).writing() as writer:
             for number, row in enumerate(rows, 1):
                 entry = entry_of(row, f"Row {number}")
                 if entry.id in ids:
                     raise Refused(f"Rows {ids[entry.id]} and {number} share the id {entry.id!r}.")
                 ids[writer.put(entry)] = number
-        self._shelf.refresh()
+        self._backend.refresh()
         return list(ids)
 
-    def index(self, *paths: str | os.PathLike[str], text_column: str = "text") -> "Indexed":
-        """Bring the store level with files, folders or globs, as `rlmc index` does."""
-        from rlmc.sources.options import Options
-        from rlmc.store.indexing import index
+    def index(self, *paths: str | os.PathLike[str], text_column: str = "text") -> Indexed:
+        """Take in new and changed files, and drop deleted ones, as `rlmc index` does.
 
+        Each path is a file, a folder or a glob. A table with `text_column` is a document a row.
+
+        >>> _ = Path("cats.txt").write_text("Cats purr.")
+        >>> Store("indexed", embeddings=False).index("cats.txt")
+        Indexed(added=1, changed=0, unchanged=0, removed=0, failed={})
+        """
         for path in paths:
             if not isinstance(path, str | os.PathLike):
                 raise Refused(f"index takes each path as an argument of its own: {path!r:.60}")
         words = [os.fsdecode(path) for path in paths]
-        return index(writable(self._shelf), words, Options(), text_column)
+        return index(writable(self._backend), words, Options(), text_column)
 
     def remove(self, *ids: Id) -> int:
-        """Remove documents, and return how many of them there were."""
+        """Remove documents, and return how many of them there were.
+
+        >>> store = Store("pets", embeddings=False)
+        >>> store.remove(*store.add(["Cats purr."]), "no such id")
+        1
+        """
         given = [checked_id(id, "A document to remove") for id in ids]
-        found = [entry.id for id in given if id is not None and (entry := self._shelf.find(id))]
-        with writable(self._shelf).writing() as writer:
+        found = [entry.id for id in given if id is not None and (entry := self._backend.find(id))]
+        with writable(self._backend).writing() as writer:
             removed = sum(writer.remove(id) for id in found if id is not None)
-        self._shelf.refresh()
+        self._backend.refresh()
         return removed
 
 
-def open_shelf(place: Any, embeddings: bool | Embed | None = None) -> Shelf:
+def open_backend(place: Any, embeddings: bool | Embed | None = None) -> Backend:
     if is_chroma(place) or type(place).__module__.startswith("chromadb."):
-        from rlmc.store.chroma import Chroma
+        from rlmc.store.chroma import ChromaBackend
 
-        return Chroma(place, embeddings)
-    from rlmc.store.local import Local
+        return ChromaBackend(place, embeddings)
+    from rlmc.store.local import LocalBackend
 
-    return Local(folder_of(place), embeddings)
+    return LocalBackend(folder_of(place), embeddings)
 
 
 def folder_of(place: Any) -> Path:
@@ -134,10 +165,10 @@ def folder_of(place: Any) -> Path:
     return Path(os.path.expanduser(place))
 
 
-def writable(shelf: Shelf) -> Shelf:
-    if shelf.is_conversation:
-        raise Refused(f"{shelf.name} is a conversation. Add to it with rlmc.Memory or rlmc chat.")
-    return shelf
+def writable(backend: Backend) -> Backend:
+    if backend.is_conversation:
+        raise Refused(f"{backend.name} is a conversation. Add to it with rlmc.Memory or rlmc chat.")
+    return backend
 
 
 def source_at(word: str) -> Source | None:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from rlmc.sources.keywords import Scores
 from rlmc.store.backend import Progress
 from rlmc.store.database import Database
 from rlmc.store.embedder import DIMENSIONS, Vectors, embedder
-from rlmc.store.keyword_folder import mark_of, searchable
-from rlmc.store.keywords import Scores
+from rlmc.store.keyword_folder import position_of, searchable
 
 _STEP = 128  # passages a commit
 _BLOCK = 20_000  # vectors compared at once
@@ -24,7 +24,7 @@ class VectorTable:
         self._blocks: list[Block] = []
         self._removals = 0
 
-    def level(self) -> bool:
+    def is_current(self) -> bool:
         last: int = self._database.one("SELECT ifnull(max(n), 0) FROM passages")
         return self._embedded() >= last
 
@@ -36,7 +36,7 @@ class VectorTable:
 
     def catch_up(self, progress: Progress) -> None:
         """The caller holds the store's lock."""
-        start, end = self._embedded(), mark_of(self._database).passages
+        start, end = self._embedded(), position_of(self._database).passages
         for after in range(start, end, _STEP):
             batch = dict(searchable(self._database, after, after + _STEP))
             if batch:

@@ -6,20 +6,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rlmc.store.backend import Origin, Writer
+from rlmc.store.backend import EntryWriter, IndexedFile
 from rlmc.store.database import raw
 from rlmc.store.entries import Entry, Id, cut
 
 _SAVE_EVERY = 1.0  # seconds; the most work that a killed indexer loses, beyond its current file
 
 
-class LocalWriter(Writer):
+class LocalWriter(EntryWriter):
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._run = connection.execute
         self._saved = time.monotonic()
 
-    def put(self, entry: Entry, origin: Origin | None = None) -> Id:
+    def put(self, entry: Entry, origin: IndexedFile | None = None) -> Id:
         id = self._new_id() if entry.id is None else entry.id
         self.remove(id)
         path = origin.path if origin else None
@@ -63,7 +63,7 @@ class LocalWriter(Writer):
         return None if found is None else found[0] or ""
 
     @contextmanager
-    def replacing(self, origin: Origin) -> Iterator[None]:
+    def replacing(self, origin: IndexedFile) -> Iterator[None]:
         self._run("SAVEPOINT file")
         try:
             self.forget(origin.path)
@@ -80,7 +80,7 @@ class LocalWriter(Writer):
             self._run("BEGIN IMMEDIATE")
             self._saved = time.monotonic()
 
-    def stamp(self, origin: Origin) -> None:
+    def stamp(self, origin: IndexedFile) -> None:
         self._run(
             "REPLACE INTO files VALUES (CAST(? AS TEXT), ?)", (raw(origin.path), origin.stamp)
         )

@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rlmc.sources.inputs import load
+from rlmc.inputs import load
 
 VIEWS = {
     "lines": ("a.txt", lambda source: source.lines()),

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import rlmc
-from rlmc.sources.inputs import load
+from rlmc.inputs import load
 
 COMMON = """the of and to a in is that for it was on with as be by at this from or are an not have
 but had they which you one his were all we when there can been has more if will would about what

@@ -16,9 +16,9 @@ import pytest
 
 import rlmc
 from rlmc import Refused
+from rlmc.inputs import as_source, load
 from rlmc.ir.values import encode, jsonable
 from rlmc.sinks import open_writer
-from rlmc.sources.inputs import as_source, load
 
 pytestmark = pytest.mark.usefixtures("save")
 SUFFIXES = ["jsonl", "json", "csv", "parquet"]

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlmc import Error, Refused
+from rlmc.inputs import as_source, load
 from rlmc.sources import limits
-from rlmc.sources.inputs import as_source, load
 
 PLAIN = 'name,age,note\nJosé,31,"tea, no milk"\nAnn,4,\n'
 PEOPLE = [

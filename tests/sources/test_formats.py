@@ -10,7 +10,7 @@ import pytest
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from rlmc import Refused
-from rlmc.sources.inputs import load
+from rlmc.inputs import load
 
 pytestmark = pytest.mark.usefixtures("save")
 

@@ -18,7 +18,7 @@ import pytest
 
 from rlmc import Refused
 from rlmc.cli import inputs
-from rlmc.sources.inputs import as_source, bind, load
+from rlmc.inputs import as_source, bind, load
 
 
 def column(table, name="text"):
@@ -184,6 +184,6 @@ def test_inputs_on_the_command_line(folder, save):
 
 def test_importing_the_readers_loads_no_heavy_library():
     heavy = {"bs4", "dspy", "numpy", "pandas", "pyarrow", "pydantic", "pypdf", "tiktoken"}
-    script = "import sys, rlmc.sources.inputs, rlmc.sinks; print(*sys.modules)"
+    script = "import sys, rlmc.inputs, rlmc.sinks; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert "rlmc.sources.inputs" in loaded and not heavy & set(loaded)
+    assert "rlmc.inputs" in loaded and not heavy & set(loaded)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlmc import Refused
+from rlmc.inputs import as_source, load
 from rlmc.sources import file, limits
-from rlmc.sources.inputs import as_source, load
 
 ROWS = [{"id": 12345678901234567890123, "tags": ["a"]}, {"id": 2, "tags": []}]
 LINES = "".join(json.dumps(row) + "\n" for row in ROWS)

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rlmc import Error, Refused
+from rlmc.inputs import as_source, load
 from rlmc.sources import document, limits, patterns
-from rlmc.sources.inputs import as_source, load
 from rlmc.tokens import count_tokens
 
 TEXT = "Café “one”\n\n  two\u2028still\x0ctwo\n \t\nthree"
@@ -188,3 +188,27 @@ def test_chunks_end_at_any_scripts_full_stop(mark):
     text = " ".join(f"یہ جملہ نمبر {n} ہے اور یہاں ختم ہوتا ہے{mark}" for n in range(30))
     chunks = column(as_source(text).chunks(50, 0, None))
     assert len(chunks) > 5 and all(chunk.endswith(mark) for chunk in chunks)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("BM is a name\n\x1b[31mred\x1b[0m café\n", "utf-8"),
+        ("BM is a name\n\x1b[31mred\x1b[0m café\n", "cp1252"),
+        ("a log that a crash cut short\n" * 9 + "\0\0\x1b[0m", "utf-8"),
+        ("„groß“ und «\u00a0café\u00a0»", "cp1252"),
+        ("x" * (document.BLOCK - 1) + "é", "utf-8"),
+        ("一二三四五", "utf-16"),
+        ("a,b\n1,2\n", "utf-16-le"),
+    ],
+    ids=range(7),
+)
+def test_text_that_could_mislead_a_guess(save, text, encoding):
+    assert load(save("a.txt", text, encoding)).text() == text
+
+
+def test_a_stray_byte_early_in_a_utf8_file(save):
+    assert load(save("a.txt", b"caf\xe9\n" + "naïve ".encode() * 9)).text().split()[:2] == [
+        "café",
+        "naïve",
+    ]

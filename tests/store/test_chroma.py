@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import rlmc
-from rlmc.sources.inputs import load
+from rlmc.inputs import load
 from rlmc.store.embedder import embedder
 
 chromadb = pytest.importorskip("chromadb")

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import rlmc
 from rlmc.store import database, keyword_folder, local
-from rlmc.store.local import Local
+from rlmc.store.local import LocalBackend
 
 ROWS = [
     {"id": "cats", "text": "A kitten sleeps on the warm windowsill.", "year": 2020},
@@ -231,7 +231,7 @@ def test_a_newer_store_is_left_alone(store):
 
 
 def test_a_locked_store_can_be_read_but_not_written(store, monkeypatch):
-    monkeypatch.setattr(database, "PATIENCE", 0.05)
+    monkeypatch.setattr(database, "TIMEOUT", 0.05)
     with FileLock("store/lock"):
         with pytest.raises(rlmc.Refused, match="locked"):
             store.add(["late"])
@@ -240,14 +240,14 @@ def test_a_locked_store_can_be_read_but_not_written(store, monkeypatch):
 
 
 def test_rows_that_were_stored_are_not_reported_as_refused(store, monkeypatch):
-    monkeypatch.setattr(database, "PATIENCE", 0.05)
-    other, refresh = FileLock("store/lock"), Local.refresh
+    monkeypatch.setattr(database, "TIMEOUT", 0.05)
+    other, refresh = FileLock("store/lock"), LocalBackend.refresh
 
     def overtaken(*arguments):
         with other:
             refresh(*arguments)
 
-    monkeypatch.setattr(Local, "refresh", overtaken)
+    monkeypatch.setattr(LocalBackend, "refresh", overtaken)
     assert store.add(["A zeppelin."]) == ids(store.search("zeppelin"))
 
 
@@ -258,7 +258,7 @@ def test_a_list_in_place_of_several_arguments_is_refused(store):
 
 
 def test_threads_wait_their_turn_however_long_a_write_takes(store, monkeypatch):
-    monkeypatch.setattr(database, "PATIENCE", 0.01)
+    monkeypatch.setattr(database, "TIMEOUT", 0.01)
     stores = [store, rlmc.Store("store")]
 
     def slowly(number):

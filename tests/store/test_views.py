@@ -7,10 +7,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import rlmc
+from rlmc.inputs import as_source, load
 from rlmc.sources import views
 from rlmc.sources.document import Document
-from rlmc.sources.inputs import as_source, load
-from rlmc.store.grep import grep_rows, sieve_for
+from rlmc.store.grep import grep_rows, prefilter_for
 
 TEXT = "".join(f"Line {n} of the log, é{n % 7}.\r\n" + "\n" * (n % 3) for n in range(15_000))
 
@@ -83,9 +83,9 @@ blocks = st.lists(st.sampled_from([*"aAiİıKſsßẞé٣1 \x1c\u2028\ud800\n", 
 @example("i", ["İ\nı\n"], 0, True)
 def test_the_fast_grep_is_exactly_pythons(pattern, blocks, around, ignore_case):
     exact, document = re.compile(pattern, re.I if ignore_case else 0), Document(None, blocks)
-    if sieve := sieve_for(exact):
+    if prefilter := prefilter_for(exact):
         expected = list(views.grep_rows(document, exact, around))
-        assert list(grep_rows(document, exact, sieve, around)) == expected
+        assert list(grep_rows(document, exact, prefilter, around)) == expected
 
 
 def test_a_plain_table_is_searched_by_the_row():

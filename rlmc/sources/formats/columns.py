@@ -45,7 +45,7 @@ def is_numeric(cell: str) -> bool:
     return bool(_DIGITS.fullmatch(cell))
 
 
-class Typed(str):
+class TypedCell(str):
     """The text of a workbook's cell that holds a date, a time or a truth value."""
 
     value: Any
@@ -55,7 +55,7 @@ class Parser(NamedTuple):
     kind: Any
     parse: Callable[[Any], Any] | None = None
     doubt: str = ""
-    """Why a column stays text, if its reader might expect numbers."""
+    """Why the column stays text, if the user might expect numbers."""
 
 
 class _Reading:
@@ -90,7 +90,7 @@ class _Reading:
 
 
 class Column:
-    """Watches a column's cells go by, then says how to read them."""
+    """Is shown all of a column's cells, and then says how to parse them."""
 
     def __init__(self) -> None:
         self.filled = False
@@ -105,14 +105,14 @@ class Column:
         return set(self._readings)
 
     def see(self, cells: Sequence[str]) -> None:
-        if self._kinds or (not self.filled and Typed in map(type, cells)):
+        if self._kinds or (not self.filled and TypedCell in map(type, cells)):
             self._kinds |= {type(getattr(cell, "value", "")) for cell in cells if cell.strip()}
         if self._readings:
             self._read_numbers(cells)
         self.filled = self.filled or any(map(str.strip, cells))
 
     def parser(self, marks: set[str], delimiter: str | None, told: bool) -> Parser:
-        """`marks` are the decimal marks that the file may use, as the user `told` or not."""
+        """`marks` are the possible decimal marks. `told` is whether the user named one."""
         if not self.filled:
             return Parser(Any, lambda cell: None)
         if self._kinds == {date, datetime}:  # midnight comes as a bare date

@@ -93,7 +93,7 @@ def _lines(file: File) -> Iterator[str]:
     # Files that were put end to end each bring their byte order mark.
     lines = map(str.removeprefix, chain.from_iterable(batches), repeat("\ufeff"))
     first = next(lines, "")
-    if _FENCE.fullmatch(first):  # as a chat model hands a table over
+    if _FENCE.fullmatch(first):  # a Markdown code fence, as chat models write
         return chain(["\n"], ("\n" if line.strip() == "```" else line for line in lines))
     return chain(["\n" if _DECLARED.fullmatch(first) else first], lines)
 

@@ -34,7 +34,7 @@ class Grid:
     """The columns' numbers in the file, if the records leave some out."""
 
     def table(self, as_text: frozenset[str]) -> Table:
-        """Read every row once. `as_text` is given on a second reading, which says nothing again."""
+        """Read every row once. `as_text` marks a second reading, which gives no notices."""
         sample = list(islice(self.records(), SAMPLE))
         if not sample:
             return EMPTY

@@ -25,7 +25,7 @@ def used_width(cells: Sequence[str]) -> int:
 
 
 def find_header(name: str, sample: list[Record]) -> int:
-    """The header's place in a sample of non-blank rows. Refuses if that is a matter of opinion."""
+    """The header's place in a sample of non-blank rows. Refuses if that is ambiguous."""
     place = _below_titles(name, sample)
     _check_rival(name, sample[place:])
     line, cells = sample[place]
@@ -76,7 +76,7 @@ def _below_titles(name: str, sample: list[Record]) -> int:
 
 
 def _lone_column_has_title(sample: list[Record]) -> bool:
-    """A phrase, the only blank line, and then one word."""
+    """True if a phrase is followed by the only blank line and then by one word."""
     gaps = [below - above > 1 for (above, _), (below, _) in pairwise(sample)]
     spaces = [" " in cells[0].strip() for _, cells in sample[:2]]
     return len(gaps) > 1 and gaps[0] and not any(gaps[1:]) and spaces == [True, False]
@@ -87,7 +87,7 @@ def _commonest(widths: list[int]) -> int:
 
 
 def _check_rival(name: str, sample: list[Record]) -> None:
-    """A title can have several cells. A blank line, or a wider row of names, gives it away."""
+    """Refuse if a later row, wider or below a blank line, could be the header instead."""
     first, header = sample[0]
     for place, ((above, _), (line, cells)) in enumerate(pairwise(sample[:6]), 1):
         set_apart = line - above > 1 or used_width(cells) > used_width(header)

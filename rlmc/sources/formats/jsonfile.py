@@ -1,4 +1,8 @@
-"""JSON and JSON Lines, read a value at a time, so that one huge array is no burden."""
+"""JSON and JSON Lines, read a value at a time, so that one huge array need not fit in memory.
+
+ijson was weighed and does not serve: it refuses NaN, raw tabs and integers past 64 bits, keeps the
+last of a repeated key without a word, and gives no line for a fault.
+"""
 
 import json
 import re
@@ -21,7 +25,7 @@ _RUNS_ON = re.compile(r"[-0-9]")  # the parser would make two numbers of 08 or 1
 _MARGIN = 16  # a value or a fault this near the buffer's end may just be cut off
 
 
-def table(file: File) -> Table:
+def table(file: File, as_text: frozenset[str]) -> Table:
     key = file.options.key
     if key is not None or file.format != "jsonl":
         key = _rows_key(file)

@@ -15,7 +15,7 @@ from rlmc.sources.records import batched, plain, table_of
 from rlmc.sources.source import Table
 
 
-def table(file: File) -> Table:
+def table(file: File, as_text: frozenset[str]) -> Table:
     found = table_of(lambda: _rows(file), file.name)
     if found.count:
         return found

@@ -9,7 +9,7 @@ from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
 from rlmc.sources.formats import sparse
-from rlmc.sources.formats.columns import Typed
+from rlmc.sources.formats.columns import TypedCell
 from rlmc.sources.formats.grid import EMPTY, Grid
 from rlmc.sources.formats.header import Record
 from rlmc.sources.options import option
@@ -118,6 +118,6 @@ def _shown(value: Any, decimal: str | None) -> str:
     if type(value) in (int, float):
         whole = abs(value) < 2**53 and value == int(value)
         return str(int(value) if whole else value).replace(".", decimal or ".")
-    cell = Typed(value)
+    cell = TypedCell(value)
     cell.value = value
     return cell

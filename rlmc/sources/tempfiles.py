@@ -15,7 +15,7 @@ from rlmc.temporary import ScratchFolder
 _folders = weakref.WeakValueDictionary[object, ScratchFolder]()
 
 
-class Spool:
+class TempFile:
     """A private file that is deleted with this object."""
 
     def __init__(self) -> None:
@@ -29,26 +29,26 @@ class Spool:
         return {"path": self.path}  # a copy reads the same file, and does not own it
 
     @classmethod
-    def of_bytes(cls, stream: IO[bytes], name: str) -> "Spool":
+    def of_bytes(cls, stream: IO[bytes], name: str) -> "TempFile":
         try:
-            spool = cls()
-            with spool.path.open("wb") as file:
+            copy = cls()
+            with copy.path.open("wb") as file:
                 shutil.copyfileobj(stream, file)
         except OSError as error:
             raise _no_room(name, error) from None
-        return spool
+        return copy
 
     @classmethod
-    def of_batches(cls, batches: Iterable[list[Any]]) -> "Spool":
-        spool = cls()
+    def of_batches(cls, batches: Iterable[list[Any]]) -> "TempFile":
+        copy = cls()
         for batch in batches:
             try:
-                spool.append(batch)
+                copy.append(batch)
             except OSError as error:
                 raise _no_room("the input", error) from None
             except (pickle.PicklingError, TypeError, AttributeError) as error:
                 raise Refused(f"Cannot keep a copy of the input: {error}. Pass a list.") from None
-        return spool
+        return copy
 
     def append(self, batch: list[Any]) -> None:
         with self.path.open("ab") as file:
@@ -61,7 +61,7 @@ class Spool:
 
 
 def _scratch_folder() -> ScratchFolder:
-    """Spools share a folder, because each folder takes an open file and there may be thousands."""
+    """They share a folder, because each folder takes an open file and there may be thousands."""
     key = os.getpid(), tempfile.gettempdir()
     if (folder := _folders.get(key)) is None or not folder.path.exists():
         folder = _folders[key] = ScratchFolder()

@@ -11,7 +11,7 @@ from pathlib import Path
 import tantivy
 from tantivy import FieldType, Filter, Occur, Query
 
-from rlmc.store.entries import encodable
+from rlmc.sources.encoding import encodable
 
 Scores = dict[int, float]
 """By passage number. Higher is better."""
@@ -126,7 +126,10 @@ def _top(searcher: tantivy.Searcher, boosts: dict[str, float], depth: int) -> Sc
     if not (boosts and depth):
         return {}
     any_word = [
-        (Occur.Should, Query.boost_query(Query.term_query(_schema(), "text", word, "freq"), boost))
+        (
+            Occur.Should,
+            Query.boost_query(Query.term_query(_schema(), "text", word, "freq"), boost),
+        )
         for word, boost in boosts.items()
     ]
     # Not counting the matches lets tantivy skip blocks that cannot reach the top.

@@ -1,18 +1,16 @@
 """`P.search` on an input that is not a store: by keyword, through an index made on the spot."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import islice
 from operator import itemgetter
+from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.sources.source import Source, Table
-from rlmc.store.backend import beside_score
-from rlmc.store.keywords import Keywords
-from rlmc.store.ranking import best_first, fused
 
 _TOKENS = 300
 
@@ -25,12 +23,20 @@ def search(source: Source, query: str, k: int) -> Table:
     return _best(source.chunks(_TOKENS, 0, None), itemgetter("text"), query, k)
 
 
+def beside_score(columns: Mapping[str, Any]) -> dict[str, Any]:
+    """Rename a user's own `score` column to `given_score`, as each hit has a `score` too."""
+    return {"given_score" if name == "score" else name: value for name, value in columns.items()}
+
+
 def _best(table: Table, text_of: Callable[[Row], str], query: str, k: int) -> Table:
     @functools.cache
     def ranked() -> list[Row]:
+        from rlmc.sources.keywords import Keywords
+
         index = Keywords()
         index.change(enumerate(map(text_of, table.read())))
-        scores = dict(best_first(fused(index.scores(query, k), {})))
+        found = sorted(index.scores(query, k).items(), key=lambda hit: (-hit[1], hit[0]))
+        scores = {number: score / found[0][1] for number, score in found}
         # Reading the input again costs less than keeping all of it.
         again = enumerate(islice(table.read(), max(scores, default=-1) + 1))
         rows = {number: row for number, row in again if number in scores}
