@@ -87,6 +87,8 @@ class Task:
     """The instruction as it was written, before any parameter's value went into it."""
     origin: tuple[str, ...] = ()
     """The operators that it serves, by the names that they have in the program."""
+    parts: tuple["Task", ...] = ()
+    """The tasks that it was fused from."""
     is_derived: bool = False
     """It asks something other than they do, so it is neither tuned nor learnt from."""
 
@@ -125,6 +127,7 @@ def as_asked(tasks: Sequence[Task]) -> Task:
     return replace(
         first,
         name="+".join(task.name for task in tasks),
+        parts=tuple(replace(task, outputs=outputs) for task, outputs in parts),
         origin=tuple(name for task in tasks for name in task.origin),
         instruction="\n".join(
             f"{', '.join(output.name for output in outputs)}: {task.instruction}"

@@ -13,7 +13,13 @@ from rlmc.ir.values import encode, in_order, jsonable
 
 
 def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
-    """An output type that is one of `labels`. A mapping also says what each label means."""
+    """An output type that is one of `labels`. A mapping also says what each label means.
+
+    >>> Bird = rlmc.Labels({"owl": "hunts at night", "wren": "small and loud"})
+    >>> program = lambda P: P.lines().map_llm("Which bird? {text}", bird=Bird).select("bird")
+    >>> rlmc.run(program, "It hoots.", model=fake_model({"Which bird": "owl"})).value
+    [{'bird': 'owl'}]
+    """
     names = [] if isinstance(labels, str) else list(dict.fromkeys(in_order(labels)))
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise Refused(f"Labels takes a list of non-empty strings, or a dict, not {labels!r:.100}.")

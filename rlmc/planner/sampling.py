@@ -10,10 +10,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Call, Const, Expr, Ref, paths
 from rlmc.ir.nodes import Node, Outputs
-from rlmc.lang.cascades import share_of
 from rlmc.lang.locations import blame
-from rlmc.lang.query import count_of
-from rlmc.models.model import is_amount
 from rlmc.models.usage import Usage
 from rlmc.planner import ranges
 from rlmc.planner.catalog import Catalog
@@ -37,16 +34,6 @@ class Sampling:
     """What the budget has left."""
 
     def __post_init__(self) -> None:
-        share_of("confidence", self.confidence)
-        count_of("seed", self.seed, least=0)
-        if self.sample is not None:
-            count_of("sample", self.sample)
-        is_error = is_amount(self.within) and self.within > 0 and self.within is not True
-        if not (is_error or self.within in (None, "budget")):
-            raise Refused(
-                "within is an error above 0, such as 0.01, or 'budget' for the least error that "
-                f"the budget allows, not {self.within!r}."
-            )
         if self.within and self.sample:
             raise Refused("An interval from a trial would not be about the input. Drop sample.")
 

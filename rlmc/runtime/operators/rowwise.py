@@ -24,7 +24,7 @@ async def scan(node: nodes.Scan, run: Run) -> Stream:
     try:
         while True:
             async with run.session.gateway.until_halted():
-                batch = await loop.run_in_executor(thread, context.run, next, pending, None)
+                batch = await loop.run_in_executor(thread, context.run, lambda: next(pending, None))
             if batch is None:
                 return
             yield batch

@@ -1,0 +1,67 @@
+"""What every operator uses to build the next query."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, ParamSpec, Self, TypeVar
+
+from rlmc.errors import Refused, unknown
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Expr
+from rlmc.lang.expressions import Expression, read_expression
+from rlmc.lang.locations import blame, caller
+
+Arguments = ParamSpec("Arguments")
+Built = TypeVar("Built", bound="Builder")
+
+
+@dataclass(frozen=True, repr=False)
+class Builder:
+    _node: nodes.Node
+    _parameters: Mapping[str, Any]
+
+    @property
+    def _rows(self) -> nodes.Node:
+        return self._node.child if isinstance(self._node, nodes.Value) else self._node
+
+    def _then(self, node: nodes.Node) -> Self:
+        return replace(self, _node=node)
+
+    def _value(self, given: Any) -> Any:
+        return self._parameters.get(given, given) if isinstance(given, str) else given
+
+    def _read(self, source: Any) -> Expr:
+        return read_expression(source, self._parameters)
+
+    def _columns(self, columns: Mapping[str, Expression]) -> nodes.Columns:
+        return tuple((name, self._read(source)) for name, source in columns.items())
+
+
+def located(method: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
+    """Give the new nodes, and any refusal, the caller's file and line."""
+
+    @functools.wraps(method)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Built:
+        location = caller()
+        with blame(location):
+            query = method(*args, **kwargs)
+
+        def place(node: nodes.Node) -> nodes.Node:
+            if node.at:
+                return node
+            return replace(node.with_children(*map(place, node.children)), at=location)
+
+        return query._then(place(query._node))
+
+    return wrapper
+
+
+def rows_of(other: Any) -> nodes.Node:
+    if not isinstance(other, Builder):
+        raise Refused(f"This needs another query, such as P['name'].rows(), not {other!r:.100}.")
+    return other._rows
+
+
+def no_operator(owner: object, name: str) -> NoReturn:
+    known = [each for each in dir(type(owner)) if not each.startswith("_")]
+    raise AttributeError(unknown("operator", name, known))

@@ -1,0 +1,132 @@
+"""The operators that cost nothing."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from rlmc.errors import Refused
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Ref
+from rlmc.ir.patterns import LinePattern
+from rlmc.lang.arguments import count_of, error_mode, keys_of, names_of
+from rlmc.lang.builder import Builder, located, rows_of
+from rlmc.lang.expressions import Expression
+
+
+class PlainOperators(Builder):
+    @located
+    def where(self, condition: Expression, /) -> Self:
+        """Keep the rows for which the condition is true.
+
+        >>> rlmc.run(lambda P: P.rows().where("n < 2"), [{"n": 2}, {"n": 1}, {"n": 2}]).value
+        [{'n': 1}]
+        """
+        return self._then(nodes.Where(self._rows, self._read(condition)))
+
+    @located
+    def derive(self, /, **columns: Expression) -> Self:
+        """Add or replace columns. Each may use the ones before it.
+
+        >>> rlmc.run(lambda P: P.rows().derive(twice="2 * n"), [{"n": 2}]).value
+        [{'n': 2, 'twice': 4}]
+        """
+        return self._then(nodes.Derive(self._rows, self._columns(columns)))
+
+    @located
+    def select(self, /, *names: str, **columns: Expression) -> Self:
+        """Keep only these columns.
+
+        >>> rlmc.run(lambda P: P.lines().select("text", size="len(text)"), "owl").value
+        [{'text': 'owl', 'size': 3}]
+        """
+        kept = tuple((name, Ref(name)) for name in names_of(names))
+        if not kept and not columns:
+            raise Refused("select needs at least one column.")
+        return self._then(nodes.Select(self._rows, kept + self._columns(columns)))
+
+    @located
+    def parse(self, pattern: str, /, **types: Any) -> Self:
+        """Fill the pattern's `{fields}` from `text`. A row that does not match has failed.
+
+        >>> program = lambda P: P.lines().parse("{n} {bird}s", n=int).select("n", "bird")
+        >>> rlmc.run(program, "3 owls").value
+        [{'n': 3, 'bird': 'owl'}]
+        """
+        on_error = error_mode(types.pop("on_error", None)) or "fail"
+        LinePattern(pattern, types)
+        return self._then(nodes.Parse(self._rows, pattern, tuple(types.items()), on_error))
+
+    @located
+    def explode(self, column: str, /) -> Self:
+        """One row for each item of a list column.
+
+        >>> rlmc.run(lambda P: P.rows().explode("n"), [{"n": [1, 2]}, {"n": []}]).value
+        [{'n': 1}, {'n': 2}]
+        """
+        return self._then(nodes.Explode(self._rows, *names_of([column])))
+
+    @located
+    def distinct(self, *columns: str) -> Self:
+        """The first row with each value of these columns, or of all columns.
+
+        >>> rlmc.run(lambda P: P.rows().distinct("n"), [{"n": 2}, {"n": 1}, {"n": 2}]).value
+        [{'n': 2}, {'n': 1}]
+        """
+        return self._then(nodes.Distinct(self._rows, names_of(columns)))
+
+    @located
+    def sort(self, *keys: Expression, descending: bool | Sequence[bool] = False) -> Self:
+        """A stable sort. None comes last in either direction.
+
+        >>> rlmc.run(lambda P: P.rows().sort("n"), [{"n": 2}, {"n": 1}, {"n": 2}]).value
+        [{'n': 1}, {'n': 2}, {'n': 2}]
+        """
+        directions = descending if isinstance(descending, Sequence) else [descending] * len(keys)
+        if not keys or len(directions) != len(keys):
+            raise Refused("sort needs a key, and descending is one bool or one for each key.")
+        order = tuple(zip(map(self._read, keys), map(bool, directions), strict=True))
+        return self._then(nodes.Sort(self._rows, order))
+
+    @located
+    def limit(self, n: int, /) -> Self:
+        """The first `n` rows. Only as much is read as they need.
+
+        >>> rlmc.run(lambda P: P.rows().limit(1), [{"n": 2}, {"n": 1}, {"n": 2}]).value
+        [{'n': 2}]
+        """
+        return self._then(nodes.Limit(self._rows, count_of("limit", self._value(n), least=0)))
+
+    @located
+    def sample(self, n: int, /, seed: int | None = None) -> Self:
+        """`n` rows drawn at random, in input order.
+
+        With no `seed`, the run's is used.
+
+        >>> rlmc.run(lambda P: P.rows().sample(2).count(), [{"n": 2}, {"n": 1}, {"n": 2}]).value
+        2
+        """
+        seed = seed if seed is None else count_of("seed", self._value(seed), least=0)
+        size = count_of("sample", self._value(n), least=0)
+        return self._then(nodes.Sample(self._rows, size, seed))
+
+    @located
+    def join(
+        self,
+        other: Builder,
+        /,
+        on: Expression | Sequence[str],
+        how: Literal["inner", "left"] = "inner",
+    ) -> Self:
+        """Join on shared key columns, or on an expression over `left.x` and `right.x`.
+
+        >>> program = lambda P: P["a"].rows().join(P["b"].rows(), on="k", how="left")
+        >>> rlmc.run(program, {"a": [{"k": 1}, {"k": 2}], "b": [{"k": 1, "v": "x"}]}).value
+        [{'k': 1, 'v': 'x'}, {'k': 2, 'v': None}]
+        """
+        if how not in nodes.JOIN_KINDS:
+            raise Refused(f"how is 'inner' or 'left', not {how!r}.")
+        keys = keys_of(on)
+        equal = tuple((Ref(key), Ref(key)) for key in keys)
+        condition = None if keys else self._read(on)
+        return self._then(
+            nodes.Join(self._rows, rows_of(other), how=how, shared=keys, on=condition, equal=equal)
+        )

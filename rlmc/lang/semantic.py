@@ -1,0 +1,181 @@
+"""The operators that ask a model."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self
+
+from rlmc.errors import Refused
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Ref
+from rlmc.ir.tasks import OnError, Task
+from rlmc.lang.arguments import Names, error_mode, keys_of, names_of, optional_count
+from rlmc.lang.builder import Builder, located, rows_of
+from rlmc.lang.cascades import make_cascade
+from rlmc.lang.expressions import Expression
+from rlmc.lang.tasks import make_demos, make_task
+
+
+class SemanticOperators(Builder):
+    @located
+    def map_llm(self, instruction: Any, /, **outputs: Any) -> Self:
+        """Add typed outputs to each row.
+
+        `instruction` names the `{columns}` that are sent, or is a `dspy.Signature`. Each keyword
+        is an output, with any type that pydantic validates.
+
+        >>> model = fake_model({"How long": len})
+        >>> sizes = lambda P: P.rows().map_llm("How long is {word}?", size=int)
+        >>> rlmc.run(sizes, [{"word": "owl"}], model=model).value
+        [{'word': 'owl', 'size': 3}]
+        """
+        tasks = self._tasks("map", instruction, outputs)
+        if not tasks[0].outputs:
+            raise Refused("map_llm needs an output, as in map_llm('... {text}', topic=str).")
+        return self._then(nodes.Map(self._rows, tasks=tasks))
+
+    @located
+    def filter_llm(self, instruction: str, /) -> Self:
+        """Keep the rows for which the answer is yes.
+
+        >>> model = fake_model({"a bird": lambda word: word == "owl"})
+        >>> birds = lambda P: P.rows().filter_llm("Is {word} a bird?")
+        >>> rlmc.run(birds, [{"word": "owl"}, {"word": "cat"}], model=model).value
+        [{'word': 'owl'}]
+        """
+        tasks = self._tasks("filter", instruction, {"keep": bool})
+        return self._then(nodes.Filter(self._rows, tasks=tasks))
+
+    @located
+    def join_llm(
+        self,
+        other: Builder,
+        instruction: str,
+        /,
+        *,
+        on: Expression | Sequence[str] | None = None,
+        candidates: int | None = None,
+        symmetric: bool = False,
+    ) -> Self:
+        """The pairs for which the answer is yes, with columns `left.x` and `right.x`.
+
+        Every pair is judged, unless `on` or `candidates` (the k most similar right rows) narrows
+        them. With `symmetric`, one verdict serves both orders of a pair.
+
+        >>> model = fake_model({"the same": lambda a, b: a.lower() == b.lower()})
+        >>> ask = "Are {left.n} and {right.n} the same?"
+        >>> pairs = lambda P: P["a"].rows().join_llm(P["b"].rows(), ask)
+        >>> rlmc.run(pairs, {"a": [{"n": "Owl"}], "b": [{"n": "OWL"}]}, model=model).value
+        [{'left.n': 'Owl', 'right.n': 'OWL'}]
+        """
+        keys = keys_of(on)
+        return self._then(
+            nodes.JoinLLM(
+                self._rows,
+                rows_of(other),
+                symmetric,
+                candidates=optional_count("candidates", candidates),
+                tasks=self._tasks("join", instruction, {"match": bool}),
+                on=None if keys or on is None else self._read(on),
+                equal=tuple((Ref(key), Ref(key)) for key in keys),
+            )
+        )
+
+    @located
+    def reduce_llm(self, instruction: Any, /, by: Names | None = None, **outputs: Any) -> Self:
+        """One answer from all rows, or from each group. With no outputs, it is text.
+
+        `by` names the columns to group by. Each other keyword is a typed output.
+
+        >>> model = fake_model({"Sum up": " and ".join})
+        >>> summary = lambda P: P.lines().reduce_llm("Sum up. {text}")
+        >>> rlmc.run(summary, ["owls", "cats"], model=model).value
+        'owls and cats'
+        """
+        named = outputs or not isinstance(instruction, str)
+        tasks = self._tasks("reduce", instruction, outputs if named else {"summary": str})
+        node = nodes.Reduce(self._rows, names_of(by), tasks=tasks)
+        return self._then(node if named or node.by else nodes.Value(node, "summary"))
+
+    @located
+    def rank_llm(self, instruction: str, /, k: int | None = None) -> Self:
+        """The rows, or the top `k`, best first by the instruction.
+
+        >>> longest = lambda P: P.rows().rank_llm("The longest {word}", k=1)
+        >>> words = [{"word": "owl"}, {"word": "heron"}]
+        >>> rlmc.run(longest, words, model=fake_model({"longest": len})).value
+        [{'word': 'heron'}]
+        """
+        tasks = self._tasks("rank", instruction, {"better": Literal["a", "b"]})
+        return self._then(nodes.Rank(self._rows, optional_count("k", k), tasks=tasks))
+
+    @located
+    def resolve_llm(self, instruction: str, /, candidates: int | None = None) -> Self:
+        """Add `entity`, a number shared by rows that are the same thing.
+
+        Every pair is judged, unless `candidates` narrows that to each row's k most similar.
+
+        >>> model = fake_model({"same bird": lambda a, b: a.lower() == b.lower()})
+        >>> birds = lambda P: P.lines().resolve_llm("The same bird? {text}").select("entity")
+        >>> rlmc.run(birds, ["Owl", "heron", "OWL"], model=model).value
+        [{'entity': 1}, {'entity': 2}, {'entity': 1}]
+        """
+        [task] = self._tasks("resolve", instruction, {"match": bool})
+        columns = dict.fromkeys(re.sub(r"^(left|right)\.", "", name) for name in task.inputs)
+        inputs = tuple(f"{side}.{name}" for side in ("left", "right") for name in columns)
+        k = optional_count("candidates", candidates)
+        return self._then(
+            nodes.Resolve(self._rows, candidates=k, tasks=(replace(task, inputs=inputs),))
+        )
+
+    @located
+    def using(
+        self,
+        *,
+        model: Any = None,
+        pack: int | None = None,
+        examples: Iterable[Mapping[str, Any]] | None = None,
+        on_error: OnError | None = None,
+        name: str | None = None,
+        cheap: Any = None,
+        accuracy: float | None = None,
+        precision: float | None = None,
+        recall: float | None = None,
+        confidence: float | None = None,
+    ) -> Self:
+        """Set options on the semantic operator just before.
+
+        `model` is a model or an alias, `pack` the most rows in a request, and `examples` dicts
+        with every input and output. With `on_error="null"`, which `parse` takes too, a failed row
+        gets None. With a `cheap` model and a target (`accuracy`, or `precision` and `recall`),
+        that model decides the rows that it is sure enough of.
+
+        >>> alone = lambda P: P.lines().filter_llm("A bird? {text}").using(pack=1)
+        >>> rlmc.run(alone, ["owl", "wren"], model=fake_model({"bird": True})).usage.calls
+        2
+        """
+        error_mode(on_error)
+        if name is not None and not (isinstance(name, str) and name.isidentifier()):
+            raise Refused(f"An operator's name is an identifier, not {name!r}.")
+        given = {"model": model, "pack": optional_count("pack", pack), "name": name}
+        options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
+        node = self._rows
+        figures = {"accuracy": accuracy, "precision": precision, "recall": recall}
+        if any(given is not None for given in (cheap, confidence, *figures.values())):
+            task = node.task if isinstance(node, nodes.Semantic) else None
+            options["cascade"] = task and make_cascade(
+                task, cheap, confidence=confidence, **figures
+            )
+        if isinstance(node, nodes.Parse) and on_error and len(options) == 1 and not examples:
+            return self._then(replace(node, on_error=on_error))
+        if not isinstance(node, nodes.Semantic):
+            raise Refused("using() goes straight after a semantic operator, such as map_llm.")
+        if examples is not None:
+            options["demos"] = make_demos(node.task, examples)
+        node = replace(node, tasks=(replace(node.task, **options),))
+        return self._then(
+            self._node.with_children(node) if isinstance(self._node, nodes.Value) else node
+        )
+
+    def _tasks(self, kind: str, instruction: Any, outputs: Mapping[str, Any]) -> tuple[Task]:
+        return (make_task(kind, instruction, outputs, self._parameters),)
