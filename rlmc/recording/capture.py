@@ -2,14 +2,13 @@
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
-from urllib.parse import parse_qsl, urlsplit
 
 from rlmc.errors import Error
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
+from rlmc.models.credentials import secrets_of
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.recording import format
 from rlmc.recording.format import Exchange, FailedRow, Record, RecordedQuery, Step, Summary
@@ -57,17 +56,8 @@ def described(error: BaseException) -> str:
     return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
 
 
-def keys_of(session: Session) -> Iterator[str]:
-    """Whatever could be a credential in the settings of the session's models."""
-    for endpoint in session.journal.endpoints:
-        settings = getattr(endpoint.model.name, "kwargs", {})
-        for name, value in settings.items():
-            if name.endswith("headers") and isinstance(value, Mapping):
-                yield from map(str, value.values())
-            elif isinstance(value, str) and name.endswith(("key", "token", "secret")):
-                yield value
-        address = urlsplit(endpoint.model.api_base or settings.get("api_base") or "")
-        yield from (address.password or "", *dict(parse_qsl(address.query)).values())
+def keys_of(session: Session) -> list[str]:
+    return [key for endpoint in session.journal.endpoints for key in secrets_of(endpoint.model)]
 
 
 def _add_result(record: Record, result: "Result") -> None:

@@ -3,29 +3,23 @@
 import dataclasses
 import json
 import math
-import os
-import re
 from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
 from rlmc.ir.values import jsonable
+from rlmc.models.credentials import SHORTEST_SECRET, hide, known_secrets
 from rlmc.recording.format import Record
 
 MOST_BYTES = 1_000_000
 _TEXT, _ITEMS, _DEPTH = 32_000, 100, 100
 _LEAST_KEYS = 10  # so that a transcript keeps its shape
 _CELL = 16  # a row's values get this fraction of a text's room
-_NAMES_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
-_LOOKS_SECRET = re.compile(r"\b(?:sk-(?=[\w-]*\d)|AIza)[\w-]{20,}", re.ASCII)
-_LEAST_SECRET = 8  # "none" and the like stand in for a key, and are ordinary words
 
 
 def as_lines(record: Record, secrets: Iterable[str]) -> list[str]:
     """The summary and the rest. Texts and lists are cut shorter until they fit."""
-    named = [value for name, value in os.environ.items() if _NAMES_SECRET.search(name)]
-    known = {each.strip().removeprefix("Bearer ") for each in (*named, *secrets)}
-    hidden = sorted((each for each in known if len(each) >= _LEAST_SECRET), key=len, reverse=True)
+    hidden = known_secrets(secrets)
     text, items = _TEXT, _ITEMS
     while True:
         body = _Trimmer(hidden, text, items).trim(record)
@@ -87,11 +81,6 @@ class _Trimmer:
 
     def _clip(self, text: str, most: int) -> str:
         """Keys are hidden first, so that the cut cannot leave half of one."""
-        if len(text) < _LEAST_SECRET:
-            return text
-        for secret in self.secrets:
-            text = text.replace(secret, "[hidden]")
-        if "sk-" in text or "AIza" in text:
-            text = _LOOKS_SECRET.sub("[hidden]", text)
+        text = hide(text, self.secrets) if len(text) >= SHORTEST_SECRET else text
         more = len(text) - most
         return f"{text[:most]}\n[… {more:,} more characters]" if more > 0 else text

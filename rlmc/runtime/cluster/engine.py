@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from rlmc.errors import Error, Refused
+from rlmc.models.credentials import SECRET_NAME
 from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.exchange import Engine, Fault, Reply, Request
 from rlmc.models.model import Model
@@ -16,9 +17,6 @@ from rlmc.runtime.cluster.connection import Connection, Worker
 from rlmc.runtime.cluster.worker import TaskLost, WorkerState
 
 _BATCHES_A_THREAD = 2  # one running, and one queued
-_SECRET_SETTING = re.compile(
-    r'"[^"]*(key|secret|password|credential|auth|header|query|token(?!s))[^"]*":', re.IGNORECASE
-)
 
 Settings = dict[str, Any]
 """What rebuilds a `dspy.LM`. Empty for a model that is only a name."""
@@ -46,7 +44,9 @@ def engine_for(connection: Connection, endpoint: Endpoint) -> Engine:
 def _holds_secret(model: Model, settings: Settings) -> bool:
     addresses = [model.api_base, settings.get("api_base"), settings.get("base_url")]
     in_address = any(re.search("[@?]", address or "") for address in addresses)
-    return in_address or bool(_SECRET_SETTING.search(json.dumps(settings, default=repr)))
+    names = "_".join(re.findall(r'"([^"]*)":', json.dumps(settings, default=repr)))  # nested too
+    is_named = any(SECRET_NAME.search(w) or w in ("headers", "query") for w in names.split("_"))
+    return in_address or is_named or bool(model.api_key)
 
 
 class RemoteEngine:

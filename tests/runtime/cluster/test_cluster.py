@@ -99,8 +99,9 @@ def test_the_drivers_keys_are_never_sent(cluster, submitted, monkeypatch):
 def test_a_model_that_cannot_travel_is_asked_from_the_driver(cluster, submitted):
     with Provider(RULES) as provider:
         lm = dspy.LM("openai/sim", "chat", api_base=provider.url, launch_kwargs={"token": "hush"})
-        for model in fake_model(RULES), rlmc.Model(lm, price=PRICE):
-            result = rlmc.run(parity, SEATS, model=model, cluster=cluster.address)
+        own_key = provider.model(api_key="hush")
+        for model in fake_model(RULES), rlmc.Model(lm, price=PRICE), own_key:
+            result = rlmc.run(parity, SEATS, model=model, cluster=cluster.address, cache=False)
             assert result.value == EXPECTED
             assert "asked from this machine" in result.notes[0]
     assert not submitted
