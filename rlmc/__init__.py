@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rlmc import display, moved
 
 if TYPE_CHECKING:
+    from rlmc.api.explanation import Explanation as Explanation
     from rlmc.api.result import Interrupted as Interrupted
     from rlmc.api.result import Result as Result
     from rlmc.api.running import arun as arun
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from rlmc.errors import Error as Error
     from rlmc.errors import Incomplete as Incomplete
     from rlmc.errors import Refused as Refused
+    from rlmc.lang.handle import Input as Input
     from rlmc.lang.query import Query as Query
     from rlmc.lang.tasks import Labels as Labels
     from rlmc.models.model import Model as Model
@@ -26,11 +28,15 @@ if TYPE_CHECKING:
     from rlmc.root.module import Root as Root
     from rlmc.root.rerun import rerun as rerun
     from rlmc.runtime.budget import Budget as Budget
+    from rlmc.runtime.options import Options as Options
     from rlmc.runtime.outcomes import Failure as Failure
     from rlmc.sources.inputs import load as load
     from rlmc.store import Store as Store
+    from rlmc.tuning.evaluation import Evaluation as Evaluation
     from rlmc.tuning.evaluation import evaluate as evaluate
+    from rlmc.tuning.program import Program as Program
     from rlmc.tuning.program import program as program
+    from rlmc.tuning.tuning import Tuning as Tuning
     from rlmc.tuning.tuning import tune as tune
 
 __version__ = "0.1.0"
@@ -42,17 +48,23 @@ display.renderer = lambda value: import_module("rlmc.report.notebook").view(valu
 _HOMES = {
     "Budget": "runtime.budget",
     "Error": "errors",
+    "Evaluation": "tuning.evaluation",
+    "Explanation": "api.explanation",
     "Failure": "runtime.outcomes",
     "Incomplete": "errors",
+    "Input": "lang.handle",
     "Interrupted": "api.result",
     "Labels": "lang.tasks",
     "Memory": "chat.memory",
     "Model": "models.model",
+    "Options": "runtime.options",
+    "Program": "tuning.program",
     "Query": "lang.query",
     "Refused": "errors",
     "Result": "api.result",
     "Root": "root.module",
     "Store": "store",
+    "Tuning": "tuning.tuning",
     "Usage": "models.usage",
     "aask": "root.asking",
     "arun": "api.running",

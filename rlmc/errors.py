@@ -5,15 +5,29 @@ from collections.abc import Iterable
 
 
 class Error(Exception):
-    """Something went wrong that the user can act on. The command line exits with 1."""
+    """Something went wrong that the user can act on. The command line exits with 1.
+
+    >>> issubclass(Refused, Error) and issubclass(Incomplete, Error)
+    True
+    """
 
 
 class Refused(Error):
-    """A program, input or option was turned down before anything was spent. Exit status 2."""
+    """A program, input or option was turned down before anything was spent. Exit status 2.
+
+    >>> rlmc.run(lambda P: P.lines(), "a", pack=0)
+    Traceback (most recent call last):
+    rlmc.errors.Refused: pack is a whole number, 1 or more, not 0.
+    """
 
 
 class Incomplete(Error):
-    """The value of a run was read, but the run was stopped or a row failed."""
+    """The value of a run was read, but the run was stopped or a row failed.
+
+    >>> rlmc.run(lambda P: P.rows().derive(n="int(text)"), [{"text": "x"}]).value
+    Traceback (most recent call last):
+    rlmc.errors.Incomplete: The result is incomplete: 1 row failed...
+    """
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

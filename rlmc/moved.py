@@ -14,6 +14,7 @@ MOVED = {
     "api.module.program": "program",
     "api.predictor.Operator": "tuning.predictor.Operator",
     "root.memory.Memory": "Memory",
+    "runtime.notices.Said": "runtime.notices.ShownNotices",
     "sources.encoding.Encoding": "sources.options.Options",  # only an unused attribute holds it
     "sources.inputs.load": "inputs.load",
     "sources.spool.Spool": "sources.tempfiles.TempFile",

@@ -28,12 +28,23 @@ _STOPS = {
 
 @dataclass(frozen=True, repr=False)
 class Result:
+    """What a run computed, what it lacks and what it cost.
+
+    >>> result = rlmc.run(lambda P: P.rows().derive(half="1 / n"), [{"n": 2}, {"n": "x"}])
+    >>> result.complete, result.partial, result.failures[0].row
+    (False, [{'n': 2, 'half': 0.5}], {'n': 'x'})
+    """
+
     partial: Any
     """What was computed from the rows that were answered."""
     stopped: str | None
+    """What stopped the run, such as "usd", "provider" or "interrupt"."""
     failures: Sequence[Failure]
+    """Each row that failed, with its operator and error."""
     usage: Usage
+    """The requests, tokens and dollars that were spent."""
     approximations: Sequence[Approximation] = ()
+    """Each step that was inexact by request."""
     notes: Sequence[str] = ()
     """What the run had to say, such as why a provider stopped it."""
     plan: str = ""
@@ -45,6 +56,7 @@ class Result:
 
     @property
     def complete(self) -> bool:
+        """Whether the run was not stopped, and every row that matters was answered."""
         return not self.stopped and all(failure.tolerated for failure in self.failures)
 
     @property
@@ -55,17 +67,32 @@ class Result:
         return self.partial
 
     def to_pandas(self, output: str | None = None) -> Any:
-        """The rows of `value` as a DataFrame. `output` names one of a program's several."""
+        """The rows of `value` as a DataFrame. `output` names one of a program's several.
+
+        >>> rlmc.run(lambda P: P.rows(), [{"n": 1}]).to_pandas().to_dict("list")
+        {'n': [1]}
+        """
         rows = conversions.rows_of(self.value, output)
         return conversions.to_pandas(rows, self._schemas.get(output or "", {}))
 
     def to_polars(self, output: str | None = None) -> Any:
-        """The rows of `value` as a Polars DataFrame."""
+        """The rows of `value` as a Polars DataFrame. `output` names one of a program's several.
+
+        >>> rlmc.run(lambda P: P.rows(), [{"n": 1}]).to_polars().rows()
+        [(1,)]
+        """
         rows = conversions.rows_of(self.value, output)
         return conversions.to_polars(rows, self._schemas.get(output or "", {}))
 
     def to_pydantic(self, model: type[M], output: str | None = None) -> list[M]:
-        """The rows of `value`, each validated as a `model`."""
+        """The rows of `value`, each validated as a `model`.
+
+        >>> import pydantic
+        >>> class Point(pydantic.BaseModel):
+        ...     x: int
+        >>> rlmc.run(lambda P: P.rows(), [{"x": 1}]).to_pydantic(Point)
+        [Point(x=1)]
+        """
         return conversions.to_pydantic(conversions.rows_of(self.value, output), model)
 
     _repr_html_ = as_html
@@ -76,7 +103,15 @@ class Result:
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C during a run. `result` holds what had been answered."""
+    """Ctrl-C during a run. `result` holds what had been answered.
+
+    >>> try:
+    ...     result = rlmc.run(lambda P: P.lines().count(), "a")
+    ... except rlmc.Interrupted as interrupted:
+    ...     result = interrupted.result
+    >>> result.partial
+    1
+    """
 
     def __init__(self, result: Result) -> None:
         super().__init__("the partial result is in this exception's `result`")
@@ -102,7 +137,7 @@ def shortfall(result: Result) -> str:
 def remedy(result: Result) -> str:
     if result.stopped in ("iterations", "subcalls"):
         return f" Raise it with --max-{result.stopped} or max_{result.stopped}=."
-    # A root model's turns are not cached, and a plain operator would only fail again.
+    # A rerun saves nothing on a root model's turns, which are not cached, or with no model at all.
     resumes = "turns" not in result.details and (result.stopped or result.usage.calls)
     return " A rerun pays only for what is missing." if resumes else ""
 

@@ -1,15 +1,17 @@
 """Run a program, or explain it."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Concatenate, Unpack
 
 from rlmc.api.building import build
 from rlmc.api.explanation import Explanation, explanation
-from rlmc.api.job import Job
+from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
-from rlmc.api.waiting import await_, wait
+from rlmc.api.waiting import await_
+from rlmc.lang.handle import Input
+from rlmc.lang.query import Query
 from rlmc.notices import notes_to
 from rlmc.planner.plan import make_plan
 from rlmc.runtime.options import Options, lists_options
@@ -17,28 +19,58 @@ from rlmc.runtime.session import Session
 from rlmc.sources.inputs import bind
 
 Params = Mapping[str, Any] | None
+ProgramLike = Callable[Concatenate[Input, ...], Query | Mapping[str, Query]]
+"""A function from `P` to a query or a dict of queries, with or without `@rlmc.program`."""
 
 
 @lists_options("run")
-def run(program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]) -> Result:
-    """Run `program` on `P`: text, a path, `load(...)`, a list, a table, or a dict of those."""
-    job = admitted(program, P, params, Session(**options))
-    return wait(job.session, job.execute)
+def run(
+    program: ProgramLike, P: Any, *, params: Params = None, **options: Unpack[Options]
+) -> Result:
+    """Check, optimize and run a program.
+
+    Args:
+        program: a function from `P` to a query, or to a dict of queries.
+        P: the input: text, a `Path`, `load(...)`, a list, a table, a store, or a dict of those.
+        params: values for the program's parameters after `P`.
+
+    Raises Refused before anything is spent, or Interrupted on Ctrl-C. A run that is stopped, or in
+    which a row fails, returns a result that says so.
+
+    >>> def questions(P):
+    ...     return P.lines().filter_llm("Is this a question? {text}").count()
+    >>> model = fake_model({"question": lambda text: text.endswith("?")})
+    >>> rlmc.run(questions, ["Why?", "Because."], model=model, budget=rlmc.Budget(usd=1)).value
+    1
+    """
+    return prepare(program, P, params, options).wait()
 
 
 async def arun(
-    program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
+    program: ProgramLike, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> Result:
-    """`run`, without blocking the caller's event loop."""
-    job = await asyncio.to_thread(admitted, program, P, params, Session(**options))
-    return await await_(job.session, job.execute)
+    """`run`, with the same arguments, without blocking the caller's event loop.
+
+    Cancelling it stops the spending.
+
+    >>> import asyncio
+    >>> asyncio.run(rlmc.arun(lambda P: P.lines().count(), ["a", "b"])).value
+    2
+    """
+    prepared = await asyncio.to_thread(prepare, program, P, params, options)
+    return await await_(prepared.session, prepared.execute)
 
 
 @lists_options("run")
 def explain(
-    program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
+    program: ProgramLike, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> Explanation:
-    """The plan that `run` would follow, and its cost. Nothing is sent."""
+    """The plan that `run` would follow with the same arguments, and its cost. Nothing is sent.
+
+    >>> rude = lambda P: P.lines().filter_llm("Rude? {text}")
+    >>> rlmc.explain(rude, [f"row {n}" for n in range(100)], model=fake_model({})).estimate.calls
+    2
+    """
     session = Session(**options)
     outputs = build(program, params)
     with notes_to([]) as notes:
@@ -47,8 +79,12 @@ def explain(
     return replace(found, notes=[*notes, *found.notes])
 
 
-def admitted(program: Any, P: Any, params: Params, session: Session) -> Job:
-    job = Job(build(program, params), bind(P), session)
+def prepare(
+    program: ProgramLike, P: Any, params: Params, options: Mapping[str, Any] | Session
+) -> PreparedQuery:
+    """Everything that can be refused is refused here, before anything is spent."""
+    session = options if isinstance(options, Session) else Session(**options)
+    prepared = PreparedQuery(build(program, params), bind(P), session)
     session.journal.title = getattr(getattr(program, "function", program), "__name__", "program")
-    job.admit()
-    return job
+    prepared.admit()
+    return prepared

@@ -7,43 +7,46 @@ from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import wait
 from typing import Any, Unpack
 
-from rlmc.api.job import Job
+from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result, incomplete
-from rlmc.api.running import Params, admitted
-from rlmc.api.waiting import begin
+from rlmc.api.running import Params, ProgramLike, prepare
+from rlmc.api.waiting import begin, refuse_on_loop
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import clipped, counted
 from rlmc.runtime import loop
-from rlmc.runtime.gateway import GRACE_SECONDS
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
+from rlmc.runtime.supervisor import GRACE_SECONDS
 
 _FAILURES_NAMED = 5
 
 
 @lists_options("run")
 def stream(
-    program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
+    program: ProgramLike, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> Generator[Row, None, None]:
-    """Yield the rows in order. Leaving the loop stops the spending.
+    """Yield the rows in order, as they finish. It takes the arguments of `run`.
 
-    After the last row, raises Incomplete if the run was stopped or a row failed.
+    Leaving the loop stops the spending. After the last row, it raises Incomplete if the run was
+    stopped or a row failed.
+
+    >>> [row["text"] for row in rlmc.stream(lambda P: P.lines(), ["a", "b"])]
+    ['a', 'b']
     """
     # Not in the generator, which may first run outside the caller's `with budget:` block.
-    job = _streamable(admitted(program, P, params, Session(**options)))
+    prepared = _streamable(prepare(program, P, params, options))
 
     def rows() -> Generator[Row, None, None]:
-        if loop.is_here():
-            raise Refused("A run cannot start from a validator, a sort key or a join's function.")
-        tap = _Tap(job)
+        refuse_on_loop()
+        reader = _BatchReader(prepared)
         try:
-            while (batch := loop.start(tap.next()).result()) is not None:
+            while (batch := loop.start(reader.next()).result()) is not None:
                 yield from batch
         finally:
             if not sys.is_finalizing():
-                closing = loop.start(tap.close())
+                closing = loop.start(reader.close())
                 if not loop.is_here():  # the garbage collector closes generators on any thread
                     closing.result()
 
@@ -51,28 +54,36 @@ def stream(
 
 
 def astream(
-    program: Any, P: Any, *, params: Params = None, **options: Unpack[Options]
+    program: ProgramLike, P: Any, *, params: Params = None, **options: Unpack[Options]
 ) -> AsyncGenerator[Row, None]:
-    """`stream`, for `async for`."""
+    """`stream`, with the same arguments, for `async for`.
+
+    >>> import asyncio
+    >>> async def texts():
+    ...     return [row["text"] async for row in rlmc.astream(lambda P: P.lines(), ["a", "b"])]
+    >>> asyncio.run(texts())
+    ['a', 'b']
+    """
     session = Session(**options)
 
     async def rows() -> AsyncGenerator[Row, None]:
-        tap = _Tap(_streamable(await asyncio.to_thread(admitted, program, P, params, session)))
+        prepared = await asyncio.to_thread(prepare, program, P, params, session)
+        reader = _BatchReader(_streamable(prepared))
         try:
-            while (batch := await asyncio.wrap_future(loop.start(tap.next()))) is not None:
+            while (batch := await asyncio.wrap_future(loop.start(reader.next()))) is not None:
                 for row in batch:
                     yield row
         finally:
-            await asyncio.shield(asyncio.wrap_future(loop.start(tap.close())))
+            await asyncio.shield(asyncio.wrap_future(loop.start(reader.close())))
 
     return rows()
 
 
-def _streamable(job: Job) -> Job:
-    if list(job.plan.dag.outputs) != [""]:
+def _streamable(prepared: PreparedQuery) -> PreparedQuery:
+    if list(prepared.plan.dag.outputs) != [""]:
         raise Refused("Only a program that returns one query can be streamed.")
-    job.run.pace_by_reader()
-    return job
+    prepared.run.pace_by_reader()
+    return prepared
 
 
 def _left_out(result: Result) -> str:
@@ -84,14 +95,14 @@ def _left_out(result: Result) -> str:
     return f"The stream left out {named}.{more}"
 
 
-class _Tap:
+class _BatchReader:
     """Hands over one batch for each call of `next`. Its methods run on the event loop."""
 
-    def __init__(self, job: Job) -> None:
-        self._session, self._closed, self._exhausted = job.session, False, False
+    def __init__(self, prepared: PreparedQuery) -> None:
+        self._session, self._closed, self._exhausted = prepared.session, False, False
         self._batches: asyncio.Queue[list[Row] | None] = asyncio.Queue()
         self._wanted = asyncio.Event()
-        self._ending = begin(job.session, lambda: job.execute(self._take))
+        self._ending = begin(prepared.session, lambda: prepared.execute(self._take))
         atexit.register(self._abandon)
         self._ending.add_done_callback(lambda _: atexit.unregister(self._abandon))
         self._ending.add_done_callback(lambda _: loop.start(self._batches.put(None)))
@@ -100,7 +111,7 @@ class _Tap:
         self._wanted.set()
         if (rows := await self._batches.get()) is None:
             self._exhausted = True
-            self._mention(result := self._ending.result())
+            self._note_outcome(result := self._ending.result())
             if not result.complete:
                 raise incomplete(result, _left_out(result))
         return rows
@@ -111,14 +122,14 @@ class _Tap:
         self._closed = True
         self._session.interrupt()
         self._wanted.set()
-        self._mention(await asyncio.wrap_future(self._ending))
+        self._note_outcome(await asyncio.wrap_future(self._ending))
 
     def _abandon(self) -> None:
         """For the main thread, when a script ends with its stream still open."""
         wait([loop.start(self.close())], 2 * GRACE_SECONDS)
 
-    def _mention(self, result: Result) -> None:
-        """A reader gets no result, and one who leaves early gets no Incomplete either."""
+    def _note_outcome(self, result: Result) -> None:
+        """Log what a Result would have said, since a stream returns none."""
         note = self._session.gateway.note
         for approximation in result.approximations:
             note(f"Approximate: {approximation['message']}")

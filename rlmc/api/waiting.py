@@ -10,6 +10,7 @@ from typing import Any
 
 from rlmc.api.result import Interrupted, Result
 from rlmc.errors import Refused
+from rlmc.notices import notes_to
 from rlmc.recording.recorder import keep
 from rlmc.runtime import loop
 from rlmc.runtime.session import Session
@@ -27,7 +28,8 @@ def begin(session: Session, work: Work) -> Future[Result]:
     async def entered() -> Result:
         try:
             async with session:
-                result = await work()
+                with notes_to(session.gateway.notes):
+                    result = await work()
         except Exception as error:
             await keep(session, error)
             raise
@@ -41,16 +43,18 @@ def interrupt(session: Session) -> None:
     loop.event_loop().call_soon_threadsafe(session.interrupt)
 
 
-def wait(session: Session, work: Work) -> Result:
-    """On Ctrl-C, send nothing new, keep what arrives, and raise Interrupted."""
+def refuse_on_loop() -> None:
     if loop.is_here():
         raise Refused("A run cannot start from a validator, a sort key or a join's function.")
+
+
+def wait(session: Session, work: Work) -> Result:
+    """On Ctrl-C, send nothing new, keep what arrives, and raise Interrupted."""
+    refuse_on_loop()
     future = begin(session, work)
     try:
-        while not concurrent.futures.wait(
-            [future], 0.2
-        ).done:  # Windows delivers no signal in a wait
-            pass
+        while not future.done():
+            concurrent.futures.wait([future], 0.2)  # Windows delivers no signal during a wait
         return future.result()
     except KeyboardInterrupt:
         interrupt(session)

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from rlmc.api.job import Job
+from rlmc.api.prepared import PreparedQuery
 from rlmc.phrases import counted, dollars
 
 
 @contextmanager
-def progress(job: Job) -> Iterator[None]:
+def progress(prepared: PreparedQuery) -> Iterator[None]:
     console = Console(stderr=True)
-    if not (console.is_terminal and job.plan.semantic):
+    if not (console.is_terminal and prepared.plan.semantic):
         yield
         return
     columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn(), "left")
@@ -24,8 +24,8 @@ def progress(job: Job) -> Iterator[None]:
 
         def watch() -> None:
             while not finished.wait(0.1):
-                done, total = answered(job)
-                spent = job.session.ledger.spent
+                done, total = prepared.progress()
+                spent = prepared.session.ledger.spent
                 cost = f"{counted(spent.calls, 'request')}  {dollars(spent.usd)}"
                 text = f"{done:,}/{total:,} rows  {cost}"
                 bar.update(task, completed=done, total=total, description=text)
@@ -37,10 +37,3 @@ def progress(job: Job) -> Iterator[None]:
         finally:
             finished.set()
             watcher.join()
-
-
-def answered(job: Job) -> tuple[int, int]:
-    """How many rows and pairs have been dealt with, and how many there are likely to be."""
-    stats = [job.run.stats[node] for node in job.plan.semantic]
-    done = sum(each.cached + each.duplicates + each.settled for each in stats)
-    return done, max(1, round(job.cost.asked), sum(each.asked for each in stats))

@@ -12,7 +12,7 @@ from rlmc.cli.terminal import say
 from rlmc.phrases import counted
 
 if TYPE_CHECKING:
-    from rlmc.api.job import Job
+    from rlmc.api.prepared import PreparedQuery
     from rlmc.api.result import Result
     from rlmc.runtime.executor import Sink
 
@@ -27,57 +27,56 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from rlmc.api.running import admitted
+    from rlmc.api.running import prepare
     from rlmc.cli.output import present
-    from rlmc.cli.progress import answered
-    from rlmc.runtime.session import Session
 
     if args.program.lower().endswith(".rlm"):
         return ask.execute_saved(args)
-    session = Session(**options.read(args))
-    job = admitted(programs.load(args), inputs.read(args), programs.parameters(args), session)
-    result = _run(job) if args.out is None else _write(job, Path(args.out))
-    kinds = {node.task.kind for node in job.plan.semantic}
-    if result.stopped and kinds and not kinds & {"reduce", "rank"}:  # whose steps are not rows
-        done, total = answered(job)
+    program, params = programs.load(args), programs.parameters(args)
+    prepared = prepare(program, inputs.read(args), params, options.read(args))
+    result = _run(prepared) if args.out is None else _write(prepared, Path(args.out))
+    kinds = {node.task.kind for node in prepared.plan.semantic}
+    if result.stopped and kinds and not kinds & {"reduce", "rank"}:  # these count steps, not rows
+        done, total = prepared.progress()
         say(f"rlmc: It got through {done:,} of about {total:,} rows or pairs.")
     if args.stats:
         say(result.plan)
     return present(result, args.json)
 
 
-def _run(job: "Job", sink: "Sink | None" = None) -> "Result":
+def _run(prepared: "PreparedQuery", sink: "Sink | None" = None) -> "Result":
     from rlmc.api.result import Interrupted
-    from rlmc.api.waiting import wait
     from rlmc.cli.progress import progress
 
     try:
-        with progress(job):
-            return wait(job.session, lambda: job.execute(sink))
+        with progress(prepared):
+            return prepared.wait(sink)
     except Interrupted as interrupted:
         return interrupted.result
 
 
-def _write(job: "Job", file: Path) -> "Result":
+def _write(prepared: "PreparedQuery", file: Path) -> "Result":
     """Each of several outputs gets a file of its own, as in rows.NAME.csv."""
     from rlmc.sinks import open_writer
 
-    outputs = job.plan.dag.outputs
+    outputs = prepared.plan.dag.outputs
     with ExitStack() as stack:
         writers = {
-            name: stack.enter_context(open_writer(_marked(file, name), job.plan.catalog.columns(q)))
+            name: stack.enter_context(
+                open_writer(_marked(file, name), prepared.plan.catalog.columns(q))
+            )
             for name, q in outputs.items()
         }
 
         async def sink(name: str, rows: list[dict[str, object]]) -> None:
             writers[name].write(rows)
 
-        result = _run(job, sink)
+        result = _run(prepared, sink)
         for writer in () if result.complete else writers.values():
-            writer.path = _marked(writer.path, "partial")  # the name asked for means whole
+            writer.path = _marked(writer.path, "partial")  # only a whole result gets that name
     written = []
     for name, writer in writers.items():
-        count = job.run.stats[outputs[name]].rows
+        count = prepared.run.stats[outputs[name]].rows
         written.append({"file": str(writer.path), "rows": count})
         say(f"rlmc: Wrote {counted(count, 'row')} to {writer.path}")
         if (earlier := _marked(writer.path, "partial")).exists():

@@ -7,7 +7,7 @@ import dspy
 
 from rlmc.root.asking import aask, ask
 from rlmc.root.predictor import TurnPrompt
-from rlmc.runtime.notices import Said
+from rlmc.runtime.notices import ShownNotices
 
 
 class Root(TurnPrompt):
@@ -27,7 +27,7 @@ class Root(TurnPrompt):
         super().__init__()
         # DSPy searches attributes for predictors and deep-copies them, but not inside a closure.
         self._options: Callable[[], dict[str, Any]] = lambda: options
-        self._said = Said()
+        self._said = ShownNotices()
 
     def forward(self, question: str, P: Any) -> Any:
         return dspy.Prediction(value=ask(question, P, root=self, **self._options()).value)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rlmc.api.job import Job
+from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Error, Refused
 from rlmc.ir.nodes import Parse, Semantic, Value, walk
@@ -36,18 +36,18 @@ async def check(query: Query, sources: Mapping[str, Source]) -> None:
 
 
 async def collect(resources: Resources, query: Query, sources: Mapping[str, Source]) -> Found:
-    job = await asyncio.to_thread(Job, outputs_of(query), sources, resources.session)
-    if job.cost.likely.calls and resources.cannot_afford(job.cost.likely):
+    prepared = await asyncio.to_thread(PreparedQuery, outputs_of(query), sources, resources.session)
+    if prepared.cost.likely.calls and resources.cannot_afford(prepared.cost.likely):
         raise Refused(
-            f"This query would ask about {counted(job.cost.asked, 'item')} for about "
-            f"{job.cost.likely}, which is more than is left, so nothing was spent. Narrow it "
+            f"This query would ask about {counted(prepared.cost.asked, 'item')} for about "
+            f"{prepared.cost.likely}, which is more than is left, so nothing was spent. Narrow it "
             "first with .grep, .search, .where, .distinct or .limit, or send shorter columns."
         )
     rows = _Rows()
     try:
-        if job.cost.likely.calls:
-            await _try_parses(resources, job, sources)
-        result = await _execute(resources, job, rows.keep)
+        if prepared.cost.likely.calls:
+            await _try_parses(resources, prepared, sources)
+        result = await _execute(resources, prepared, rows.keep)
     except Stop as stop:
         return Found(rows.value(query), stop.reason)
     if not result.stopped and not result.complete:
@@ -57,29 +57,31 @@ async def collect(resources: Resources, query: Query, sources: Mapping[str, Sour
     return Found(rows.value(query), result.stopped)
 
 
-async def _try_parses(resources: Resources, job: Job, sources: Mapping[str, Source]) -> None:
+async def _try_parses(
+    resources: Resources, prepared: PreparedQuery, sources: Mapping[str, Source]
+) -> None:
     """A header line or a wrong pattern is the commonest mistake, and costs nothing to find."""
 
     async def discard(_: str, rows: list[Row]) -> None:
         pass
 
-    dag = job.plan.dag
+    dag = prepared.plan.dag
     for node in dag.nodes:
         is_strict = isinstance(node, Parse) and node.on_error == "fail" and node not in dag.limits
         if is_strict and not any(isinstance(each, Semantic) for each in walk(node)):
-            trial = await asyncio.to_thread(Job, {"": node}, sources, resources.session)
+            trial = await asyncio.to_thread(PreparedQuery, {"": node}, sources, resources.session)
             result = await _execute(resources, trial, discard)
             if not result.stopped and not result.complete:
                 raise Refused(f"{_failed(result)} Nothing was spent.")
 
 
-async def _execute(resources: Resources, job: Job, sink: Sink) -> Result:
-    if job.plan.semantic:
+async def _execute(resources: Resources, prepared: PreparedQuery, sink: Sink) -> Result:
+    if prepared.plan.semantic:
         async with resources.in_time():
-            return await job.execute(sink)
+            return await prepared.execute(sink)
     seconds = QUERY_ALLOWANCE * resources.limits.turn_seconds
     try:
-        return await asyncio.wait_for(job.execute(sink), seconds)
+        return await asyncio.wait_for(prepared.execute(sink), seconds)
     except TimeoutError:
         raise Error(f"The query took over {seconds:g} seconds. Narrow it.") from None
 

@@ -1,148 +1,56 @@
-"""A pot of dollars, requests, tokens and seconds that runs draw on."""
+"""`rlmc.Budget`, and the `with` block that puts runs and DSPy calls under it."""
 
-import asyncio
-import math
-import threading
-import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Self
 
-from rlmc.errors import Refused
-from rlmc.models.model import is_amount
-from rlmc.models.usage import Usage
-from rlmc.runtime.scopes import covered_by as covered_by
+from rlmc.runtime.accounts import UNITS as UNITS
+from rlmc.runtime.accounts import Caps
+from rlmc.runtime.scopes import covered_by
 from rlmc.runtime.scopes import surrounding_budgets as surrounding_budgets
 
-UNITS = ("calls", "tokens", "usd")
-DEFAULT_USD = 1.0
-
-_blocks: ContextVar[tuple[ExitStack, ...]] = ContextVar("blocks", default=())
+_blocks: ContextVar[tuple[AbstractContextManager[None], ...]] = ContextVar("blocks", default=())
 
 
-class Budget:
+class Budget(Caps):
     """Caps that are never passed. Runs that are given the same budget share it.
 
-    `with budget:` covers every run and every plain DSPy call inside the block. `seconds` counts
-    the time during which a run or a block is open.
+    `with budget:` covers every run and every plain DSPy call inside the block. `spent` is the
+    `Usage` so far.
+
+    Args:
+        usd: dollars, at the model's price.
+        calls: requests, retries included.
+        tokens: input and output together.
+        seconds: the time during which a run or a block is open.
+
+    >>> rude = rlmc.program(lambda P: P.lines().filter_llm("Rude? {text}").count())
+    >>> rows, model = [f"row {n}" for n in range(500)], fake_model({"Rude": True})
+    >>> with rlmc.Budget(calls=2) as budget:
+    ...     result = rlmc.run(rude, rows, model=model)
+    >>> result.stopped, result.partial, budget.spent.calls
+    ('calls', 100, 2)
     """
 
-    def __init__(
-        self,
-        *,
-        usd: float | None = None,
-        calls: int | None = None,
-        tokens: int | None = None,
-        seconds: float | None = None,
-    ) -> None:
-        self.usd, self.calls, self.tokens, self.seconds = usd, calls, tokens, seconds
-        for unit, cap in self._caps.items():
-            if not is_amount(cap):
-                raise Refused(f"The budget's {unit} must be a number, 0 or more, not {cap!r}.")
-        self._account = Account(self)
-
-    @property
-    def spent(self) -> Usage:
-        return self._account.spent
-
     def __enter__(self) -> Self:
-        from rlmc.runtime import metering
-
-        metering.install()
-        block = ExitStack()
-        block.enter_context(covered_by((*surrounding_budgets(), self)))
-        block.enter_context(self._account.clock)
+        (block := charged_to(self)).__enter__()
         _blocks.set((*_blocks.get(), block))
         return self
 
     def __exit__(self, *_: object) -> None:
         *outer, block = _blocks.get()
         _blocks.set(tuple(outer))
-        block.close()
-
-    def __deepcopy__(self, memo: object) -> Self:
-        """Optimizers copy the modules that they tune, and a copy must not be more money."""
-        return self
+        block.__exit__(None, None, None)
 
     def __repr__(self) -> str:
         return f"Budget({', '.join(f'{unit}={cap}' for unit, cap in self._caps.items())})"
 
-    @property
-    def _caps(self) -> dict[str, float]:
-        caps = {unit: getattr(self, unit) for unit in (*UNITS, "seconds")}
-        return {unit: cap for unit, cap in caps.items() if cap is not None}
 
+@contextmanager
+def charged_to(caps: Caps) -> Iterator[None]:
+    from rlmc.runtime import metering  # it imports DSPy, which is slow
 
-class Allowance(Budget):
-    """Caps that rlmc set itself, such as the default one. They hold, but unlike the user's they
-    neither lift the default cap nor refuse a model that has no price."""
-
-    @property
-    def _caps(self) -> dict[str, float]:
-        return {}
-
-
-def with_default(budgets: Sequence[Budget]) -> list[Budget]:
-    """Add the default cap, unless the user has set a cap or a surrounding run has the default."""
-    is_capped = any(budget._caps or budget.usd is not None for budget in budgets)
-    return [*budgets] if is_capped else [*budgets, Allowance(usd=DEFAULT_USD)]
-
-
-class Clock:
-    """Counts the time during which it is entered at least once."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._entered, self._since, self._before = 0, 0.0, 0.0
-
-    @property
-    def elapsed(self) -> float:
-        with self._lock:
-            return self._before + (time.monotonic() - self._since if self._entered else 0)
-
-    def __enter__(self) -> None:
-        with self._lock:
-            self._since = self._since if self._entered else time.monotonic()
-            self._entered += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._entered -= 1
-            self._before += 0 if self._entered else time.monotonic() - self._since
-
-
-class Account:
-    """A budget's running totals. Only the event loop changes them."""
-
-    def __init__(self, budget: Budget) -> None:
-        self.budget, self.clock, self.spent = budget, Clock(), Usage()
-        self.reserved: dict[object, Usage] = {}
-        """The worst case of each request that is in flight."""
-        self.held: dict[object, Usage] = {}
-        """What is kept back for last steps."""
-        self.turned_down: str | None = None
-        """What stopped a plain DSPy call. An optimizer may have swallowed the error."""
-        self.said: set[str] = set()
-        """The notices that have been shown in its blocks."""
-        self.changed = asyncio.Event()
-
-    @property
-    def is_capped(self) -> bool:
-        return bool(self.budget._caps)
-
-    def left(self, unit: str) -> float:
-        cap = getattr(self.budget, unit)
-        used = self.clock.elapsed if unit == "seconds" else getattr(self.spent, unit)
-        return math.inf if cap is None else max(0.0, float(cap - used))
-
-    def passed_by(self, *costs: Usage) -> str | None:
-        """The first cap that spending all of these would pass."""
-        for unit in UNITS:
-            if (left := self.left(unit)) < math.inf and sum(getattr(c, unit) for c in costs) > left:
-                return unit
-        return None
-
-    def wake(self) -> None:
-        self.changed.set()
-        self.changed = asyncio.Event()
+    metering.install()
+    with covered_by((*surrounding_budgets(), caps)), caps._account.clock:
+        yield

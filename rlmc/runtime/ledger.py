@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rlmc.models.usage import Usage
-from rlmc.runtime.budget import UNITS, Budget
-
-DEFAULT_USD = 1.0
+from rlmc.runtime.accounts import DEFAULT_USD as DEFAULT_USD
+from rlmc.runtime.accounts import UNITS, Caps
 
 
 class Stop(Exception):
@@ -26,11 +25,9 @@ class Hold:
 class Ledger:
     """One session's access to its budgets. A request must fit all of them."""
 
-    def __init__(self, budgets: Sequence[Budget]) -> None:
+    def __init__(self, budgets: Sequence[Caps]) -> None:
         self.accounts = [budget._account for budget in dict.fromkeys(budgets)]
         self.is_default = not any(account.is_capped for account in self.accounts)
-        if self.is_default:
-            self.accounts.append(Budget(usd=DEFAULT_USD)._account)
         self.spent = Usage()
         self._line = asyncio.Lock()  # first come, first served, so the earliest rows are answered
 

@@ -3,10 +3,10 @@
 import sys
 from typing import Self
 
-from rlmc.runtime.budget import surrounding_budgets
+from rlmc.runtime.scopes import surrounding_budgets
 
 
-class Said(set[str]):
+class ShownNotices(set[str]):
     """The notices that have been shown. Copies of a module share them."""
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -19,4 +19,4 @@ def already_said() -> set[str]:
         return budgets[0]._account.said
     modules = sys.modules["dspy"].settings.caller_modules if "dspy" in sys.modules else None
     found = (getattr(module, "_said", None) for module in modules or ())
-    return next((said for said in found if isinstance(said, Said)), Said())
+    return next((said for said in found if isinstance(said, ShownNotices)), ShownNotices())

@@ -10,11 +10,14 @@ import os
 import textwrap
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, TypeVar
 
 from rlmc.errors import Refused, unknown
 from rlmc.models.model import is_amount
-from rlmc.runtime.budget import Budget
+from rlmc.runtime.accounts import Caps
+
+if TYPE_CHECKING:
+    from rlmc.runtime.budget import Budget
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,7 +69,6 @@ class Option:
 class Options(TypedDict, total=False):
     """The keyword arguments of `run` and its relatives. None means the default.
 
-    >>> import rlmc
     >>> options: rlmc.Options = {"pack": 10, "cache": False}
     >>> rlmc.run(lambda P: P.lines().count(), "a", **options).value
     1
@@ -89,10 +91,10 @@ class Options(TypedDict, total=False):
         ),
     ]
     budget: Annotated[
-        Budget | None,
+        "Budget | None",
         Option(
             "caps that are never passed (default: $1 for a priced model)",
-            _instance("an rlmc.Budget, such as Budget(usd=0.5)", Budget),
+            _instance("an rlmc.Budget, such as Budget(usd=0.5)", Caps),
             "--max-usd DOLLARS, --max-calls N, --max-tokens N, --max-seconds SECONDS",
         ),
     ]

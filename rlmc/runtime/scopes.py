@@ -13,15 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from rlmc.runtime.budget import Budget
+from rlmc.runtime.accounts import Caps
 
 
 @dataclass(eq=False)
 class _Scope:
-    budgets: tuple["Budget", ...]
+    budgets: tuple[Caps, ...]
     outer: "_Scope | None"
     is_open: bool = True
 
@@ -32,14 +31,14 @@ _of_process: list[_Scope] = []
 """Blocks on the main thread, outside any task. They cover threads that were there before, too."""
 
 
-def surrounding_budgets() -> tuple["Budget", ...]:
+def surrounding_budgets() -> tuple[Caps, ...]:
     """Those of the blocks and the runs that the caller is in, outermost first."""
     scope = _current() or next(reversed(_of_process), None)
     return scope.budgets if scope else ()
 
 
 @contextmanager
-def covered_by(budgets: Sequence["Budget"]) -> Iterator[None]:
+def covered_by(budgets: Sequence[Caps]) -> Iterator[None]:
     """Exactly these budgets cover the block, and the tasks and threads that it starts."""
     _wrap_threads()
     scope = _Scope(tuple(budgets), _scope.get())

@@ -21,23 +21,19 @@ from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
 from rlmc.planner.sampling import Sampling
+from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
 from rlmc.runtime.answers import Answers
-from rlmc.runtime.budget import (
-    DEFAULT_USD,
-    Allowance,
-    covered_by,
-    surrounding_budgets,
-    with_default,
-)
 from rlmc.runtime.cache import Cache, key_of
 from rlmc.runtime.cluster import Cluster
-from rlmc.runtime.gateway import GRACE_SECONDS, Gateway
+from rlmc.runtime.gateway import Gateway
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Ledger
 from rlmc.runtime.options import Options as Options
 from rlmc.runtime.options import checked
 from rlmc.runtime.outcomes import Question, Unanswered
+from rlmc.runtime.scopes import covered_by, surrounding_budgets
 from rlmc.runtime.stats import Stats
+from rlmc.runtime.supervisor import GRACE_SECONDS
 
 
 class Session:

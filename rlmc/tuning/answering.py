@@ -19,8 +19,8 @@ from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
-from rlmc.tuning.labels import Case, Target
-from rlmc.tuning.stages import Asking, Chain, tasks_in
+from rlmc.tuning.labels import LabelledRow, Target
+from rlmc.tuning.stages import Chain, ModelStage, tasks_in
 from rlmc.tuning.tracing import Step, steps_in
 
 
@@ -34,7 +34,7 @@ class CutShort(BaseException):
 
 @dataclass
 class Answer:
-    case: Case
+    case: LabelledRow
     outputs: dict[str, Row] = field(default_factory=dict)
     """JSON values, by operator and output."""
     steps: dict[str, Step] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Answer:
 
 
 @dataclass
-class Sitting:
+class Predictions:
     """One set of prompts, answering one set of rows."""
 
     answers: list[Answer]
@@ -66,9 +66,9 @@ class Sitting:
         return total
 
 
-def sit(chains: Sequence[Chain], cases: Sequence[Case], session: Session) -> Sitting:
+def predict(chains: Sequence[Chain], cases: Sequence[LabelledRow], session: Session) -> Predictions:
     """Raises CutShort unless every row was answered or failed."""
-    sitting = Sitting([Answer(case) for case in cases])
+    predictions = Predictions([Answer(case) for case in cases])
 
     async def work() -> Result:
         stopped = None
@@ -76,7 +76,7 @@ def sit(chains: Sequence[Chain], cases: Sequence[Case], session: Session) -> Sit
             for task in tasks_in(chains):
                 await session.prepare(session.endpoint(task.model))
             for chain in chains:
-                await _follow(chain, sitting, session)
+                await _follow(chain, predictions, session)
         except Stop as stop:
             stopped = session.gateway.halted or stop.reason
         await session.gateway.drain()
@@ -84,24 +84,26 @@ def sit(chains: Sequence[Chain], cases: Sequence[Case], session: Session) -> Sit
 
     if stopped := wait(session, work).stopped:
         raise CutShort(stopped)
-    return sitting
+    return predictions
 
 
-Live = list[tuple[Answer, Row]]
+Pending = list[tuple[Answer, Row]]
 
 
-async def _follow(chain: Chain, sitting: Sitting, session: Session) -> None:
-    live = [(answer, answer.case.row) for answer in sitting.answers]
+async def _follow(chain: Chain, predictions: Predictions, session: Session) -> None:
+    pending = [(answer, answer.case.row) for answer in predictions.answers]
     for stage in chain:
-        if isinstance(stage, Asking):
-            live = await _ask(stage, live, sitting, session)
+        if isinstance(stage, ModelStage):
+            pending = await _ask(stage, pending, predictions, session)
         else:
-            live = await asyncio.to_thread(_compute, stage, live)  # it may be the user's function
+            pending = await asyncio.to_thread(
+                _compute, stage, pending
+            )  # it may be the user's function
 
 
-def _compute(apply: Kernel, live: Live) -> Live:
+def _compute(apply: Kernel, pending: Pending) -> Pending:
     done = []
-    for answer, row in live:
+    for answer, row in pending:
         try:
             done.append((answer, apply(row)[0]))
         except ROW_ERRORS as error:
@@ -109,16 +111,18 @@ def _compute(apply: Kernel, live: Live) -> Live:
     return done
 
 
-async def _ask(stage: Asking, live: Live, sitting: Sitting, session: Session) -> Live:
+async def _ask(
+    stage: ModelStage, pending: Pending, predictions: Predictions, session: Session
+) -> Pending:
     lane, items = session.lane(as_asked(stage.tasks), Stats()), []
-    for answer, row in live:
+    for answer, row in pending:
         values = {name: read(row) for name, read in stage.readers.items()}
         if any(value is not None for value in values.values()):
             items.append((answer, row, lane.form.parts(values)))
         else:
             answer.error = f"it has no {' and no '.join(values)}"
     if parts := [each for _, _, each in items]:
-        sitting.asked.append((lane.form, parts))
+        predictions.asked.append((lane.form, parts))
     done = []
     for (answer, row, each), outcome in zip(items, await lane.ask(parts), strict=True):
         if isinstance(outcome, Stopped):

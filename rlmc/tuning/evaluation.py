@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Unpack
 
+from rlmc.api.running import ProgramLike
 from rlmc.errors import Incomplete, Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
@@ -16,10 +17,10 @@ from rlmc.models.usage import Usage
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
 from rlmc.tuning import text
-from rlmc.tuning.answering import Answer, CutShort, Sitting
-from rlmc.tuning.exam import Exam
+from rlmc.tuning.answering import Answer, CutShort, Predictions
+from rlmc.tuning.evaluator import Evaluator
 from rlmc.tuning.labels import Columns, Target
-from rlmc.tuning.metrics import Marker, Metric, Score
+from rlmc.tuning.metrics import Metric, Score, Scorer
 
 NO_ANSWER = "(failed)"
 
@@ -44,23 +45,33 @@ class Trial:
     confusion: Mapping[str, Mapping[str, Mapping[str, int]]]
     """For each output with a closed set of values: label, then answer, then how often."""
     mistakes: Sequence[Mistake]
-    """The worst first: by mark, then by how common the confusion is."""
+    """The worst first: by score, then by how common the confusion is."""
 
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """Print it for the whole story."""
+    """What `evaluate` found. Print it for a report.
+
+    >>> table = [{"text": "Hi", "rude": False}, {"text": "Go away", "rude": True}]
+    >>> manners = lambda P: P.rows().map_llm("Rude? {text}", rude=bool)
+    >>> [trial] = rlmc.evaluate(manners, table, model=fake_model({"Rude": True})).trials
+    >>> trial.mistakes[0].inputs
+    {'text': 'Hi'}
+    """
 
     trials: Sequence[Trial]
     """One for each model and pack size that was finished."""
     recommended: Mapping[str, int]
     """For each model, the largest pack up to which none scored below the smallest."""
     stopped: str | None
+    """Why it was cut short, if it was."""
     usage: Usage
+    notes: Sequence[str] = ()
+    """Warnings about the table."""
 
     @property
     def score(self) -> Score:
-        """That of the first trial."""
+        """The first trial's score."""
         if not self.trials:
             raise Incomplete(f"There is no score: {text.stopped_by(self.stopped)}.")
         return self.trials[0].score
@@ -71,7 +82,7 @@ class Evaluation:
 
 @lists_options("eval")
 def evaluate(
-    program: Any,
+    program: ProgramLike,
     labelled: Any,
     *,
     labels: Columns = None,
@@ -84,37 +95,47 @@ def evaluate(
     """Score `program` on a table whose columns hold its operators' inputs and right answers.
 
     Args:
+        program: a function from `P` to a query, or an `@rlmc.program`.
+        labelled: a table, as a list of dicts, a DataFrame or `load(...)`.
         labels: the column of labels, or one for each output, if it is not named after the output.
         metric: "accuracy", "f1", "overlap", or a function from a label and an answer to 0..1.
         compare: more models, or aliases, to try besides `model`.
         packs: pack sizes to try.
+        params: values for the program's parameters.
+
+    >>> table = [{"text": "Hi", "rude": False}, {"text": "Go away", "rude": True}]
+    >>> manners = lambda P: P.rows().map_llm("Rude? {text}", rude=bool)
+    >>> rlmc.evaluate(manners, table, model=fake_model({"Rude": True})).score.value
+    0.5
     """
     if not isinstance(compare, list | tuple) or not isinstance(packs, list | tuple | range):
         raise Refused("compare is a list of models, and packs is a list of sizes.")
     if compare and not options.get("model"):
         first, *compare = compare
         options["model"] = Session(**options).endpoint(first).model
-    exam = Exam(program, labelled, labels, metric, params, options)
-    if compare and all(task.model for task in exam.tasks):
+    evaluator = Evaluator(program, labelled, labels, metric, params, options)
+    if compare and all(task.model for task in evaluator.tasks):
         raise Refused("Each operator names its own model, so there is nothing to compare.")
-    models, sizes = [None, *compare], _sizes(packs, len(exam.labelled.cases))
-    endpoints = [exam.endpoints(model) for model in models]
+    models, sizes = [None, *compare], _sizes(packs, len(evaluator.labelled.cases))
+    endpoints = [evaluator.endpoints(model) for model in models]
     names = _distinct([" + ".join(dict.fromkeys(e.name for e in each)) for each in endpoints])
     trials, stopped = [], None
-    with exam.underway("eval") as details:
+    with evaluator.recorded("eval") as details:
         try:
-            exam.prepare([endpoint for each in endpoints for endpoint in each])
+            evaluator.prepare([endpoint for each in endpoints for endpoint in each])
             for model, name, used in zip(models, names, endpoints, strict=True):
                 # The embedded model sees each row alone, whatever the size.
                 for pack in [None] if all(e.embedded for e in used) else sizes or [None]:
                     change = partial(_packed, pack)
-                    sitting = exam.sit(exam.program, exam.labelled.cases, change, model)
-                    trials.append(_trial(name, pack, sitting, exam.marker))
+                    predictions = evaluator.predict(
+                        evaluator.program, evaluator.labelled.cases, change, model
+                    )
+                    trials.append(_trial(name, pack, predictions, evaluator.scorer))
         except CutShort as cut:
             stopped = cut.reason
         except KeyboardInterrupt:
             stopped = "interrupt"
-        result = Evaluation(trials, _recommended(trials), stopped, exam.spent)
+        result = Evaluation(trials, _recommended(trials), stopped, evaluator.spent, evaluator.notes)
         details.update(stopped=stopped, report=str(result))
     return result
 
@@ -149,10 +170,10 @@ def _recommended(trials: Sequence[Trial]) -> dict[str, int]:
     return found
 
 
-def _trial(model: str, pack: int | None, sitting: Sitting, marker: Marker) -> Trial:
-    closed = [target for target in marker.targets if options_of(target.output)]
-    confusion = {target.name: _confusion(target, sitting.answers) for target in closed}
-    return Trial(model, pack, marker.score(sitting), confusion, _mistakes(sitting, marker))
+def _trial(model: str, pack: int | None, predictions: Predictions, scorer: Scorer) -> Trial:
+    closed = [target for target in scorer.targets if options_of(target.output)]
+    confusion = {target.name: _confusion(target, predictions.answers) for target in closed}
+    return Trial(model, pack, scorer.score(predictions), confusion, _mistakes(predictions, scorer))
 
 
 def _confusion(target: Target, answers: Sequence[Answer]) -> dict[str, dict[str, int]]:
@@ -168,15 +189,15 @@ def _confusion(target: Target, answers: Sequence[Answer]) -> dict[str, dict[str,
     return {label: {given: pairs[label, given] for given in columns} for label in labels}
 
 
-def _mistakes(sitting: Sitting, marker: Marker) -> list[Mistake]:
-    targets, marked = {target.name: target for target in marker.targets}, []
-    for answer in sitting.answers:
-        for name, mark in marker.marks(answer).items():
-            if mark < 1:
+def _mistakes(predictions: Predictions, scorer: Scorer) -> list[Mistake]:
+    targets, scored = {target.name: target for target in scorer.targets}, []
+    for answer in predictions.answers:
+        for name, score in scorer.output_scores(answer).items():
+            if score < 1:
                 case, step = answer.case, answer.steps.get(targets[name].task.name)
                 inputs, given = step[1] if step else case.row, answer.value(targets[name])
                 error = None if step else answer.error
                 mistake = Mistake(case.number, inputs, name, case.labels[name], given, error)
-                marked.append((mark, encode([name, mistake.label, given]), mistake))
-    common = Counter(kind for _, kind, _ in marked)
-    return [m for _, _, m in sorted(marked, key=lambda each: (each[0], -common[each[1]]))]
+                scored.append((score, encode([name, mistake.label, given]), mistake))
+    common = Counter(kind for _, kind, _ in scored)
+    return [m for _, _, m in sorted(scored, key=lambda each: (each[0], -common[each[1]]))]

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +17,7 @@ from rlmc.ir.types import type_name
 from rlmc.ir.values import encode, jsonable
 from rlmc.lang.expressions import read_expression
 from rlmc.models.forms.rows import options_of
+from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.sources.inputs import as_source
@@ -36,7 +36,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Case:
+class LabelledRow:
     number: int
     """The row's place in the table, from 1."""
     row: Row
@@ -48,7 +48,7 @@ class Case:
 @dataclass(frozen=True)
 class Labelled:
     targets: Sequence[Target]
-    cases: Sequence[Case]
+    cases: Sequence[LabelledRow]
 
 
 def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> Labelled:
@@ -67,12 +67,14 @@ def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> Labelled:
     for number, row in enumerate(everything, 1):
         cells = {name: _label(targets[name], read, row, number) for name, read in readers.items()}
         if labels := {name: label for name, label in cells.items() if label is not None}:
-            cases.append(Case(number, {k: v for k, v in row.items() if k not in hidden}, labels))
+            cases.append(
+                LabelledRow(number, {k: v for k, v in row.items() if k not in hidden}, labels)
+            )
     for name, source in sources.items():
         if not any(name in case.labels for case in cases):
             raise Refused(f"{source!r} is empty in every row, so {name} has no labels.")
     if blank := len(everything) - len(cases):
-        logging.getLogger("rlmc").warning(f"Left out: {counted(blank, 'row')} with no label.")
+        notice(f"Left out: {counted(blank, 'row')} with no label.")
     return Labelled([targets[name] for name in sources], cases)
 
 

@@ -17,11 +17,11 @@ from rlmc.ir.types import kind_of, type_name
 from rlmc.ir.values import encode
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
-from rlmc.tuning.answering import Answer, Sitting
+from rlmc.tuning.answering import Answer, Predictions
 from rlmc.tuning.labels import Target
 
 Metric = str | Callable[[Any, Any], float] | None
-"""A name, or a function from a label and an answer to a mark between 0 and 1."""
+"""A name, or a function from a label and an answer to a score between 0 and 1."""
 
 METRICS = ("accuracy", "f1", "overlap")
 _RESAMPLES = 1000
@@ -42,7 +42,7 @@ class Score:
     """An estimate, in full packs and with nothing cached."""
 
 
-class Marker:
+class Scorer:
     def __init__(self, targets: Sequence[Target], metric: Metric) -> None:
         if not (metric is None or callable(metric) or metric in METRICS):
             raise Refused(unknown("metric", str(metric), METRICS))
@@ -51,36 +51,36 @@ class Marker:
                 kind = type_name(target.output.type)
                 raise Refused(f"f1 is for labels and verdicts, but {target.name} is {kind}.")
         self.targets = targets
-        self._metrics = {target.name: metric or _usual(target) for target in targets}
+        self._metrics = {target.name: metric or _default_metric(target) for target in targets}
         names = (getattr(m, "__name__", m) for m in self._metrics.values())
         self.name = " and ".join(dict.fromkeys(str(n).replace("<lambda>", "score") for n in names))
 
-    def marks(self, answer: Answer) -> dict[str, float]:
+    def output_scores(self, answer: Answer) -> dict[str, float]:
         """For each of the row's labels, 1 if the answer is right and 0 if it is wholly wrong."""
         labelled = [target for target in self.targets if target.name in answer.case.labels]
-        return {target.name: self._mark(target, answer) for target in labelled}
+        return {target.name: self._output_score(target, answer) for target in labelled}
 
-    def mark(self, answer: Answer) -> float:
-        marks = self.marks(answer)
-        return sum(marks.values()) / len(marks)
+    def row_score(self, answer: Answer) -> float:
+        scores = self.output_scores(answer)
+        return sum(scores.values()) / len(scores)
 
     def value(self, answers: Sequence[Answer]) -> float:
         return float(self._values(answers, np.ones((1, len(answers))))[0])
 
-    def score(self, sitting: Sitting) -> Score:
-        answers = sitting.answers
+    def score(self, predictions: Predictions) -> Score:
+        answers = predictions.answers
         value, count = self.value(answers), len(answers)
-        # Resampling finds no doubt in a perfect score, however few the rows. Wilson's rule does.
+        # The bootstrap gives a perfect score an interval of no width, so Wilson's widens it.
         bounds = [
             *self._interval(lambda w: self._values(answers, w), count),
             *_wilson(value, count),
         ]
         failed = sum(answer.error is not None for answer in answers)
         return Score(
-            self.name, value, min(bounds), max(bounds), count, failed, sitting.cost_of(1000)
+            self.name, value, min(bounds), max(bounds), count, failed, predictions.cost_of(1000)
         )
 
-    def gain(self, before: Sitting, after: Sitting) -> tuple[float, float]:
+    def gain(self, before: Predictions, after: Predictions) -> tuple[float, float]:
         """A 95% interval for the difference, on the same rows."""
         return self._interval(
             lambda w: self._values(after.answers, w) - self._values(before.answers, w),
@@ -94,7 +94,7 @@ class Marker:
         return float(low), float(high)
 
     def _values(self, answers: Sequence[Answer], weights: np.ndarray) -> np.ndarray:
-        """The score under each row of weights. With nothing to find and nothing found, it is 1."""
+        """The score under each row of weights. A ratio of 0 to 0 counts as 1."""
         scores, present = [], []
         for target in self.targets:
             counts = np.array([self._counts(target, answer) for answer in answers], dtype=float)
@@ -104,10 +104,10 @@ class Marker:
         return _mean(np.stack(scores, axis=1), np.stack(present, axis=1))
 
     def _counts(self, target: Target, answer: Answer) -> list[tuple[float, float]]:
-        """What the row adds above and below the line of each ratio."""
+        """What the row adds to the numerator and the denominator of each ratio."""
         label, given = answer.case.labels.get(target.name), answer.value(target)
         if self._metrics[target.name] != "f1":
-            return [(0, 0) if label is None else (self._mark(target, answer), 1)]
+            return [(0, 0) if label is None else (self._output_score(target, answer), 1)]
         classes = list(options_of(target.output).values())
         if classes == [True, False]:
             classes, given = [True], not label if given is None else given
@@ -115,20 +115,20 @@ class Marker:
             return [(0, 0)] * len(classes)
         return [(2 * (label == given == c), (label == c) + (given == c)) for c in classes]
 
-    def _mark(self, target: Target, answer: Answer) -> float:
+    def _output_score(self, target: Target, answer: Answer) -> float:
         label, given = answer.case.labels[target.name], answer.value(target)
         metric = self._metrics[target.name]
         if given is None:
             return 0.0
         if callable(metric):
-            return _users_mark(metric, label, given)
+            return _custom_score(metric, label, given)
         if metric == "overlap":
             return _overlap(label, given)
         return float(label == given or (_is_text(target) and _plain(label) == _plain(given)))
 
 
-def _usual(target: Target) -> str:
-    """Where a yes is what one is looking for and most answers are no, accuracy flatters."""
+def _default_metric(target: Target) -> str:
+    """Filters and joins get F1: most of their answers are no, which inflates accuracy."""
     if target.task.kind == "filter" or target.task.shape == "pair":
         return "f1"
     return "overlap" if _is_text(target) or kind_of(target.output.type) == "list" else "accuracy"
@@ -152,14 +152,14 @@ def _overlap(label: Any, given: Any) -> float:
     return 2 * (wanted & found).total() / total if total else float(label == given)
 
 
-def _users_mark(metric: Callable[[Any, Any], float], label: Any, given: Any) -> float:
+def _custom_score(metric: Callable[[Any, Any], float], label: Any, given: Any) -> float:
     try:
-        mark = float(metric(label, given))
+        score = float(metric(label, given))
     except Exception as error:
         raise Error(f"The metric failed on {label!r:.60} and {given!r:.60}: {error!r}") from error
-    if not 0 <= mark <= 1:
-        raise Error(f"A metric gives a mark from 0 to 1, but this one gave {mark}.")
-    return mark
+    if not 0 <= score <= 1:
+        raise Error(f"A metric gives a score from 0 to 1, but this one gave {score}.")
+    return score
 
 
 def _mean(values: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -16,13 +16,13 @@ import dspy
 from dspy.utils.callback import BaseCallback
 
 from rlmc.errors import Refused, unknown
+from rlmc.models.credentials import scrub
 from rlmc.models.endpoint import Endpoint
-from rlmc.models.faults import scrub
 from rlmc.models.provider import language_model
 from rlmc.runtime.metering import described
 from rlmc.sources.extras import need
-from rlmc.tuning.contest import Contest, prompts_of
-from rlmc.tuning.student import Student, examples, metric, metric_with_feedback
+from rlmc.tuning.leaderboard import Leaderboard, prompts_of
+from rlmc.tuning.module import TunableModule, examples, metric, metric_with_feedback
 
 Optimizer = str | Callable[[Callable[..., float]], Any]
 """A name, or a function from a DSPy metric to a DSPy optimizer."""
@@ -36,7 +36,7 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Setup:
-    student: Student
+    module: TunableModule
     training: list[Any]
     validation: list[Any]
     seed: int
@@ -47,17 +47,17 @@ class Setup:
 
 
 def _bootstrap(setup: Setup) -> Any:
-    return dspy.BootstrapFewShot(metric, **_DEMOS).compile(setup.student, trainset=setup.training)
+    return dspy.BootstrapFewShot(metric, **_DEMOS).compile(setup.module, trainset=setup.training)
 
 
 def _random_search(setup: Setup) -> Any:
     optimizer = dspy.BootstrapFewShotWithRandomSearch(metric, num_candidate_programs=6, **_DEMOS)
-    return optimizer.compile(setup.student, **setup.sets)
+    return optimizer.compile(setup.module, **setup.sets)
 
 
 def _mipro(setup: Setup) -> Any:
     optimizer = dspy.MIPROv2(metric, auto="light", seed=setup.seed, **_DEMOS)
-    return optimizer.compile(setup.student, **setup.sets, program_aware_proposer=False)
+    return optimizer.compile(setup.module, **setup.sets, program_aware_proposer=False)
 
 
 def _gepa(setup: Setup) -> Any:
@@ -68,18 +68,18 @@ def _gepa(setup: Setup) -> Any:
         reflection_minibatch_size=min(10, len(setup.training)),
         seed=setup.seed,
     )
-    return optimizer.compile(setup.student, **setup.sets)
+    return optimizer.compile(setup.module, **setup.sets)
 
 
 def _simba(setup: Setup) -> Any:
     size = min(32, len(setup.validation))
     optimizer = dspy.SIMBA(metric=metric, bsize=size, num_candidates=4, max_steps=4)
-    return optimizer.compile(setup.student, trainset=setup.validation, seed=setup.seed)
+    return optimizer.compile(setup.module, trainset=setup.validation, seed=setup.seed)
 
 
 def _copro(setup: Setup) -> Any:
     optimizer = dspy.COPRO(metric=metric, breadth=5, depth=2, init_temperature=1.0)
-    return optimizer.compile(setup.student, trainset=setup.validation)
+    return optimizer.compile(setup.module, trainset=setup.validation)
 
 
 SEARCH = "search"
@@ -117,10 +117,15 @@ def writer(optimizer: Optimizer, find: Callable[[], Endpoint]) -> Endpoint | Non
     return endpoint
 
 
-def optimize(contest: Contest, optimizer: Optimizer, endpoint: Endpoint | None, seed: int) -> None:
-    training, validation = contest.split.training, contest.split.validation
+def optimize(
+    leaderboard: Leaderboard, optimizer: Optimizer, endpoint: Endpoint | None, seed: int
+) -> None:
+    training, validation = leaderboard.split.training, leaderboard.split.validation
     setup = Setup(
-        Student(contest), examples(contest, training), examples(contest, validation), seed
+        TunableModule(leaderboard),
+        examples(leaderboard, training),
+        examples(leaderboard, validation),
+        seed,
     )
     replies = _Replies(lm := endpoint and _lm(endpoint))
     callbacks = [*dspy.settings.callbacks, replies]
@@ -129,13 +134,13 @@ def optimize(contest: Contest, optimizer: Optimizer, endpoint: Endpoint | None, 
             tuned = (
                 STOCK[optimizer](setup) if isinstance(optimizer, str) else _own(optimizer, setup)
             )
-            if not isinstance(tuned, Student):
+            if not isinstance(tuned, TunableModule):
                 raise TypeError(f"it returned {tuned!r:.60}, not the module that it was given")
         except Exception as error:
-            contest.check_budget()
+            leaderboard.check_budget()
             replies.require_one_readable()
             raise Failed(f"The optimizer failed: {scrub(str(error)):.500}") from error
-    contest.enter(prompts_of(tuned.operators))
+    leaderboard.submit(prompts_of(tuned.operators))
     replies.require_one_readable()
 
 
@@ -176,7 +181,7 @@ def _own(make: Callable[[Callable[..., float]], Any], setup: Setup) -> Any:
     if isinstance(optimizer, dspy.GEPA) and optimizer.metric_fn is metric:
         optimizer.metric_fn = metric_with_feedback
     takes = inspect.signature(optimizer.compile).parameters
-    return optimizer.compile(setup.student, **{k: v for k, v in setup.sets.items() if k in takes})
+    return optimizer.compile(setup.module, **{k: v for k, v in setup.sets.items() if k in takes})
 
 
 def _lm(endpoint: Endpoint) -> Any:

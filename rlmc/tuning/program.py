@@ -3,25 +3,24 @@
 import asyncio
 import contextlib
 import inspect
-import logging
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import dspy
 
 from rlmc.api.building import call
-from rlmc.api.job import Job
 from rlmc.api.parameters import stand_ins
+from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
-from rlmc.api.running import admitted
-from rlmc.api.waiting import await_, wait
+from rlmc.api.running import ProgramLike, prepare
+from rlmc.api.waiting import await_
 from rlmc.display import as_html
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform, walk
-from rlmc.runtime.notices import Said
+from rlmc.notices import notice
+from rlmc.runtime.notices import ShownNotices
 from rlmc.runtime.session import Session
 from rlmc.tuning import tuned
 from rlmc.tuning.predictor import Operator
@@ -29,9 +28,16 @@ from rlmc.tuning.tracing import steps_of, trace
 
 
 class Program(dspy.Module):  # type: ignore[misc]
-    """Runs a query over `P`. Each predictor is one step, which is applied to every row."""
+    """Runs a query over `P`. Each predictor is one step, which is applied to every row.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    `@rlmc.program` makes one. Calling it gives a `dspy.Prediction` with the answer as `value`.
+
+    >>> count = rlmc.program(lambda P: P.lines().count())
+    >>> count(P=["a", "b"]).value
+    2
+    """
+
+    def __init__(self, function: ProgramLike) -> None:
         super().__init__()
         if not callable(function):
             raise Refused("@rlmc.program goes on a function from P to a query.")
@@ -39,22 +45,25 @@ class Program(dspy.Module):  # type: ignore[misc]
         self.operators: dict[str, Operator] = {}
         self._waiting: tuned.States = {}
         """Loaded prompts for operators that only some values of the parameters bring about."""
-        self._said = Said()
+        self._said = ShownNotices()
 
     def forward(self, P: Any, **params: Any) -> Any:
-        job = admitted(self, P, params, Session())
-        return self._prediction(job, wait(job.session, job.execute))
+        prepared = prepare(self, P, params, {})
+        return self._prediction(prepared, prepared.wait())
 
     async def aforward(self, P: Any, **params: Any) -> Any:
-        job = await asyncio.to_thread(admitted, self, P, params, Session())
-        return self._prediction(job, await await_(job.session, job.execute))
+        prepared = await asyncio.to_thread(prepare, self, P, params, Session())
+        return self._prediction(prepared, await await_(prepared.session, prepared.execute))
 
     def named_parameters(self) -> Any:
         self._discover()
         return super().named_parameters()
 
     def save(self, path: str | os.PathLike[str], *args: Any, **options: Any) -> None:
-        """Write the tuned instructions and demos to a .json file."""
+        """Write the tuned instructions and demos to a .json file.
+
+        >>> rlmc.program(lambda P: P.lines().filter_llm("Rude? {text}")).save("rude.json")
+        """
         if Path(path).suffix.lower() != ".json":
             super().save(path, *args, **options)
             return
@@ -62,7 +71,12 @@ class Program(dspy.Module):  # type: ignore[misc]
         tuned.write(Path(path), self.operators)
 
     def load(self, path: str | os.PathLike[str], *args: Any, **options: Any) -> None:
-        """Take saved prompts, or refuse them all if a tuned operator has changed since."""
+        """Take saved prompts, or refuse them all if a tuned operator has changed since.
+
+        >>> rude = rlmc.program(lambda P: P.lines().filter_llm("Rude? {text}"))
+        >>> rude.save("rude.json")
+        >>> rude.load("rude.json")
+        """
         if Path(path).suffix == ".pkl":
             super().load(path, *args, **options)
             return
@@ -84,13 +98,13 @@ class Program(dspy.Module):  # type: ignore[misc]
             if name in states:
                 operator.load_state(states[name])
             else:
-                logging.getLogger("rlmc").warning(f"{path} has no prompts for {name}.")
+                notice(f"{path} has no prompts for {name}.")
         self._waiting = waiting
 
     _repr_html_ = as_html
 
-    def _prediction(self, job: Job, result: Result) -> Any:
-        trace(list(steps_of(job.run)), self.operators)
+    def _prediction(self, prepared: PreparedQuery, result: Result) -> Any:
+        trace(list(steps_of(prepared.run)), self.operators)
         return dspy.Prediction(value=result.value)
 
     def _discover(self) -> None:
@@ -102,7 +116,7 @@ class Program(dspy.Module):  # type: ignore[misc]
     def _add_operators(self, outputs: Outputs) -> None:
         found = {}
         for node in walk(*outputs.values()):
-            if isinstance(node, Semantic) and (name := node.task.name) not in self.operators:
+            if _is_tunable(node) and (name := node.task.name) not in self.operators:
                 found[name] = Operator(node.task)
                 if name in self._waiting:
                     found[name].load_state(self._waiting[name])
@@ -114,13 +128,28 @@ class Program(dspy.Module):  # type: ignore[misc]
         self._add_operators(outputs)
 
         def tune(node: Node) -> Node:
-            if not isinstance(node, Semantic):
+            if not _is_tunable(node):
                 return node
             return replace(node, tasks=(self.operators[node.task.name].apply(node.task),))
 
         return transform(outputs, tune)
 
 
-def program(function: Callable[..., Any]) -> Program:
-    """Make a function from `P` to a query into a `dspy.Module`."""
+def _is_tunable(node: Node) -> TypeGuard[Semantic]:
+    """A task that a rule or a lowering introduced has no predictor."""
+    return isinstance(node, Semantic) and not node.task.is_derived
+
+
+def program(function: ProgramLike) -> Program:
+    """Make a function from `P` to a query into a `dspy.Module`, which optimizers can tune.
+
+    Args:
+        function: takes `P`, and then any parameters.
+
+    >>> @rlmc.program
+    ... def first(P: rlmc.Input, n: int = 1):
+    ...     return P.lines().limit(n).select("text")
+    >>> rlmc.run(first, ["a", "b", "c"], params={"n": 2}).value
+    [{'text': 'a'}, {'text': 'b'}]
+    """
     return Program(function)

@@ -16,8 +16,8 @@ from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode, jsonable
 from rlmc.models.forms.rows import options_of
 from rlmc.tuning.answering import Answer
-from rlmc.tuning.contest import Contest
-from rlmc.tuning.exam import Exam
+from rlmc.tuning.evaluator import Evaluator
+from rlmc.tuning.leaderboard import Leaderboard
 from rlmc.tuning.predictor import output_fields, takes_demos
 
 Instructions = Sequence[str] | Mapping[str, Sequence[str]]
@@ -26,10 +26,10 @@ _SIZES = (2, 4, 8)  # of the sets of demos. The smallest goes first, and so wins
 _MOST_ROWS = 100  # from which demos are drawn
 
 
-def read_instructions(given: Instructions, exam: Exam) -> dict[str, list[str]]:
-    tasks = {task.name: task for task in exam.tasks}
+def read_instructions(given: Instructions, evaluator: Evaluator) -> dict[str, list[str]]:
+    tasks = {task.name: task for task in evaluator.tasks}
     if not isinstance(given, Mapping):
-        labelled = dict.fromkeys(target.task.name for target in exam.labelled.targets)
+        labelled = dict.fromkeys(target.task.name for target in evaluator.labelled.targets)
         if given and len(labelled) > 1:
             raise Refused(
                 "Say which operator each instruction is for, as in --instruction NAME=TEXT or "
@@ -52,34 +52,36 @@ def _as_sent(text: str, task: Task) -> str:
     return re.sub(rf"(?<=[.?!:\n。？！：])(\s*({slots}))+\s*$", "", text).strip()
 
 
-def try_instructions(contest: Contest, instructions: Mapping[str, Sequence[str]]) -> None:
+def try_instructions(leaderboard: Leaderboard, instructions: Mapping[str, Sequence[str]]) -> None:
     for name, texts in instructions.items():
         for text in texts:
-            _try(contest, name, instruction=text)
+            _try(leaderboard, name, instruction=text)
 
 
-def try_demos(contest: Contest, seed: int) -> None:
+def try_demos(leaderboard: Leaderboard, seed: int) -> None:
     rng = random.Random(seed)
-    for task in filter(takes_demos, {task.name: task for task in contest.exam.tasks}.values()):
-        if max(contest.scores.values()) == 1:
+    for task in filter(
+        takes_demos, {task.name: task for task in leaderboard.evaluator.tasks}.values()
+    ):
+        if max(leaderboard.scores.values()) == 1:
             return
-        start, cases = contest.best, contest.split.training[:_MOST_ROWS]
-        pools = _pools(contest, task, [contest.answer(start, case) for case in cases])
+        start, cases = leaderboard.best, leaderboard.split.training[:_MOST_ROWS]
+        pools = _pools(leaderboard, task, [leaderboard.answer(start, case) for case in cases])
         for size in _SIZES:
             for mistakes_first in (True, False):
-                _try(contest, task.name, demos=_draw(pools, size, mistakes_first, rng))
+                _try(leaderboard, task.name, demos=_draw(pools, size, mistakes_first, rng))
 
 
-def _try(contest: Contest, name: str, **changes: Any) -> None:
-    contest.enter({**contest.best, name: {**contest.best[name], **changes}})
+def _try(leaderboard: Leaderboard, name: str, **changes: Any) -> None:
+    leaderboard.submit({**leaderboard.best, name: {**leaderboard.best[name], **changes}})
 
 
 Pool = list[tuple[Row, bool]]
 """Demos with the same label, each with whether the model got it wrong."""
 
 
-def _pools(contest: Contest, task: Task, answers: Sequence[Answer]) -> list[Pool]:
-    targets = [t for t in contest.exam.labelled.targets if t.task.name == task.name]
+def _pools(leaderboard: Leaderboard, task: Task, answers: Sequence[Answer]) -> list[Pool]:
+    targets = [t for t in leaderboard.evaluator.labelled.targets if t.task.name == task.name]
     fields, pools = output_fields(task), defaultdict(list)
     closed = [fields[output.name] for output in task.outputs if options_of(output)]
     for answer in answers:
@@ -87,7 +89,7 @@ def _pools(contest: Contest, task: Task, answers: Sequence[Answer]) -> list[Pool
             _, inputs, outputs = answer.steps[task.name]
             known = answer.case.labels
             labels = {fields[t.output.name]: known[t.name] for t in targets if t.name in known}
-            was_wrong = task.name in contest.at_fault(answer)
+            was_wrong = task.name in leaderboard.at_fault(answer)
             # Where a label is lacking, the model's own answer stands in, if the rest was right.
             if len(labels) == len(outputs) or not was_wrong:
                 demo = jsonable(inputs | outputs) | labels

@@ -10,7 +10,7 @@ from rlmc.ir.tasks import Task, as_asked
 from rlmc.ir.values import encode
 from rlmc.models.forms.rows import options_of
 from rlmc.phrases import counted
-from rlmc.tuning.labels import Case, Labelled
+from rlmc.tuning.labels import Labelled, LabelledRow
 
 LEAST_ROWS = 10
 _LEAST_IN_PART = 2
@@ -19,9 +19,9 @@ _MOST_VALIDATION = 200  # every candidate answers all of these
 
 @dataclass(frozen=True)
 class Split:
-    training: Sequence[Case]
-    validation: Sequence[Case]
-    held_out: Sequence[Case]
+    training: Sequence[LabelledRow]
+    validation: Sequence[LabelledRow]
+    held_out: Sequence[LabelledRow]
 
 
 def split(labelled: Labelled, tasks: Sequence[Task], holdout: float, seed: int) -> Split:
@@ -29,7 +29,7 @@ def split(labelled: Labelled, tasks: Sequence[Task], holdout: float, seed: int) 
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise Refused(f"holdout is a share between 0 and 1, such as 0.3, not {holdout!r}.")
     _require_variety(labelled)
-    groups = _mixed(_twins(labelled.cases, tasks), labelled, random.Random(seed))
+    groups = _stratified(_duplicates(labelled.cases, tasks), labelled, random.Random(seed))
     if len(groups) < LEAST_ROWS:
         raise Refused(
             f"Tuning needs at least {LEAST_ROWS} different labelled rows, and does better with "
@@ -56,7 +56,7 @@ def _require_variety(labelled: Labelled) -> None:
             )
 
 
-def _twins(cases: Sequence[Case], tasks: Sequence[Task]) -> list[list[Case]]:
+def _duplicates(cases: Sequence[LabelledRow], tasks: Sequence[Task]) -> list[list[LabelledRow]]:
     """An id or a date that no model is sent does not make two rows different."""
     inputs = [name for task in tasks for name in as_asked([task]).inputs]
     read = [name for name in inputs if name in cases[0].row] or list(cases[0].row)
@@ -66,7 +66,9 @@ def _twins(cases: Sequence[Case], tasks: Sequence[Task]) -> list[list[Case]]:
     return list(groups.values())
 
 
-def _mixed(groups: list[list[Case]], labelled: Labelled, rng: random.Random) -> list[list[Case]]:
+def _stratified(
+    groups: list[list[LabelledRow]], labelled: Labelled, rng: random.Random
+) -> list[list[LabelledRow]]:
     """In an order in which every stretch has about the table's share of each label."""
     closed = [target.name for target in labelled.targets if options_of(target.output)]
     strata = defaultdict(list)
@@ -80,6 +82,6 @@ def _mixed(groups: list[list[Case]], labelled: Labelled, rng: random.Random) -> 
     return [group for _, group in sorted(places, key=lambda place: place[0])]
 
 
-def _shuffled(cases: list[Case], seed: int) -> list[Case]:
+def _shuffled(cases: list[LabelledRow], seed: int) -> list[LabelledRow]:
     """So that a row's place in a pack says nothing of its label."""
     return random.Random(seed).sample(cases, len(cases))

@@ -27,14 +27,14 @@ _RULES = {"drop_unused", "fuse"}  # those that change what a request says
 
 
 @dataclass(frozen=True)
-class Asking:
+class ModelStage:
     tasks: Sequence[Task]
     """Several if they share requests."""
     readers: dict[str, Callable[[Row], object]]
     """How to read each input from a row."""
 
 
-Chain = list[Asking | Kernel]
+Chain = list[ModelStage | Kernel]
 
 
 def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -> list[Chain]:
@@ -50,14 +50,14 @@ def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -
             plan = make_plan({"": top}, sources, form, RULES.keys() - _RULES)
             chain = [_stage(n, plan.catalog.inputs(n)[0]) for n in plan.dag.nodes[1:-1]]
         else:
-            chain = [_asking(node.tasks, catalog.schema(_TABLE))]
+            chain = [_model_stage(node.tasks, catalog.schema(_TABLE))]
         wanted -= {task.name for task in tasks_in([chain])}
         found.append(chain)
     return found
 
 
 def tasks_in(found: Sequence[Chain]) -> list[Task]:
-    return [task for chain in found for s in chain if isinstance(s, Asking) for task in s.tasks]
+    return [task for chain in found for s in chain if isinstance(s, ModelStage) for task in s.tasks]
 
 
 def _on_table(node: nodes.PerRow, catalog: Catalog) -> Node:
@@ -66,7 +66,7 @@ def _on_table(node: nodes.PerRow, catalog: Catalog) -> Node:
         with contextlib.suppress(Refused):  # the table may hold this step's result instead
             catalog.schema(longer := step.with_children(rows))
             rows = longer
-    _asking(node.tasks, catalog.schema(rows))
+    _model_stage(node.tasks, catalog.schema(rows))
     return node.with_children(rows)
 
 
@@ -88,17 +88,17 @@ def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
     return nodes.Select(top, tuple((name, Ref(name)) for name in names))
 
 
-def _stage(node: Node, schema: Schema) -> Asking | Kernel:
+def _stage(node: Node, schema: Schema) -> ModelStage | Kernel:
     if isinstance(node, Semantic):
-        return _asking(node.tasks, schema)
+        return _model_stage(node.tasks, schema)
     assert isinstance(node, nodes.Computed)
     return node.kernel(schema)
 
 
-def _asking(tasks: Sequence[Task], schema: Schema) -> Asking:
+def _model_stage(tasks: Sequence[Task], schema: Schema) -> ModelStage:
     inputs = as_asked(tasks).inputs
     try:
-        return Asking(tasks, {name: resolve(name, schema)[1] for name in inputs})
+        return ModelStage(tasks, {name: resolve(name, schema)[1] for name in inputs})
     except Refused as refusal:
         raise Refused(
             f"{tasks[0].name} reads {', '.join(inputs)}, which the labelled table must have "

@@ -26,7 +26,7 @@ def stopped_by(reason: str | None) -> str:
 
 def tuning(result: "Tuning") -> str:
     parts = [f"Cut short: {stopped_by(result.stopped)}."] if result.stopped else []
-    parts += result.notes
+    parts += result.notes[-1:] if result.stopped == "optimizer" else []
     if result.before:
         after = "after" if result.changes else "best candidate"
         scores = {"before": result.before, **({after: result.after} if result.after else {})}
@@ -96,15 +96,14 @@ def _confusion(name: str, table: Mapping[str, Mapping[str, int]]) -> str:
 
 
 def _mistake(mistake: "Mistake") -> str:
-    answer = f"failed ({mistake.error})" if mistake.error else f"answered {_said(mistake.answer)}"
+    answer = f"failed ({mistake.error})" if mistake.error else f"answered {_shown(mistake.answer)}"
     values = list(mistake.inputs.values())
     inputs = clipped(encode(values[0] if len(values) == 1 else mistake.inputs), 160)
-    return (
-        f"  row {mistake.row}: {mistake.output} labelled {_said(mistake.label)}, {answer}: {inputs}"
-    )
+    label = _shown(mistake.label)
+    return f"  row {mistake.row}: {mistake.output} labelled {label}, {answer}: {inputs}"
 
 
-def _said(value: object) -> str:
+def _shown(value: object) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else clipped(encode(value), 60)
 
 

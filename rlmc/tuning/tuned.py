@@ -1,12 +1,12 @@
 """The file that holds a program's tuned prompts."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rlmc.errors import Refused
+from rlmc.temporary import atomic_write
 from rlmc.tuning.predictor import VERSION, Operator, check_state, is_tuned
 
 FORMAT = "rlmc tuned prompts"
@@ -19,13 +19,9 @@ def write(path: Path, operators: Mapping[str, Operator]) -> None:
     for state in states.values():
         del state["version"]
     content = {"format": FORMAT, "version": VERSION, "operators": states}
-    draft = path.with_name(f".{path.name}.{os.getpid()}")  # a full disk must not cost the old file
-    try:
-        text = json.dumps(content, ensure_ascii=False, indent=2)
-        draft.write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    text = json.dumps(content, ensure_ascii=False, indent=2)
+    with atomic_write(path) as file:
+        file.write(f"{text}\n".encode(errors="backslashreplace"))
 
 
 def read(path: Path) -> States:

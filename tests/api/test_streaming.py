@@ -10,7 +10,7 @@ from typing import Literal
 import pytest
 
 import rlmc
-from rlmc.runtime.cluster import link
+from rlmc.runtime.cluster import connection
 from tests.provider import Provider, Reject
 
 RULES = {"Odd or even": lambda text: "odd" if int(text.split()[-1]) % 2 else "even"}
@@ -129,7 +129,7 @@ def test_a_mistake_is_refused_at_the_call():
 
 
 def test_a_run_that_cannot_start_ends_the_stream(monkeypatch):
-    monkeypatch.setattr(link, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf, pytest.raises(rlmc.Refused, match="cannot be reached"):
         deaf.bind(("127.0.0.1", 0))
         list(rlmc.stream(lambda P: P.lines(), "a", cluster=f"127.0.0.1:{deaf.getsockname()[1]}"))

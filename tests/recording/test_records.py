@@ -11,12 +11,10 @@ import dspy
 import pytest
 
 import rlmc
-from rlmc.api.running import admitted
-from rlmc.api.waiting import wait
+from rlmc.api.running import prepare
 from rlmc.cli.main import main
 from rlmc.recording import folder as folder
 from rlmc.recording.trimming import MOST_BYTES
-from rlmc.runtime.session import Session
 from rlmc.testing import fake_model
 from tests.provider import Provider, Reject
 from tests.report.examples import RULES, items, model, parity
@@ -57,9 +55,9 @@ def test_a_run_that_fails_keeps_its_cost_and_its_error(records):
     async def full(name, rows):
         raise OSError("no room")
 
-    job = admitted(parity, items(range(5)), None, Session(model=model()))
+    prepared = prepare(parity, items(range(5)), None, {"model": model()})
     with pytest.raises(OSError, match="no room"):
-        wait(job.session, lambda: job.execute(full))
+        prepared.wait(full)
     record = records.read(None)
     assert (record.summary.status, record.summary.usage.calls) == ("failed", 1)
     assert record.error == "OSError: no room"

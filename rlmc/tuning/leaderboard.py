@@ -9,10 +9,10 @@ from typing import Any, Self
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode, identity, jsonable
 from rlmc.models.forms.base import PACK_ROWS
-from rlmc.runtime.budget import Allowance
-from rlmc.tuning.answering import Answer, CutShort, Sitting
-from rlmc.tuning.exam import Exam
-from rlmc.tuning.labels import Case
+from rlmc.runtime.accounts import Allowance
+from rlmc.tuning.answering import Answer, CutShort, Predictions
+from rlmc.tuning.evaluator import Evaluator
+from rlmc.tuning.labels import LabelledRow
 from rlmc.tuning.predictor import Operator
 from rlmc.tuning.program import Program
 from rlmc.tuning.split import Split
@@ -25,19 +25,21 @@ def prompts_of(operators: Mapping[str, Operator]) -> Prompts:
     return {name: operator.dump_state() for name, operator in operators.items()}
 
 
-class Contest:
-    """Optimizers ask for one row at a time. Here its whole pack is answered, once."""
+class Leaderboard:
+    """Optimizers ask for one row at a time, so its whole pack is answered and remembered."""
 
-    def __init__(self, exam: Exam, split: Split) -> None:
-        self.exam, self.split = exam, split
+    def __init__(self, evaluator: Evaluator, split: Split) -> None:
+        self.evaluator, self.split = evaluator, split
         self.budget = Allowance()
         """What the search may spend."""
-        self.original = prompts_of({t.name: exam.program.operators[t.name] for t in exam.tasks})
+        self.original = prompts_of(
+            {t.name: evaluator.program.operators[t.name] for t in evaluator.tasks}
+        )
         self.best = self.original
         self.scores: dict[str, float] = {}
         """Each candidate's, on the validation rows. The original comes first."""
         self._most_failed = 0
-        size = exam.session.pack or PACK_ROWS
+        size = evaluator.session.pack or PACK_ROWS
         size *= max(1, PACK_ROWS // size)
         training = [split.training[at : at + size] for at in range(0, len(split.training), size)]
         self._parts = [split.validation, *training]
@@ -46,7 +48,7 @@ class Contest:
             for part, cases in enumerate(self._parts)
             for at, case in enumerate(cases)
         }
-        self._sittings: dict[tuple[str, int], Sitting] = {}
+        self._predictions: dict[tuple[str, int], Predictions] = {}
         self._wrong: set[str] = set()
         self._lock = threading.RLock()
 
@@ -54,60 +56,65 @@ class Contest:
         return self
 
     def program(self, prompts: Prompts) -> Program:
-        program: Program = self.exam.program.deepcopy()
+        program: Program = self.evaluator.program.deepcopy()
         for name, state in prompts.items():
             program.operators[name].load_state(state)
         return program
 
-    def case(self, number: int) -> Case:
+    def case(self, number: int) -> LabelledRow:
         part, at = self._places[number]
         return self._parts[part][at]
 
-    def enter(self, prompts: Prompts) -> None:
+    def submit(self, prompts: Prompts) -> None:
         self.answer(prompts, self.split.validation[0])
 
-    def answer(self, prompts: Prompts, case: Case, sampling: Row | None = None) -> Answer:
+    def answer(self, prompts: Prompts, case: LabelledRow, sampling: Row | None = None) -> Answer:
         """Raises CutShort."""
         self.check_budget()
         part, at = self._places[case.number]
         with self._lock:
             prompts = self._without_wrong_demos(prompts)
             key = encode([prompts, sampling or {}])
-            if (key, part) not in self._sittings:
-                sitting = self._sittings[key, part] = self._sit(prompts, part, sampling or {})
+            if (key, part) not in self._predictions:
+                predictions = self._predictions[key, part] = self._predict(
+                    prompts, part, sampling or {}
+                )
                 if part == 0 and not sampling:
-                    self._rank(key, prompts, sitting.answers)
-            return self._sittings[key, part].answers[at]
+                    self._rank(key, prompts, predictions.answers)
+            return self._predictions[key, part].answers[at]
 
     def check_budget(self) -> None:
         """The optimizer may have swallowed the refusal of one of its own prompts."""
         if reason := self.budget._account.turned_down:
             raise CutShort(reason)
 
-    def _sit(self, prompts: Prompts, part: int, sampling: Row) -> Sitting:
-        sitting = self.exam.sit(
+    def _predict(self, prompts: Prompts, part: int, sampling: Row) -> Predictions:
+        predictions = self.evaluator.predict(
             self.program(prompts),
             self._parts[part],
             lambda task: replace(task, sampling={**task.sampling, **sampling}),
         )
-        for answer in sitting.answers:
+        for answer in predictions.answers:
             for name in self.at_fault(answer):
                 _, inputs, outputs = answer.steps[name]
                 self._wrong.add(identity([name, jsonable(inputs | outputs)]))
-        return sitting
+        return predictions
 
     def at_fault(self, answer: Answer) -> list[str]:
-        """The operators whose own label says so, and on a wrong row, those with no label."""
-        marks, targets = self.exam.marker.marks(answer), self.exam.labelled.targets
+        """The operators that got a label wrong. If any did, those with no label count too."""
+        scores, targets = (
+            self.evaluator.scorer.output_scores(answer),
+            self.evaluator.labelled.targets,
+        )
         found = []
         for name in answer.steps:
-            own = [marks[t.name] for t in targets if t.task.name == name and t.name in marks]
-            if min(own or marks.values()) < 1:
+            own = [scores[t.name] for t in targets if t.task.name == name and t.name in scores]
+            if min(own or scores.values()) < 1:
                 found.append(name)
         return found
 
     def _without_wrong_demos(self, prompts: Prompts) -> Prompts:
-        """Some optimizers keep any answer that scores above zero, or above the rest."""
+        """Some optimizers make demos of answers that were only partly right."""
 
         def right(name: str, demos: Sequence[Row]) -> list[Row]:
             given = self.original[name]["demos"]
@@ -116,7 +123,7 @@ class Contest:
         return {name: {**s, "demos": right(name, s["demos"])} for name, s in prompts.items()}
 
     def _rank(self, key: str, prompts: Prompts, answers: Sequence[Answer]) -> None:
-        score, failed = self.exam.marker.value(answers), sum(bool(a.error) for a in answers)
+        score, failed = self.evaluator.scorer.value(answers), sum(bool(a.error) for a in answers)
         if not self.scores:
             self._most_failed = failed
         # A prompt that makes rows fail would make every later run incomplete.

@@ -11,21 +11,23 @@ from rlmc.ir.nodes import Node, Outputs, Semantic, transform
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.usage import Usage
+from rlmc.notices import notes_to
 from rlmc.recording.recorder import one_record
 from rlmc.runtime import loop
-from rlmc.runtime.budget import DEFAULT_USD, Allowance
+from rlmc.runtime.accounts import DEFAULT_USD, Allowance
+from rlmc.runtime.budget import charged_to
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.options import Options
 from rlmc.runtime.session import Session
-from rlmc.tuning.answering import CutShort, Sitting, sit
-from rlmc.tuning.labels import Case, Columns, read_labelled
-from rlmc.tuning.metrics import Marker, Metric
+from rlmc.tuning.answering import CutShort, Predictions, predict
+from rlmc.tuning.labels import Columns, LabelledRow, read_labelled
+from rlmc.tuning.metrics import Metric, Scorer
 from rlmc.tuning.program import Program
 from rlmc.tuning.stages import chains, tasks_in
 
 
-class Exam:
-    """Making one refuses whatever can be refused, and spends nothing."""
+class Evaluator:
+    """Runs versions of a program on labelled rows. Making one checks them and spends nothing."""
 
     def __init__(
         self,
@@ -47,8 +49,9 @@ class Exam:
         self._options: Options = {**options, "model": self.session.model}
         self._meter = Allowance(usd=DEFAULT_USD if self.session.ledger.is_default else None)
         outputs = _changed(build(self.program, params))
-        self.labelled = read_labelled(outputs, table, columns)
-        self.marker = Marker(self.labelled.targets, metric)
+        with notes_to([]) as self.notes:
+            self.labelled = read_labelled(outputs, table, columns)
+        self.scorer = Scorer(self.labelled.targets, metric)
         self.tasks = tasks_in(chains(outputs, self.labelled, self.session.form))
         for task in self.tasks:
             self.session.form(as_asked([task]))
@@ -63,12 +66,12 @@ class Exam:
         return [self.session.endpoint(task.model or model) for task in self.tasks]
 
     @contextmanager
-    def underway(self, kind: str) -> Iterator[dict[str, Any]]:
+    def recorded(self, kind: str) -> Iterator[dict[str, Any]]:
         """All the runs in the block share one record, and one default cap. Yields the record's
         details."""
         with ExitStack() as blocks:
             for budget in filter(None, [self._options.get("budget"), self._meter]):
-                blocks.enter_context(budget)
+                blocks.enter_context(charged_to(budget))
             title = getattr(self.program.function, "__name__", "program")
             yield blocks.enter_context(one_record(kind, title, self._options))
 
@@ -90,23 +93,23 @@ class Exam:
         model = self.session.endpoint(model).model if model else self._options["model"]
         return Session(**{**self._options, "model": model})
 
-    def sit(
+    def predict(
         self,
         program: Program,
-        cases: Sequence[Case],
+        cases: Sequence[LabelledRow],
         change: Callable[[Task], Task] = lambda task: task,
         model: Any = None,
-    ) -> Sitting:
+    ) -> Predictions:
         """Raises CutShort."""
         session, outputs = self.new_session(model), _changed(build(program, self._params), change)
-        return sit(chains(outputs, self.labelled, session.form), cases, session)
+        return predict(chains(outputs, self.labelled, session.form), cases, session)
 
 
 def _changed(outputs: Outputs, change: Callable[[Task], Task] = lambda task: task) -> Outputs:
     def changed(node: Node) -> Node:
         if not isinstance(node, Semantic):
             return node
-        # A cascade's promise is to agree with its main model, so that is the one to score.
+        # A cascade approximates its main model, so the main model is scored.
         return replace(node, tasks=(change(replace(node.task, cascade=None)),))
 
     return transform(outputs, changed)

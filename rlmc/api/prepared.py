@@ -1,4 +1,4 @@
-"""One query on its way through a session: planned, admitted, executed and summed up."""
+"""A query that is checked, planned and ready to run. The API and the command line share this."""
 
 import contextlib
 from collections.abc import Mapping
@@ -6,6 +6,7 @@ from typing import Any
 
 from rlmc.api.explanation import actuals
 from rlmc.api.result import Result
+from rlmc.api.waiting import wait
 from rlmc.ir.nodes import Outputs, Value
 from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
@@ -21,7 +22,7 @@ from rlmc.runtime.session import Session
 from rlmc.sources.source import Source
 
 
-class Job:
+class PreparedQuery:
     """Making one checks and plans the query. That reads the input, so keep it off the loop."""
 
     def __init__(self, outputs: Outputs, sources: Mapping[str, Source], session: Session) -> None:
@@ -33,7 +34,7 @@ class Job:
             )
             self.estimator: Estimator = estimator(self.plan, session)
             self.cost: Cost = self.estimator.total(self.plan.dag)
-            if session.ledger.passed_by(self.cost.likely):  # the user will go by this figure
+            if session.ledger.passed_by(self.cost.likely):  # a warning will quote it
                 self.estimator = estimator(self.plan, session, thorough=True)
                 self.cost = self.estimator.total(self.plan.dag)
         self.run = Run(self.plan, session)
@@ -46,6 +47,16 @@ class Job:
         if warning := admit(self.plan, self.session, self.estimator):
             self.session.gateway.note(warning)
             self.run.ration()
+
+    def wait(self, sink: Sink | None = None) -> Result:
+        """Execute it from a plain thread. Raises Interrupted on Ctrl-C."""
+        return wait(self.session, lambda: self.execute(sink))
+
+    def progress(self) -> tuple[int, int]:
+        """How many rows and pairs have been dealt with, and how many there are likely to be."""
+        stats = [self.run.stats[node] for node in self.plan.semantic]
+        done = sum(each.cached + each.duplicates + each.settled for each in stats)
+        return done, max(1, round(self.cost.asked), sum(each.asked for each in stats))
 
     async def execute(self, sink: Sink | None = None) -> Result:
         """Rows go to `sink` if there is one, and else into the result."""

@@ -8,32 +8,32 @@ import dspy
 
 from rlmc.ir.values import encode
 from rlmc.tuning.answering import Answer
-from rlmc.tuning.contest import Contest, prompts_of
-from rlmc.tuning.labels import Case
+from rlmc.tuning.labels import LabelledRow
+from rlmc.tuning.leaderboard import Leaderboard, prompts_of
 from rlmc.tuning.predictor import input_fields, output_fields
 from rlmc.tuning.tracing import trace
 
 _ROW = "table_row"
 
 
-class Student(dspy.Module):  # type: ignore[misc]
+class TunableModule(dspy.Module):  # type: ignore[misc]
     """Applies each of its operators to one row of a table, and returns their answers."""
 
-    def __init__(self, contest: Contest) -> None:
+    def __init__(self, leaderboard: Leaderboard) -> None:
         super().__init__()
-        operators = contest.program(contest.best).operators
-        self.operators = {name: operators[name] for name in contest.best}
-        self.contest = contest
-        self.set_lm(None)  # the operators' models are the run's affair
+        operators = leaderboard.program(leaderboard.best).operators
+        self.operators = {name: operators[name] for name in leaderboard.best}
+        self.leaderboard = leaderboard
+        self.set_lm(None)  # the run's options choose the models
 
     def forward(self, **inputs: Any) -> Any:
-        case = self.contest.case(inputs[_ROW])
-        answer = self.contest.answer(prompts_of(self.operators), case, self._sampling())
+        case = self.leaderboard.case(inputs[_ROW])
+        answer = self.leaderboard.answer(prompts_of(self.operators), case, self._sampling())
         trace(list(answer.steps.values()), self.operators)
-        marker = self.contest.exam.marker
-        answers = {target.name: answer.value(target) for target in marker.targets}
+        scorer = self.leaderboard.evaluator.scorer
+        answers = {target.name: answer.value(target) for target in scorer.targets}
         prediction = dspy.Prediction(answers=answers)
-        prediction._marked = marker.mark(answer), _feedback(self.contest, answer)
+        prediction._scored = scorer.row_score(answer), _feedback(self.leaderboard, answer)
         return prediction
 
     def _sampling(self) -> dict[str, Any]:
@@ -46,21 +46,21 @@ class Student(dspy.Module):  # type: ignore[misc]
 
 
 def metric(gold: Any, prediction: Any, *_: Any, **__: Any) -> float:
-    return float(prediction._marked[0]) if prediction is not None else 0.0
+    return float(prediction._scored[0]) if prediction is not None else 0.0
 
 
 def metric_with_feedback(gold: Any, prediction: Any, *_: Any, **__: Any) -> Any:
-    score, feedback = prediction._marked
+    score, feedback = prediction._scored
     return dspy.Prediction(score=score, feedback=feedback)
 
 
-def examples(contest: Contest, cases: Sequence[Case]) -> list[Any]:
+def examples(leaderboard: Leaderboard, cases: Sequence[LabelledRow]) -> list[Any]:
     """Their fields are the operators' own, so that a labelled row can serve as a demo."""
-    tasks = {task.name: task for task in contest.exam.tasks}.values()
+    tasks = {task.name: task for task in leaderboard.evaluator.tasks}.values()
     inputs = {column: field for task in tasks for column, field in input_fields(task).items()}
     uses = Counter(field for task in tasks for field in output_fields(task).values())
     outputs = {}
-    for target in contest.exam.labelled.targets:
+    for target in leaderboard.evaluator.labelled.targets:
         # Under a name that two operators share, one's label would become the other's demo.
         if uses[field := output_fields(target.task)[target.output.name]] == 1:
             outputs[target.name] = field
@@ -75,12 +75,12 @@ def examples(contest: Contest, cases: Sequence[Case]) -> list[Any]:
     return found
 
 
-def _feedback(contest: Contest, answer: Answer) -> str:
-    marker, lines = contest.exam.marker, []
-    marks = marker.marks(answer)
-    for target in (target for target in marker.targets if target.name in marks):
+def _feedback(leaderboard: Leaderboard, answer: Answer) -> str:
+    scorer, lines = leaderboard.evaluator.scorer, []
+    scores = scorer.output_scores(answer)
+    for target in (target for target in scorer.targets if target.name in scores):
         label, given = encode(answer.case.labels[target.name]), encode(answer.value(target))
-        if marks[target.name] == 1:
+        if scores[target.name] == 1:
             lines.append(f"{target.name} is right: {given}.")
         elif target.task.name in answer.steps:
             lines.append(f"{target.name} is wrong: the answer was {given}, and should be {label}.")
