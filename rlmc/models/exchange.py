@@ -62,11 +62,19 @@ class Reply:
     answers: tuple[str | None, ...] = ()
     """One for each plain prompt. None where the output limit cut it off."""
     cut_off: bool = False
+    """It did not end normally, at the output limit or otherwise, so its tail cannot be trusted."""
     filtered: bool = False
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    """Those of the output tokens that went on reasoning."""
+    service_tier: str | None = None
+    usd: float | None = None
+    """The charge, if the provider states it."""
+    context: int | None = None
+    """The size to which the server cuts prompts, if it is known to."""
     tokens: tuple[Token, ...] = ()
     """The text again, if log-probabilities were asked for and given."""
     weights: tuple[tuple[float, ...], ...] = ()
@@ -74,12 +82,13 @@ class Reply:
 
 
 FaultKind = Literal[
-    "throttled",  # too many requests: wait
+    "throttled",  # too many requests, or an overloaded server: wait
     "lost",  # a server error, a dropped connection or a stall: it may have been billed
     "unreachable",  # no connection, so nothing was sent
     "overflow",  # too long for the context
     "refused",  # a content policy said no
     "rejected",  # any other objection to this request
+    "amended",  # the server objected to something that the engine added, and will now leave out
     "fatal",  # no request can succeed: a bad key, an empty balance, an unknown model
 ]
 

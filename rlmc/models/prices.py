@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 _ABOVE = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
@@ -17,14 +17,19 @@ class Rates:
     above: float = 0
     """These rates apply to requests with more input tokens than this."""
 
+    def times(self, factor: float) -> "Rates":
+        *rates, above = astuple(self)
+        return replace(Rates(*(rate * factor for rate in rates)), above=above)
+
 
 @dataclass(frozen=True)
 class Price:
     tiers: tuple[Rates, ...]
 
     @staticmethod
-    def per_million(sent: float, received: float) -> "Price":
-        return Price((Rates(sent / 1e6, received / 1e6, sent / 1e6, sent / 1e6),))
+    def per_million(sent: float, received: float, cache_write_factor: float = 1) -> "Price":
+        sent, received = sent / 1e6, received / 1e6
+        return Price((Rates(sent, received, sent, sent * cache_write_factor),))
 
     @staticmethod
     def from_table(entry: Mapping[str, Any], service_tier: str | None) -> "Price | None":
@@ -35,6 +40,9 @@ class Price:
             tiers.append(_rates(entry, long[1], service, int(long[2]) * 1000))
         known = sorted(filter(None, tiers), key=lambda rates: rates.above)
         return Price(tuple(known)) if known and known[0].above == 0 else None
+
+    def times(self, factor: float) -> "Price":
+        return Price(tuple(rates.times(factor) for rates in self.tiers))
 
     def cost(self, sent: int, received: int, cache_read: int = 0, cache_write: int = 0) -> float:
         rates = self._reached(sent)[-1]

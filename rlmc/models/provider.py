@@ -1,7 +1,7 @@
 """Any provider, through DSPy's engines. They sit below DSPy's cache, retries and history."""
 
 import asyncio
-import os
+import re
 from dataclasses import replace
 from functools import cached_property
 from types import SimpleNamespace
@@ -11,20 +11,28 @@ import dspy
 from dspy import lm15
 
 from rlmc.errors import Refused
-from rlmc.ir.values import encode
 from rlmc.models import dspy_internals as internals
-from rlmc.models.credentials import public_address, scrub
-from rlmc.models.exchange import Fault, Reply, Request, Token
-from rlmc.models.faults import classify, is_filtered_reply
+from rlmc.models import ollama
+from rlmc.models.credentials import public_address, scrub, secrets_of
+from rlmc.models.exchange import Fault, Reply, Request
+from rlmc.models.faults import CHECK_KEY, CHECK_NAME, classify, is_filtered_reply, wait_asked
+from rlmc.models.identity import identity_of
 from rlmc.models.model import Model, own_key
+from rlmc.models.responses import reply_of
+from rlmc.models.routing import NO_KEY, Route
+from rlmc.models.routing import language_model as language_model
 from rlmc.models.schemas import is_closed
 
 _MOST_CONNECTIONS = 4096  # the gateway decides how many are used
-_PATIENCE = 86_400.0  # and it keeps the time
-_MOST_THINKING = 32_768  # the largest budget that DSPy derives from an effort
-_RIVAL_TOKENS = 5  # some servers allow no more
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n")
-_NEVER_SENT = (*_OUTPUT_LIMITS, "rollout_id")
+_NO_TIMEOUT = 86_400.0  # the gateway applies its own
+_TOP_LOGPROBS = 5  # some servers allow no more
+_OUTPUT_LIMITS = {"max_tokens", "max_completion_tokens", "n"}
+# What rlmc adds to a request on its own account, and the words in which a server rejects it.
+_EXTRAS = {
+    "max_tokens": r"^(?=.*\bmax_tokens\b).*(support|both|same time|unknown|unrecognized|permitted)",
+    "store": r"\bstore\b",
+    "cache mark": r"cache[_ ]?(control|point)|prompt[_ ]cach",
+}
 
 
 class Provider:
@@ -32,69 +40,82 @@ class Provider:
         try:
             self._lm = lm = language_model(model)
             self.settings: dict[str, Any] = internals.generation_options(lm)
-            self._probe = internals.build_request(lm, ".")
-            custom = not isinstance(lm.engine, str)
-            self._route = None if custom else internals.select_backend(lm, request=self._probe)
+            self._config = (probe := internals.build_request(lm, ".")).config
+            self.route = route = Route(lm, probe)
         except (ValueError, TypeError, dspy.DSPyError, lm15.LM15Error) as error:
             raise Refused(f"The model cannot be used: {scrub(str(error))}") from None
-        self.name: str = lm.model
-        for name in set(lm.kwargs.get("extra_body") or ()) & set(_OUTPUT_LIMITS):
+        for name in _OUTPUT_LIMITS.intersection(lm.kwargs.get("extra_body") or ()):
             raise Refused(
                 f"Take {name} out of extra_body. It would override the output limit by which "
                 "rlmc keeps to a budget."
             )
-        self._clients = dict(self._route.clients) if self._route else {}
-        self._address = self._clients.get("api_base") or self._clients.get("base_url")
+        self.name: str = lm.model
+        self.identity = identity_of(lm, route, self.settings)
+        self.facts = route.facts()
+        self.is_claude = "claude" in self.name.lower() and not route.is_custom
+        self._model, self._is_open = model, False
+        self._context: asyncio.Task[int | None] | None = None
+        wanted = {
+            # Ollama and others ignore max_completion_tokens, which is all that DSPy sends.
+            "max_tokens": route.is_compatible and route.api == "chat",
+            "store": self._config.store is None
+            and (route.api == "responses" or (route.is_openai and not route.is_compatible)),
+            "cache mark": self._config.cache is None and self._takes_cache_marks,
+            # "openai/NAME" is sent as NAME, unless the server turns out to know only the whole.
+            "short name": route.is_compatible and str(model.name).startswith("openai/"),
+        }
+        self._extras = self._first_extras = frozenset(name for name in wanted if wanted[name])
 
     @property
-    def identity(self) -> Any:
-        sampling = {k: v for k, v in self.settings.items() if k not in _NEVER_SENT}
-        engine = None if self._route else type(self._lm.engine or self._lm.async_engine).__name__
-        address = public_address(self._address) if self._address else None
-        return [self.name, address, engine, sampling, self._lm.kwargs.get("rollout_id")]
+    def effort(self) -> str | None:
+        """As the user set it, in DSPy's words: "off", "minimal" and so on."""
+        if thinking := self.settings.get("thinking"):
+            return "off" if thinking.get("type") == "disabled" else "medium"
+        return getattr(self._config.reasoning, "effort", None)
 
     @property
-    def reasons(self) -> bool:
-        reasoning = self._probe.config.reasoning
-        return "thinking" in self.settings or bool(reasoning and not reasoning.is_off)
-
-    @property
-    def surplus(self) -> int:
-        """DSPy turns an effort into a thinking budget, which it adds to Claude's output limit."""
-        by_effort = self.reasons and not self.thinking_budget
-        return _MOST_THINKING if by_effort and "claude" in self.name.lower() else 0
+    def added_thinking(self) -> int:
+        """For older Claudes, DSPy turns an effort into a budget and adds it to the output limit."""
+        is_added = self.is_claude and self.route.is_native
+        if is_added and self.route.resolution.adapter == "AnthropicLM":
+            return self._budget_for_effort
+        return 0
 
     @property
     def thinking_budget(self) -> int:
-        """One that the user stated. The output limit has to be larger."""
-        return int((self.settings.get("thinking") or {}).get("budget_tokens") or 0)
+        """One that the output limit has to exceed: the user's, or litellm's for an effort."""
+        stated = (self.settings.get("thinking") or {}).get("budget_tokens")
+        by_litellm = self.is_claude and not self.route.is_native
+        return int(stated or (self._budget_for_effort if by_litellm else 0))
+
+    @property
+    def marks_prefix(self) -> bool:
+        return "cache mark" in self._extras
 
     @property
     def may_give_logprobs(self) -> bool:
         """For any engine but DSPy's native one, only a request can tell."""
-        return not (self._route and self._route.native) or "logprobs" in self._lm.supported_params
-
-    def facts(self) -> dict[str, Any]:
-        """The model's entry in the price table, or nothing."""
-        if self._route and (resolved := self._route.resolution):
-            return dict(internals.model_info(resolved.provider, resolved.model))
-        provider, _, name = self.name.partition("/")
-        return dict(internals.model_info(provider, name)) if self._route else {}
+        return not self.route.is_native or "logprobs" in self._lm.supported_params
 
     async def prepare(self) -> None:
-        if self._route and not self._route.native:
-            await asyncio.to_thread(self._check_with_litellm)
-        elif self._route:
+        if (variable := self._model.api_key_env) is not None and not own_key(self._model):
+            shown = variable if re.fullmatch("[A-Z_][A-Z0-9_]*", variable) else "that variable"
+            raise Refused(f"api_key_env names a variable that holds a key, but {shown} is not set.")
+        if self.route.is_native and not self._is_open:
             try:
-                internals.open_client(self._engine, self._route.resolution)
+                internals.open_client(self._engine, self.route.resolution)
             except lm15.NotConfiguredError as error:
                 names = " or ".join(error.env_keys) or "its credentials"
                 raise Refused(f"There is no API key for {self.name}. Set {names}.") from None
             except (lm15.LM15Error, ValueError) as error:
                 raise Refused(f"{self.name} cannot be used: {self._scrub(error)}") from None
+            self._is_open = True
+        elif not (self.route.is_native or self.route.is_custom):
+            await asyncio.to_thread(self._check_with_litellm)
 
     async def send(self, request: Request) -> Reply:
-        native = self._translate(request)
+        extras = self._extras
+        native = self._translate(request, extras)
         try:
             if self._engine:
                 response = await self._engine.complete(native)
@@ -103,41 +124,56 @@ class Provider:
         except Exception as error:  # noqa: BLE001 (engines also raise what SDKs and users do)
             if is_filtered_reply(error):
                 return Reply(filtered=True)
-            raise self._fault(error) from None
-        return reply_of(response)
+            raise self._fault(error, extras) from None
+        if not ollama.is_ollama(self.route, response):
+            return reply_of(response)
+        if not self._context:
+            asking = asyncio.to_thread(ollama.loaded_context, self.route)
+            self._context = asyncio.create_task(asking)
+        return replace(reply_of(response), context=await asyncio.shield(self._context))
 
     async def close(self) -> None:
-        if self._route and "_engine" in vars(self):
+        if not self.route.is_custom and "_engine" in vars(self):
             await self._engine.aclose()
+
+    @property
+    def _budget_for_effort(self) -> int:
+        effort = getattr(self._config.reasoning, "effort", None)
+        is_adaptive = internals.anthropic_adaptive_class(self.name)
+        return 0 if is_adaptive else int(internals.EFFORT_THINKING_BUDGETS.get(effort, 0))
+
+    @property
+    def _takes_cache_marks(self) -> bool:
+        """Claude caches only a marked prefix. Unless told, newer GPTs cache the rows too."""
+        route = self.route
+        if not route.is_native:
+            return self.is_claude and bool(self.facts.get("supports_prompt_caching"))
+        is_new_gpt = route.is_openai and internals.openai_model_has_cache_options(route.model)
+        return is_new_gpt or route.provider.endswith("anthropic")
 
     @cached_property
     def _engine(self) -> Any:
         """None for a custom engine that has no asynchronous half."""
-        lm, route = self._lm, self._route
-        if route is None:
+        lm, route = self._lm, self.route
+        if route.is_custom:
             return lm.async_engine
-        clients, variable = self._clients, route.resolution and route.resolution.env_key
-        if self._address and variable and not (clients.get("api_key") or os.environ.get(variable)):
-            clients = {
-                **clients,
-                "api_key": "none",
-            }  # a local server needs none, but engines insist
-        if not route.native:
-            wire_model = internals.compatibility_model(lm, route)
+        if not route.is_native:
+            name = internals.compatibility_model(lm, route.selection)
+            name = None if name == lm.model else name
             return internals.AsyncLiteLLMEngine(
-                model_type=route.model_type, wire_model=wire_model, **clients
+                model_type=route.api, wire_model=name, **route.clients
             )
-        provider, key = route.resolution.provider, clients.get("api_key")
+        key = route.clients.get("api_key")
         config = lm15.RouterConfig(
-            api_keys={provider: key} if key else None,
-            base_urls={provider: self._address} if self._address else None,
-            timeouts=lm15.Timeouts(read=_PATIENCE, write=_PATIENCE, pool=_PATIENCE),
+            api_keys={route.provider: key} if key else None,
+            base_urls={route.provider: route.address} if route.address else None,
+            timeouts=lm15.Timeouts(read=_NO_TIMEOUT, write=_NO_TIMEOUT, pool=_NO_TIMEOUT),
             max_connections=_MOST_CONNECTIONS,
             providers=tuple(binding.definition for binding in lm15.registered_providers()),
         )
         return internals.AsyncLM15Engine(config, model_type=lm.model_type)
 
-    def _translate(self, request: Request) -> Any:
+    def _translate(self, request: Request, extras: frozenset[str]) -> Any:
         system = "\n\n".join(text for role, text in request.messages if role == "system")
         turns = [
             getattr(lm15.Message, role)(text or " ")
@@ -148,79 +184,63 @@ class Provider:
         if request.cold:
             options["temperature"] = 0
         if request.logprobs:
-            options |= {"logprobs": True, "top_logprobs": _RIVAL_TOKENS}
+            options |= {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
         prompt = SimpleNamespace(system=system or None, messages=turns)
         native = internals.build_request(self._lm, prompt, options)
-        if not request.schema:
-            return native
-        form = {"type": "json_schema", "name": "reply", "schema": request.schema}
-        form["strict"] = is_closed(request.schema)  # type: ignore[assignment]
-        return replace(native, config=replace(native.config, response_format=form))
+        changes: dict[str, Any] = {"store": False} if "store" in extras else {}
+        fields = dict(native.config.extensions or {})
+        if request.schema:
+            form = {"type": "json_schema", "name": "reply", "schema": request.schema}
+            changes["response_format"] = {**form, "strict": is_closed(request.schema)}
+        if "max_tokens" in extras:
+            fields["max_tokens"] = request.limit
+        if "cache mark" in extras and (system or turns[1:]):  # all but the last message recurs
+            if not self.route.is_native:
+                fields["cache_control_injection_points"] = [{"location": "message", "index": -2}]
+            elif turns[1:]:
+                changes["cache"] = lm15.CacheConfig(prefix_until_index=len(turns) - 2)
+            else:
+                changes["cache"] = lm15.CacheConfig(prefix="stable")
+        is_whole = "short name" in self._first_extras - extras
+        config = replace(native.config, extensions=fields or None, **changes)
+        return replace(
+            native, model=f"openai/{self.name}" if is_whole else self.name, config=config
+        )
 
-    def _fault(self, error: Exception) -> Fault:
-        kind, advice = classify(error)
-        where = f"{self.name} at {public_address(self._address)}" if self._address else self.name
-        message = f"{where}: {self._scrub(error).rstrip('.')}. {advice}".strip()
-        return Fault(kind, message, getattr(error, "retry_after", None))
+    def _fault(self, error: Exception, extras: frozenset[str]) -> Fault:
+        (kind, advice), said, route = classify(error), self._scrub(error), self.route
+        if advice == CHECK_NAME:
+            blamed = {"short name"}
+        else:
+            named = (name for name, words in _EXTRAS.items() if re.search(words, said, re.I))
+            blamed = set(named if kind == "rejected" else ())
+        if blamed & extras:
+            self._extras -= blamed
+            kind = "amended"
+        if advice == CHECK_KEY and route.withholds_key and route.clients["api_key"] == NO_KEY:
+            advice = (
+                "OPENAI_API_KEY is not sent to other servers. Name the variable that holds this "
+                "one's key with --api-key-env VARIABLE, or rlmc.Model(..., api_key_env=...)."
+            )
+        where = f"{self.name} at {public_address(route.address)}" if route.address else self.name
+        return Fault(kind, f"{where}: {said.rstrip('.')}. {advice}".strip(), wait_asked(error))
 
     def _scrub(self, error: Exception) -> str:
         said = str(getattr(error, "message", None) or error) or type(error).__name__
-        headers = {**self._clients.get("headers", {}), **self._clients.get("extra_headers", {})}
-        secrets = [self._clients.get("api_key"), *headers.values()]
-        return " ".join(scrub(said, secrets).split("\n\n")[0].split())[:400]
+        return " ".join(scrub(said, secrets_of(self._model)).split("\n\n")[0].split())[:400]
 
     def _check_with_litellm(self) -> None:
         import litellm
 
         litellm.suppress_debug_info = True
         try:
-            litellm.get_llm_provider(self.name, self._clients.get("custom_llm_provider"))
+            litellm.get_llm_provider(self.name, self.route.clients.get("custom_llm_provider"))
         except litellm.exceptions.BadRequestError:
             raise Refused(
                 f"{self.name!r} is not a model that rlmc knows. Write PROVIDER/MODEL, as in "
                 "openai/MODEL or anthropic/MODEL, or give the address of its server (--api-base)."
             ) from None
-        if not (self._address or self._clients.get("api_key")):
+        if not (self.route.address or self.route.clients.get("api_key")):
             missing = litellm.validate_environment(self.name)["missing_keys"]
             if keys := [name for name in missing if name.endswith("_API_KEY")]:
                 raise Refused(f"There is no API key for {self.name}. Set {' or '.join(keys)}.")
-
-
-def reply_of(response: Any) -> Reply:
-    usage, parts = response.usage, response.message.parts
-    return Reply(
-        "".join(map(_text, parts)),
-        cut_off=response.finish_reason in ("length", "error"),
-        filtered=response.finish_reason == "content_filter"
-        or any(part.type == "refusal" for part in parts),
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens or 0,
-        cache_write_tokens=usage.cache_write_tokens or 0,
-        tokens=tuple(
-            Token(each.token, each.logprob, tuple((top.token, top.logprob) for top in each.top))
-            for each in response.logprobs or ()
-        ),
-    )
-
-
-def language_model(model: Model) -> Any:
-    given = {
-        "api_base": model.api_base,
-        "api_key": own_key(model),
-        "reasoning_effort": model.effort,
-    }
-    given = {name: value for name, value in given.items() if value}
-    if not isinstance(model.name, str):
-        return model.name.copy(**given) if given else model.name
-    if not model.api_base:
-        return dspy.LM(model.name, **given)
-    given["api_base"] = model.api_base.rstrip("/").removesuffix("/chat/completions")
-    return dspy.LM(f"openai/{model.name.removeprefix('openai/')}", model_type="chat", **given)
-
-
-def _text(part: Any) -> str:
-    """DSPy hands some replies that follow a schema over as data."""
-    if part.type == "data":
-        return encode(part.value)
-    return part.text if part.type == "text" else ""

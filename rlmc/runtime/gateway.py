@@ -2,30 +2,35 @@
 
 import asyncio
 import itertools
-import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from rlmc.models import adaptation
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Reply, Request
-from rlmc.models.replies import without_thoughts
+from rlmc.models.thoughts import without_thoughts
 from rlmc.models.usage import Usage
 from rlmc.runtime.journal import Journal
 from rlmc.runtime.ledger import Hold, Ledger, Stop
+from rlmc.runtime.pilots import Pilots
+from rlmc.runtime.scopes import covered_by
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS as GRACE_SECONDS
 from rlmc.runtime.supervisor import Supervisor
 from rlmc.runtime.throttle import Order, Throttle, pacer
 
 _LEAST_USEFUL_LIMIT = 32
-_LEAST_CONTEXT = 1000
-_NAMES_SCHEMA = re.compile(r"response[_ ]format|schema|structured|json|grammar|output_config", re.I)
+_PILOT_THINKING = 25_000  # the room that OpenAI advises until a task's needs are known
 
 
 class Again(Exception):
     """The request was not at fault. Build it anew and take another turn."""
+
+
+class _TimedOut(Fault):
+    pass
 
 
 class Gateway(Supervisor):
@@ -35,6 +40,7 @@ class Gateway(Supervisor):
         self.journal = Journal()
         self.serials = itertools.count()
         self._throttles: dict[Endpoint, Throttle] = {}
+        self._pilots = Pilots()
 
     def throttle(self, endpoint: Endpoint) -> Throttle:
         if endpoint not in self._throttles:
@@ -65,43 +71,76 @@ class Gateway(Supervisor):
         A `flexible` request cannot be split, so near a cap its output limit shrinks instead.
         Any other gives up some room for reasoning, which each of its halves would need whole.
         """
+        for caveat in endpoint.caveats:
+            self.note(caveat)
         if endpoint.cold and "temperature" not in request.sampling:
             request = replace(request, cold=True)
-        model, wanted = endpoint.model, request.limit
+        answer = 0 if flexible else request.limit - endpoint.thinking
+        thinking = endpoint.least_thinking or endpoint.thinking // 4
+        least = min(request.limit, max(_LEAST_USEFUL_LIMIT, answer) + thinking)
+        task = endpoint, *(text for role, text in request.messages[:1] if role == "system")
+        if not (endpoint.needs_pilot and self._pilots.is_needed(task)):
+            return await self._send(endpoint, request, least, stats, hold)
+        async with self.until_halted():
+            if not await self._pilots.claim(task):
+                raise Again
+        try:
+            reply = await self._send(endpoint, request, least, stats, hold, is_pilot=True)
+            if reply.text.strip():
+                self._pilots.answered(task)
+            elif reply.cut_off:  # even the largest limit was too small, so a smaller one would be
+                endpoint.thinking = max(endpoint.thinking, reply.output_tokens or 0)
+            return reply
+        finally:
+            self._pilots.release(task)
+
+    async def _send(
+        self,
+        endpoint: Endpoint,
+        request: Request,
+        least: int,
+        stats: Stats,
+        hold: Hold | None,
+        is_pilot: bool = False,
+    ) -> Reply:
+        model, wanted, cap = endpoint.model, request.limit, None
+        if is_pilot and endpoint.thinking and not endpoint.unbounded:
+            ample = wanted - endpoint.thinking + _PILOT_THINKING
+            request = replace(
+                request, limit=max(wanted, min(ample, endpoint.ceiling(request.tokens)))
+            )
         async with self.until_halted():
             if model.rpm or model.tpm:
                 limits = pacer(endpoint.name, model.api_base, model.rpm, model.tpm)
-                await limits.wait(request.tokens + request.limit)
-            request, reservation, cap = await self._reserve(endpoint, request, hold, flexible)
+                await limits.wait(request.tokens + wanted)
+            while True:
+                try:
+                    reservation = await self.ledger.reserve(endpoint.worst(request), hold)
+                    break
+                except Stop as stop:
+                    if request.limit <= least:
+                        raise
+                    cap = stop.reason
+                    request = replace(request, limit=max(least, request.limit * 3 // 4))
         reply = await self._attempt(endpoint, request, reservation, stats)
         if cap and request.limit < wanted and reply.cut_off:
             raise Stop(cap)
         return reply
 
-    async def _reserve(
-        self, endpoint: Endpoint, request: Request, hold: Hold | None, flexible: bool
-    ) -> tuple[Request, object, str | None]:
-        cap, least = None, _LEAST_USEFUL_LIMIT + endpoint.thinking // 4
-        if not flexible:
-            least = max(least, request.limit - endpoint.thinking * 3 // 4)
-        while True:
-            try:
-                return request, await self.ledger.reserve(endpoint.worst(request), hold), cap
-            except Stop as stop:
-                limit, cap = request.limit * 3 // 4, stop.reason
-                if limit < least:
-                    raise
-                request = replace(request, limit=limit)
-
     async def _attempt(
         self, endpoint: Endpoint, request: Request, reservation: object, stats: Stats
     ) -> Reply:
         sent_at, usage = time.monotonic(), Usage()
+        timeout = endpoint.model.timeout or (None if endpoint.embedded else 60 + request.limit / 10)
         ending: Reply | Fault | None = None
         try:
             async with self.until_halted(in_flight=True):
                 usage = endpoint.worst(request)  # it stands unless the outcome becomes known
-                ending = reply = await _within_time(endpoint, request)
+                ending = reply = await _within(timeout, endpoint, request)
+            answer = without_thoughts(reply.text, request.messages)
+            reply = replace(
+                reply, reasoning_tokens=adaptation.reasoning_in(endpoint, reply, answer)
+            )
             usage = endpoint.billed(request, reply)
         except Fault as fault:
             ending = fault
@@ -112,79 +151,41 @@ class Gateway(Supervisor):
             self.ledger.settle(reservation, usage)
             stats.usage += usage
             self.journal.sent(stats, endpoint, request, ending, sent_at, usage)
-        self.throttle(endpoint).succeeded()
-        self._learn_from(endpoint, request, usage)
-        _check_all_was_read(endpoint, request, reply)
-        cut_off = reply.cut_off or bool(request.messages and reply.output_tokens == request.limit)
-        reply = replace(reply, text=without_thoughts(reply.text), cut_off=cut_off)
-        if cut_off and self._make_room_to_think(endpoint, request, reply):
+        was_prompt = not timeout or time.monotonic() - sent_at < timeout / 4
+        self.throttle(endpoint).succeeded(was_prompt)
+        adaptation.reserve_enough(endpoint, request, usage, self.note)
+        adaptation.check_all_was_read(endpoint, request, reply, self.note)
+        is_full = bool(request.messages) and reply.output_tokens == request.limit
+        reply = replace(reply, text=answer, cut_off=reply.cut_off or is_full)
+        if adaptation.make_room_to_think(endpoint, request, reply, self.note):
             raise Again
         return reply
 
     def _react(self, endpoint: Endpoint, request: Request, fault: Fault, at: float) -> Exception:
+        throttle = self.throttle(endpoint)
         if fault.kind == "overflow" and not endpoint.embedded:
             endpoint.context = min(endpoint.context, (request.tokens + request.limit) * 3 // 4)
-        if fault.kind == "rejected" and _adapt(endpoint, request, fault):
+        if fault.kind == "amended" or (
+            fault.kind == "rejected" and adaptation.drop_rejected_option(endpoint, request, fault)
+        ):
+            return Again()
+        if isinstance(fault, _TimedOut) and throttle.was_queued(at):
+            self.note(
+                f"Requests to {endpoint.name} timed out in its queue, so fewer are sent at a "
+                f"time. Next time, start with --concurrency {throttle.after_queue}."
+            )
             return Again()
         passing = fault.kind in ("throttled", "lost", "unreachable")
-        if fault.kind == "fatal" or (passing and not self.throttle(endpoint).failed(fault, at)):
+        if fault.kind == "fatal" or (passing and not throttle.failed(fault, at)):
             return self.give_up(str(fault))
         return Again() if passing and fault.kind != "lost" else fault
 
-    def _learn_from(self, endpoint: Endpoint, request: Request, usage: Usage) -> None:
-        worst = endpoint.worst(request)
-        if usage.input_tokens > worst.input_tokens or usage.output_tokens > worst.output_tokens:
-            endpoint.overhead += 2 * max(0, usage.input_tokens - worst.input_tokens)
-            endpoint.surplus += 2 * max(0, usage.output_tokens - worst.output_tokens)
-            self.note(
-                f"{endpoint.name} billed more than a request allowed. Later requests reserve "
-                "more, but a cap cannot be guaranteed with this server."
-            )
 
-    def _make_room_to_think(self, endpoint: Endpoint, request: Request, reply: Reply) -> bool:
-        """Whether reasoning used the limit up, and a larger one can be tried."""
-        used = reply.output_tokens or request.limit
-        if endpoint.embedded or used < 0.9 * request.limit or len(reply.text.strip()) > used / 8:
-            return False
-        if request.limit >= endpoint.ceiling(request.tokens):
-            return False
-        if reply.text.strip() or request.limit >= endpoint.thinking:
-            endpoint.thinking = max(endpoint.thinking, 1024, 2 * request.limit)
-            self.note(f"{endpoint.name} spends output on reasoning, so its limits were raised.")
-        return not reply.text.strip()
-
-
-async def _within_time(endpoint: Endpoint, request: Request) -> Reply:
-    patience = endpoint.model.timeout or (None if endpoint.embedded else 60 + request.limit / 10)
+async def _within(seconds: float | None, endpoint: Endpoint, request: Request) -> Reply:
     try:
-        async with asyncio.timeout(patience):
-            return await endpoint.engine.send(request)
+        async with asyncio.timeout(seconds):
+            with covered_by(()):  # or an engine that calls a dspy.LM would be charged twice
+                return await endpoint.engine.send(request)
     except TimeoutError:
-        raise Fault(
-            "lost", f"{endpoint.name} did not reply in {patience or 0:g} seconds."
-        ) from None
-
-
-def _check_all_was_read(endpoint: Endpoint, request: Request, reply: Reply) -> None:
-    """Some local servers cut a long prompt to their context, and only the usage shows it."""
-    read = reply.input_tokens or 0
-    if request.messages and _LEAST_CONTEXT <= read < 0.6 * request.tokens - reply.cache_read_tokens:
-        endpoint.context = min(endpoint.context, read)
-        raise Fault(
-            "overflow", f"{endpoint.name} read {read:,} of about {request.tokens:,} tokens."
-        )
-
-
-def _adapt(endpoint: Endpoint, request: Request, fault: Fault) -> bool:
-    """Stop sending an option that the server objects to. Returns whether one was found."""
-    said = fault.message.partition(": ")[2]
-    if "temperature" in said.lower() and request.cold:
-        endpoint.cold = False
-        return True
-    if request.schema and _NAMES_SCHEMA.search(said):
-        endpoint.takes_schemas = False
-        return True
-    if re.search(r"max_(completion_|output_)?tokens|maxOutputTokens", said) and request.limit > 512:
-        endpoint.most_output = min(endpoint.most_output, request.limit // 2)
-        return True
-    return False
+        message = f"{endpoint.name} did not reply in {seconds or 0:g} seconds."
+        raise _TimedOut("lost", message) from None

@@ -6,7 +6,6 @@ a block the wrapper changes nothing. DSPy keeps its own cache, history and retri
 """
 
 import asyncio
-import contextlib
 import functools
 import json
 import math
@@ -24,12 +23,13 @@ from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.faults import classify
 from rlmc.models.model import Model
-from rlmc.models.provider import reply_of
+from rlmc.models.responses import reply_of
 from rlmc.runtime import loop
 from rlmc.runtime.admission import CAPS, raising
-from rlmc.runtime.budget import surrounding_budgets
+from rlmc.runtime.budget import Allowance
 from rlmc.runtime.gateway import Again
 from rlmc.runtime.ledger import Stop
+from rlmc.runtime.scopes import surrounding_budgets
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
 from rlmc.tokens import count_tokens
@@ -54,13 +54,16 @@ def install() -> None:
 
 def described(lm: Any, model: Model) -> Any:
     """The LM, and copies of it, will be metered at this model's price and limits."""
-    lm._rlmc_model = replace(model, name=lm.model, api_base=None)
+    lm._rlmc_model = replace(model, name=lm.model, api_base=None, api_key=None)
     return lm
 
 
 def _engine(lm: Any, call: Any, asynchronous: bool) -> tuple[Any, Any]:
     engine, provider = internals.pick_engine(lm, call, asynchronous)
-    if not surrounding_budgets():
+    budgets = surrounding_budgets()
+    # A call that blocks the event loop cannot be metered. Only the user's own cap forbids it.
+    blocks_loop = not asynchronous and loop.is_here()
+    if not budgets or (blocks_loop and all(isinstance(each, Allowance) for each in budgets)):
         return engine, provider
     return (_AsyncEngine if asynchronous else _Engine)(lm, call), provider
 
@@ -71,9 +74,8 @@ class _Engine:
     call: Any
 
     def complete(self, request: Any) -> Any:
-        with contextlib.suppress(RuntimeError):
-            if asyncio.get_running_loop() is loop.event_loop():
-                raise Unmetered("A validator, a sort key or a join's function cannot call a model.")
+        if loop.is_here():
+            raise Unmetered("A validator, a sort key or a join's function cannot call a model.")
         return loop.start(_Relay(self.lm, self.call, request).through(Session())).result()
 
     def stream(self, request: Any) -> Iterator[Any]:
@@ -141,10 +143,12 @@ class _Relay:
         known = getattr(self._lm, "_rlmc_model", None)
         endpoint = session.endpoint(replace(known, name=self._lm) if known else self._lm)
         endpoint.engine, endpoint.cold = self, False
+        if not endpoint.unbounded:
+            endpoint.caveats = []  # the others are about rlmc's cache, which this call skips
         await session.prepare(endpoint)
         self._is_bounded = min(map(session.ledger.left, ("usd", "tokens"))) < math.inf
         while True:
-            request = self._request(endpoint)
+            request, endpoint.needs_pilot = self._request(endpoint), False
             try:
                 await session.gateway.send(endpoint, request, Stats(), flexible=True)
                 return

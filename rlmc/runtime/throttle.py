@@ -37,6 +37,10 @@ class Throttle:
         self._resume_at = self._cut_at = 0.0
         self._cuts = self._streak = 0
         self._failing_since: float | None = None
+        self._answered_at: deque[float] = deque(maxlen=concurrency)
+        self._queued_at = 0.0
+        self.after_queue = 0
+        """The window that was chosen when requests first timed out in the server's queue."""
 
     @property
     def is_down(self) -> bool:
@@ -59,11 +63,26 @@ class Throttle:
         loop = asyncio.get_running_loop()
         loop.call_soon(loop.call_soon, self._admit)
 
-    def succeeded(self) -> None:
+    def succeeded(self, was_prompt: bool) -> None:
+        """A slow reply may have waited in the server's queue, so only a prompt one adds to it."""
         self.has_answered = True
-        self._window = min(self.most, self._window + 2 / self._window)
+        self._answered_at.append(time.monotonic())
+        if was_prompt or not self.after_queue:
+            self._window = min(self.most, self._window + 2 / self._window)
         self._cuts = self._streak = 0
         self._failing_since = None
+
+    def was_queued(self, sent_at: float) -> bool:
+        """Whether a request timed out behind others at a server that was answering all along, but
+        too few. If so, the window shrinks to what it answers in half that time."""
+        if sent_at < self._queued_at:
+            return True
+        now, answers = time.monotonic(), [at for at in self._answered_at if at > sent_at]
+        if not 0 < len(answers) < self._active or answers[-1] < (sent_at + now) / 2:
+            return False
+        self._queued_at, self._window = now, max(1, len(answers) // 2)
+        self.after_queue = self.after_queue or int(self._window)
+        return True
 
     def failed(self, fault: Fault, sent_at: float) -> bool:
         """Slow down as the fault calls for. Returns whether the server is worth waiting for."""

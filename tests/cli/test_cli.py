@@ -63,7 +63,8 @@ def test_a_table_by_default_and_json_on_request(rlmc, flags):
         True,
         [{"text": "three", "size": 5}],
     )
-    assert result["usage"] == {"calls": 0, "input_tokens": 0, "output_tokens": 0, "usd": 0}
+    units = "calls", "input_tokens", "output_tokens", "usd", "reasoning_tokens"
+    assert result["usage"] == dict.fromkeys(units, 0)
 
 
 def test_an_incomplete_run_never_replaces_the_output_file(rlmc, flags):

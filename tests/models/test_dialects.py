@@ -91,7 +91,8 @@ def ask(dialect, *replies, name="m", **settings):
 def test_request_shape_and_usage(dialect, path, limit):
     result, [(posted, body)] = ask(dialect, REPLIES[dialect])
     assert (result.value[0]["stars"], result.value[0]["tags"]) == (4, ["a"])
-    assert result.usage == rlmc.Usage(1, 100, 30, pytest.approx(400e-6))
+    cache_write = 2.5e-6 if dialect == "anthropic" else 0
+    assert result.usage == rlmc.Usage(1, 100, 30, pytest.approx(400e-6 + cache_write))
     sent = json.dumps(body)
     assert posted.endswith(path) and f'"{limit}"' in sent
     assert '"required": ["id", "stars", "tags"]' in sent and '"additionalProperties": false' in sent

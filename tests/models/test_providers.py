@@ -106,7 +106,8 @@ def test_tokens_a_minute():
 def test_a_hopeless_provider_stops_the_run_at_once(rejection, advice, monkeypatch, caplog):
     monkeypatch.setenv("OPENAI_API_KEY", "secret-key-123")
     result = run(provider := rejecting(lambda _: True, *rejection), pack=1, concurrency=4)
-    assert (result.stopped, result.failures) == ("provider", []) and len(provider.calls) <= 4
+    assert (result.stopped, result.failures) == ("provider", [])
+    assert len(provider.calls) <= (8 if rejection[0] == 404 else 4)  # the name has two spellings
     with pytest.raises(rlmc.Incomplete, match=advice):
         _ = result.value
     assert "secret-key-123" not in caplog.text

@@ -31,6 +31,7 @@ FAULTS = [
     *("429", "500", "drop", "billed drop", "stall", "cut", "empty", "prose"),
     *("omit", "repeat", "shuffle", "chatty", "think", "no usage"),
     *("skip a row", "repeat a row", "skip, then cut", "think in mid-line"),
+    *("503", "529", "abort", "error", "insufficient_system_resource"),
 ]
 
 pytestmark = pytest.mark.usefixtures("short_pauses")
@@ -44,7 +45,7 @@ def misbehaving(seed, faults, poison=(), keeps_shape=False):
         time.sleep(0.4 if call.fault == "stall" else dice.random() * 0.004)
         if any(row in poison for row in call.rows):
             raise Reject(400, "content_policy_violation")
-        if call.fault in ("429", "500"):
+        if call.fault in ("429", "500", "503", "529"):
             raise Reject(int(call.fault), headers={"Retry-After": "0.01"} if seed % 2 else {})
         if call.fault in ("drop", "stall"):
             raise Drop
@@ -71,6 +72,8 @@ def misbehaving(seed, faults, poison=(), keeps_shape=False):
             }
         call.reply = changed.get(call.fault, call.reply)
         call.finish = "length" if call.fault in ("cut", "skip, then cut") else "stop"
+        if call.fault in ("abort", "error", "insufficient_system_resource"):
+            call.reply, call.finish = call.reply[:-1], call.fault  # "sum 21" reads as "sum 2"
         call.report_usage = call.fault != "no usage"
         if call.fault == "billed drop":
             raise Drop
