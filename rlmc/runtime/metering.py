@@ -25,8 +25,8 @@ from rlmc.models.faults import classify
 from rlmc.models.model import Model
 from rlmc.models.responses import reply_of
 from rlmc.runtime import loop
+from rlmc.runtime.accounts import Allowance
 from rlmc.runtime.admission import CAPS, raising
-from rlmc.runtime.budget import Allowance
 from rlmc.runtime.gateway import Again
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.scopes import surrounding_budgets
