@@ -12,7 +12,7 @@ from rlmc.chat.messages import read_turns, row_of_turn, turn, write_turns
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row
 from rlmc.store.entries import Entry, Id
-from rlmc.store.local import Local
+from rlmc.store.local import LocalBackend
 from rlmc.store.store import Searchable, folder_of
 from rlmc.store.writer import LocalWriter
 from rlmc.tokens import count_tokens
@@ -39,7 +39,7 @@ class Memory(Searchable):
     """
 
     def __init__(self, path: str | os.PathLike[str], *, embeddings: bool | None = None) -> None:
-        self._local = Local(folder_of(path), embeddings, conversation=True)
+        self._local = LocalBackend(folder_of(path), embeddings, conversation=True)
         super().__init__(self._local)
         self._counted = self._tokens = 0
         if not self._local.is_conversation:

@@ -6,9 +6,10 @@ from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import counted
 from rlmc.root.workspace import Tool
+from rlmc.sources.encoding import encodable
 from rlmc.store.backend import check_search
-from rlmc.store.entries import Entry, Id, encodable
-from rlmc.store.local import Local
+from rlmc.store.entries import Entry, Id
+from rlmc.store.local import LocalBackend
 
 INSTRUCTION = """\
 You are the assistant in a conversation, and the question below is its newest message. You \
@@ -32,7 +33,7 @@ _MOST_QUOTED = 4_000  # characters of a turn in a list
 class EarlierTurns:
     """The turns before one message."""
 
-    def __init__(self, local: Local, message: Id) -> None:
+    def __init__(self, local: LocalBackend, message: Id) -> None:
         self._local, self._id = local, message
         self._number = self._number_of(message)
 

@@ -12,7 +12,7 @@ from rlmc.root.finals import AnswerType
 from rlmc.root.predictor import TurnPrompt
 from rlmc.root.resources import OnTurn
 from rlmc.store.entries import Id
-from rlmc.store.local import Local
+from rlmc.store.local import LocalBackend
 from rlmc.store.source import StoreSource
 
 LIMITS = {"max_iterations": 8, "max_subcalls": 40, "max_subcall_chars": 200_000}
@@ -20,7 +20,7 @@ SECONDS = 90
 
 
 def answer(
-    local: Local,
+    local: LocalBackend,
     message: Id,
     seconds: float | None,
     on_turn: OnTurn | None,

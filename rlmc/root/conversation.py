@@ -10,6 +10,7 @@ from typing import Any
 import dspy
 
 from rlmc.errors import Error
+from rlmc.inputs import bind
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Message, Reply
 from rlmc.models.usage import Usage
@@ -28,7 +29,6 @@ from rlmc.root.workspace import Step, Workspace
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import chat_request, converse
 from rlmc.runtime.stats import Stats
-from rlmc.sources.inputs import bind
 from rlmc.sources.source import Source
 
 _REPLY, _LAST_REPLY, _LIKELY_REPLY = 4096, 1024, 300  # tokens

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from rlmc.errors import Refused, unknown
+from rlmc.inputs import as_source
 from rlmc.ir.nodes import Location, Semantic, walk
 from rlmc.lang.handle import Input
 from rlmc.lang.locations import written_at
@@ -13,7 +14,6 @@ from rlmc.root.annotations import Classes, read_annotation
 from rlmc.root.hints import no_operator
 from rlmc.root.language import OPERATORS, VIEWS, methods_of, usage
 from rlmc.root.sandbox import portable
-from rlmc.sources.inputs import as_source
 from rlmc.sources.source import Source
 
 _OF_GROUPS = methods_of(Groups)

@@ -11,7 +11,7 @@ from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.sources.document import line_ends
-from rlmc.sources.encoding import encodable as encodable
+from rlmc.sources.encoding import encodable
 from rlmc.sources.records import plain
 from rlmc.sources.sentences import sentence_marks
 

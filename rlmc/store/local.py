@@ -214,6 +214,3 @@ def _blocks(reader: Connection, document: int) -> Iterator[str]:
 def _entry(head: Sequence[Any], blocks: Iterable[str]) -> Entry:
     id, fields, file, label = head
     return Entry(id, blocks, json.loads(fields), file, label)
-
-
-Local = LocalBackend

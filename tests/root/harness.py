@@ -3,8 +3,8 @@
 import asyncio
 
 from rlmc.errors import Error
+from rlmc.inputs import bind
 from rlmc.root.workspace import Tool, Workspace
-from rlmc.sources.inputs import bind
 
 
 def oracle(prompt):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import rlmc
+from rlmc.inputs import bind
 from rlmc.root.workspace import Tool, Workspace
-from rlmc.sources.inputs import bind
 from tests.root.harness import Waves, run_turns
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
