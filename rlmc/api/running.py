@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Concatenate, Unpack
+from typing import Any, Protocol, Unpack
 
 from rlmc.api.building import build
 from rlmc.api.explanation import Explanation, explanation
@@ -19,7 +19,13 @@ from rlmc.runtime.session import Session
 from rlmc.sources.inputs import bind
 
 Params = Mapping[str, Any] | None
-ProgramLike = Callable[Concatenate[Input, ...], Query | Mapping[str, Query]]
+
+
+class _WithParameters(Protocol):
+    def __call__(self, P: Input, /, *args: Any, **kwargs: Any) -> Query | Mapping[str, Query]: ...
+
+
+ProgramLike = Callable[[Input], Query | Mapping[str, Query]] | _WithParameters
 """A function from `P` to a query or a dict of queries, with or without `@rlmc.program`."""
 
 
