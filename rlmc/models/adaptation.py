@@ -101,7 +101,7 @@ def check_all_was_read(endpoint: Endpoint, request: Request, reply: Reply, note:
         if not was_cut:
             endpoint.most_density = 1.15 * endpoint.density
     else:
-        context, was_cut = read, _seems_cut(request, read, reply.cache_read_tokens)
+        context, was_cut = read, _seems_cut(endpoint, request, read, reply.cache_read_tokens)
     if window or was_cut:
         endpoint.context = min(endpoint.context, context)
     if was_cut:
@@ -133,7 +133,7 @@ def _ollama_cut(endpoint: Endpoint, request: Request, reply: Reply, window: int)
     return False
 
 
-def _seems_cut(request: Request, read: int, cached: int) -> bool:
+def _seems_cut(endpoint: Endpoint, request: Request, read: int, cached: int) -> bool:
     """Without the context's size, go by how far the server's count falls short of ours."""
     if not _LEAST_CONTEXT <= read < 0.9 * request.tokens - cached:
         return False
@@ -143,4 +143,5 @@ def _seems_cut(request: Request, read: int, cached: int) -> bool:
     text = "".join(text for _, text in request.messages)
     tokens, context = count_tokens(text), 2 ** (read - _KEPT_START - 1).bit_length()
     is_ascii = len(text.encode(errors="replace")) < 1.05 * len(text)
-    return is_ascii and read < 0.9 * tokens - cached and tokens > context
+    is_short = read < 0.9 * tokens - cached and tokens > context
+    return endpoint.may_cut_prompts and is_ascii and is_short

@@ -47,6 +47,8 @@ class Endpoint:
     """The output limit does not apply to reasoning."""
     needs_pilot: bool = False
     """Send one request before the rest, since its reply will show what they need."""
+    may_cut_prompts: bool = False
+    """It is the user's own server, so even a small shortfall in the tokens read is suspect."""
     takes_schemas: bool = True
     cold: bool = False
     """Ask at temperature 0: the user set none, and the model takes one."""
@@ -141,6 +143,7 @@ def connect(model: Model) -> Endpoint:
         endpoint.tier_prices[tier] = Price.from_table(facts, tier)
     _allow_for_reasoning(endpoint, provider)
     endpoint.needs_pilot |= is_ollama(provider.route)
+    endpoint.may_cut_prompts = bool(provider.route.address) or is_ollama(provider.route)
     if not is_lasting(provider.identity):
         endpoint.caveats.append(
             f"The engine of {provider.name} holds more than plain data, so its cached answers "

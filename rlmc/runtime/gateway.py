@@ -112,7 +112,7 @@ class Gateway(Supervisor):
         async with self.until_halted():
             if model.rpm or model.tpm:
                 limits = pacer(endpoint.name, model.api_base, model.rpm, model.tpm)
-                await limits.wait(request.tokens + wanted)
+                await limits.wait(request.tokens + request.limit)
             while True:
                 try:
                     reservation = await self.ledger.reserve(endpoint.worst(request), hold)

@@ -143,6 +143,7 @@ class _Relay:
         known = getattr(self._lm, "_rlmc_model", None)
         endpoint = session.endpoint(replace(known, name=self._lm) if known else self._lm)
         endpoint.engine, endpoint.cold = self, False
+        endpoint.may_cut_prompts = False  # the size of this request is too rough a guess to tell
         if not endpoint.unbounded:
             endpoint.caveats = []  # the others are about rlmc's cache, which this call skips
         await session.prepare(endpoint)
