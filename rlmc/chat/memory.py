@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from rlmc.chat.messages import read_turns, row_of_turn, turn, write_turns
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row
+from rlmc.runtime.options import AskOptions, lists_options
 from rlmc.store.entries import Entry, Id
 from rlmc.store.local import LocalBackend
 from rlmc.store.store import Searchable, folder_of
@@ -19,7 +20,6 @@ from rlmc.tokens import count_tokens
 
 if TYPE_CHECKING:
     from rlmc.api.result import Result
-    from rlmc.root.asking import AskOptions
     from rlmc.root.resources import OnTurn
 
 
@@ -53,17 +53,18 @@ class Memory(Searchable):
         """Store a turn and return its id. It is on disk when this returns."""
         return self._keep([turn(speaker, text, id, "A turn")])[0]
 
+    @lists_options("chat")
     def reply(
         self,
         message: str,
         *,
         speaker: str = "user",
         max_seconds: float | None = None,
-        **options: "Unpack[AskOptions]",
+        **options: Unpack[AskOptions],
     ) -> "Result":
         """Store the message, have a root model that starts with no history answer, and store that.
 
-        The options are those of `ask`. By default a turn has 8 iterations, 40 subcalls of 200,000
+        In place of the defaults below, a turn has 8 iterations, 40 subcalls of 200,000
         characters and 90 seconds. The result's `details["history_tokens"]` is what one request
         with the whole conversation in it would have taken.
         """

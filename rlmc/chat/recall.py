@@ -5,7 +5,7 @@ from rlmc.errors import Error
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import counted
-from rlmc.root.workspace import Tool
+from rlmc.root.tools import Tool
 from rlmc.sources.encoding import encodable
 from rlmc.store.backend import check_search
 from rlmc.store.entries import Entry, Id

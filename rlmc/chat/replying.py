@@ -32,12 +32,11 @@ def answer(
     problem = Problem(
         earlier.question(), {"": StoreSource(local)}, AnswerType(str), earlier.shape()
     )
-    prepared = PreparedAsk(problem, on_turn, **chosen)
+    prepared = PreparedAsk(problem, chosen, on_turn, "chat")
     resources, tools = prepared.resources, earlier.tools()
     for name in tools.keys() & resources.tools.keys():
         raise Refused(f"A conversation has its own tool called {name!r}. Give yours another name.")
     resources.tools = {**tools, **resources.tools}
-    resources.session.journal.kind = "chat"
     resources.limit_seconds(SECONDS if seconds is None else seconds)
     local.catch_up()  # now, so that a backlog does not use up the model's time
     return wait(resources.session, prepared.answer)

@@ -33,7 +33,7 @@ def execute(args: argparse.Namespace) -> int:
 
     expected = AnswerType(args.returns and read_annotation(args.returns))
     problem = Problem(args.question, inputs.read(args), expected)
-    prepared = PreparedAsk(problem, None if args.quiet else show_turn, **options.read(args))
+    prepared = PreparedAsk(problem, options.read(args), None if args.quiet else show_turn)
     try:
         result = wait(prepared.resources.session, prepared.answer)
     except Interrupted as interrupted:

@@ -119,11 +119,11 @@ def _import(args: argparse.Namespace) -> None:
 
 
 def _talk(args: argparse.Namespace) -> int:
-    from rlmc.root.asking import resources_for
+    from rlmc.root.resources import Resources
 
     untimed = argparse.Namespace(**vars(args) | {"max_seconds": None})
     chosen: Any = options.read(untimed)
-    resources_for(chosen, None).require_root_model()  # before anyone has typed a thing
+    Resources("chat", chosen).require_root_model()  # before anyone has typed a thing
     on_turn, status = None if args.quiet else ask.show_turn, COMPLETE
     with Memory(_folder(args.name), embeddings=args.embeddings) as memory:
         if args.message is None and sys.stdin.isatty():

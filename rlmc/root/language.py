@@ -19,7 +19,7 @@ def methods_of(kind: type) -> Methods:
         for name, method in vars(base).items()
         if inspect.isfunction(method)
         and not name.startswith("_")
-        and re.search(r"\b(Query|Groups|Self)\W*$", str(method.__annotations__.get("return")))
+        and re.search(r"(Query|Groups|Self)\W*$", str(method.__annotations__.get("return")))
     }
 
 

@@ -9,7 +9,8 @@ from rlmc.lang.query import Groups, Query
 from rlmc.models.endpoint import Endpoint
 from rlmc.root.language import OPERATORS, VIEWS, Methods, methods_of, summary, usage
 from rlmc.root.output import MOST_OUTPUT, clip
-from rlmc.root.workspace import Step, Tool
+from rlmc.root.tools import Tool
+from rlmc.root.workspace import Step
 
 _PAID = {name: each for name, each in OPERATORS.items() if name.endswith(("_llm", "using"))}
 _FREE = {name: each for name, each in methods_of(Query).items() if name not in _PAID}

@@ -9,20 +9,19 @@ from rlmc.api.waiting import wait
 from rlmc.errors import Error, Refused
 from rlmc.inputs import bind
 from rlmc.root import saved
-from rlmc.root.asking import AskOptions, resources_for
 from rlmc.root.conversation import solve_child
 from rlmc.root.resources import Resources
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
 from rlmc.root.workspace import Step, Workspace
 from rlmc.runtime.ledger import Stop
+from rlmc.runtime.options import AskOptions, lists_options
 from rlmc.sources.source import Source
 
 
+@lists_options("rerun")
 def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -> Result:
     """Run the .rlm file that `ask` saved on another input, with no root model.
-
-    The options are those of `ask`, less `returns` and `save`.
 
     >>> import pathlib, tempfile, rlmc
     >>> saved = pathlib.Path(tempfile.mkdtemp(), "errors.rlm")
@@ -30,9 +29,7 @@ def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -
     >>> rlmc.rerun(saved, "ERROR disk\\nINFO up").value
     1
     """
-    if options.get("save"):
-        raise Refused("save goes with ask. A .rlm program is already saved.")
-    code, inputs, resources = saved.load(path), bind(P), resources_for(options)
+    code, inputs, resources = saved.load(path), bind(P), Resources("rerun", options)
     resources.session.journal.title = os.path.basename(path)
     return wait(resources.session, lambda: _run(resources, os.fspath(path), code, inputs))
 

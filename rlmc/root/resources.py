@@ -4,8 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlmc.api.result import Result
 from rlmc.errors import Refused
@@ -13,9 +12,9 @@ from rlmc.models.endpoint import Endpoint
 from rlmc.models.model import EMBEDDED
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
-from rlmc.root.limits import Limits
+from rlmc.root.predictor import TurnPrompt
+from rlmc.root.tools import named_tools
 from rlmc.root.transcript import Transcript, Turn
-from rlmc.root.workspace import Tool
 from rlmc.runtime.budget import Budget
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Failure
@@ -28,23 +27,37 @@ OnTurn = Callable[[Transcript, Turn], None]
 """Called when a turn has its code, and again when it has its output."""
 
 
-@dataclass
-class Resources:
-    session: Session
-    root_model: Any
-    """None for the session's own model."""
-    predictor: Any
-    """A `dspy.Predict`, whose instruction and demos go into each turn's request."""
-    limits: Limits
-    tools: Mapping[str, Tool]
-    aliases: Sequence[str]
-    on_turn: OnTurn
-    failures: list[Failure] = field(default_factory=list)
-    approximations: list[Any] = field(default_factory=list)
-    own: Stats = field(default_factory=Stats)
-    """The root's own turns. Every other request is a subcall."""
+class Limits(NamedTuple):
+    """The options that limit a root model's work, besides its budget."""
 
-    def __post_init__(self) -> None:
+    max_iterations: int
+    max_depth: int
+    max_subcalls: int | None
+    max_subcall_chars: int | None
+    turn_seconds: float
+
+
+class Resources:
+    def __init__(
+        self, command: str, options: Mapping[str, Any], on_turn: OnTurn | None = None
+    ) -> None:
+        if "returns" in options:
+            raise Refused("returns goes with ask. A saved program or a chat's reply takes none.")
+        self.session = session = Session(command, **options)
+        root = session.options["root"] or TurnPrompt()
+        if not isinstance(root, TurnPrompt):
+            raise Refused(f"root is an rlmc.Root. To name a model, use root_model={root!r:.100}.")
+        self.predictor = root.turn
+        self.root_model = session.options["root_model"] or root.turn.lm
+        session.model = session.model or self.root_model  # if named alone, it reads too
+        self.limits = Limits(*(session.options[name] for name in Limits._fields))
+        self.tools = named_tools(session.options["tools"] or ())
+        self.aliases: Sequence[str] = list(session.options["models"] or ())
+        self.on_turn: OnTurn = on_turn or (lambda *_: None)
+        self.failures: list[Failure] = []
+        self.approximations: list[Any] = []
+        self.own = Stats()
+        """The root's own turns. Every other request is a subcall."""
         self._subcalls = Budget(calls=self.limits.max_subcalls)
         self._keep_time()
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-import secrets
 from collections.abc import Sequence, Set
 from pathlib import Path
 
 from rlmc.errors import Refused
 from rlmc.root.code.slicing import slice_turns
+from rlmc.temporary import atomic_write
 
 FORMAT = 1
 _HEADER = re.compile(r"\s*#\s*rlmc program, format (\d{1,9})\b")
@@ -32,12 +32,10 @@ def save(
     program = slice_turns(turns, tools)
     asked = [f"# {line}".rstrip() for line in f"Question: {question}".splitlines()]
     text = "\n".join([f"# rlmc program, format {FORMAT}", *asked, "", program.code, ""])
-    temporary = path.with_name(f".rlmc-{secrets.token_hex(6)}.tmp")
     try:
-        temporary.write_text(text.replace("\0", " "), encoding="utf-8", errors="backslashreplace")
-        temporary.replace(path)
+        with atomic_write(path) as file:
+            file.write(text.replace("\0", " ").encode(errors="backslashreplace"))
     except OSError as error:  # the answer is still worth having
-        temporary.unlink(missing_ok=True)
         return [f"Could not save {path}: {error.strerror}. The program was:\n{text}"]
     notes = []
     if not program.needs & {"P", "context", *tools}:

@@ -32,7 +32,7 @@ def _documents(source: Source) -> list[str]:
     if source.kind == "table":
         with suppress(Refused):
             return [encode(row) for row in source.rows().read()]
-    return [row["text"] for row in source.documents().read()]
+    return [row["text"] or "" for row in source.documents().read()]
 
 
 def describe(inputs: Mapping[str, Source]) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -21,9 +21,9 @@ from rlmc.root.output import Output, clip
 from rlmc.root.recipes import Builder, asks_a_model
 from rlmc.root.sandbox import Halt, Outcome, Sandbox, Throw, portable
 from rlmc.root.shape import copied, corpus
+from rlmc.root.tools import Tool
 from rlmc.sources.source import Source
 
-NAMES = ("P", "context", "rlm", "query", "Labels", "Field", "Literal", "Annotated", "Final")
 _SETUP = """
 import json, math, _re as re
 from collections import Counter, defaultdict
@@ -69,13 +69,6 @@ class Spender(Protocol):
 
     async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
         """Raises Error, or Unanswered if a limit stopped it."""
-
-
-@dataclass(frozen=True)
-class Tool:
-    function: Callable[..., Any]
-    reads_only: bool = False
-    """It is free and changes nothing, so a copy that runs ahead may call it too."""
 
 
 @dataclass(frozen=True)

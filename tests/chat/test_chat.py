@@ -165,7 +165,7 @@ def test_a_root_that_loops_over_a_large_store_is_told_to_grep(corpus, scripted, 
 
 
 def test_a_reply_that_cannot_be_stored_is_still_returned(memory, scripted, monkeypatch):
-    monkeypatch.setattr(database, "PATIENCE", 0.05)
+    monkeypatch.setattr(database, "TIMEOUT", 0.05)
     other = FileLock("talk/lock", thread_local=False)
     models = scripted("Final = 'Hello.'", before=lambda call: other.acquire())
     result = memory.reply("Hi", **models.options)

@@ -4,7 +4,8 @@ import asyncio
 
 from rlmc.errors import Error
 from rlmc.inputs import bind
-from rlmc.root.workspace import Tool, Workspace
+from rlmc.root.tools import Tool
+from rlmc.root.workspace import Workspace
 
 
 def oracle(prompt):

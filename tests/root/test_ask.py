@@ -64,6 +64,18 @@ def test_a_reply_that_goes_wrong_is_explained_and_the_next_one_works(scripted, r
     assert "41" not in models.turns[1].body["messages"][2]["content"]
 
 
+@pytest.mark.parametrize("opening", ["", "<think>"])
+@pytest.mark.parametrize("gap", ["", "\n"])
+def test_code_in_the_reasoning_is_not_run(scripted, opening, gap):
+    thought = f"{opening}Perhaps\n```python\n1 / 0\n```\nNo, that is wrong.{gap}</think>"
+    assert scripted(f"!{thought}{gap}```python\nFinal = 2\n```").ask(max_iterations=1).value == 2
+
+
+def test_reasoning_is_no_part_of_a_last_answer_in_words(scripted):
+    models = scripted("print(1)", "!It may be two.</think>three")
+    assert models.ask(max_iterations=1).partial == "three"
+
+
 def test_code_may_mention_the_end_of_reasoning(scripted):
     assert scripted("Final = P.split('</think>')").ask("a</think>b").value == ["a", "b"]
 

@@ -12,7 +12,8 @@ import pytest
 
 import rlmc
 from rlmc.inputs import bind
-from rlmc.root.workspace import Tool, Workspace
+from rlmc.root.tools import Tool
+from rlmc.root.workspace import Workspace
 from tests.root.harness import Waves, run_turns
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
