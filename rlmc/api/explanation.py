@@ -7,7 +7,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
-from rlmc.planner import drawing, forecasts
+from rlmc.planner import drawing, forecasts, text_order
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
@@ -52,6 +52,11 @@ def explanation(plan: Plan, session: Session) -> Explanation:
             warnings.append("A join's likely cost assumes that about one pair in 100 matches.")
         if not (endpoint := session.endpoint(node.task.model)).price:
             warnings.append(f"No price is known for {endpoint.name}, so it counts as $0.")
+        warnings += endpoint.forecast()
+    for step in plan.written.nodes:
+        for at, child in enumerate(step.children):
+            sample = estimates.profile(child).sample
+            warnings += text_order.warnings(step, at, plan.catalog.schema(child), sample)
     warnings += forecasts.forecasts(plan.dag, session.sampling.confidence)
     if rows := session.sampling.sample:
         warnings.append(forecasts.trial(rows, plan.dag)["message"])

@@ -20,6 +20,8 @@ class Fold:
     start: Callable[[], Any] = lambda: None
     finish: Callable[[Any], Any] = lambda state: state
     skips_none: bool = True
+    needs_all: bool | None = None
+    """A result that one more row could overturn, so it is None while rows are missing."""
 
 
 def _append(state: list[Any], value: Any) -> list[Any]:
@@ -52,8 +54,15 @@ FOLDS: dict[str, Fold] = {
     ),
     "min": Fold(ORDERED, _same, lambda least, value: value if least is None else min(least, value)),
     "max": Fold(ORDERED, _same, lambda most, value: value if most is None else max(most, value)),
-    "any": Fold(("bool",), lambda _: bool, lambda seen, value: bool(seen or value)),
-    "all": Fold(("bool",), lambda _: bool, lambda seen, value: seen is not False and bool(value)),
+    "any": Fold(
+        ("bool",), lambda _: bool, lambda seen, value: bool(seen or value), needs_all=False
+    ),
+    "all": Fold(
+        ("bool",),
+        lambda _: bool,
+        lambda seen, value: seen is not False and bool(value),
+        needs_all=True,
+    ),
     "first": Fold(
         ANY,
         _same,

@@ -16,12 +16,18 @@ ANY_COLUMN = "\0*"
 
 
 def column_of(path: str, schema: Iterable[str]) -> str | None:
-    """The longest column that `path` starts with."""
-    while path not in schema:
-        path, dot, _ = path.rpartition(".")
+    """The longest column that `path` starts with, or else the one that is `path` but for spaces."""
+    start = path
+    while start not in schema:
+        start, dot, _ = start.rpartition(".")
         if not dot:
-            return None
-    return path
+            padded = [name for name in schema if _unpadded(name) == path]
+            return padded[0] if len(padded) == 1 else None
+    return start
+
+
+def _unpadded(name: str) -> str:
+    return ".".join(part.strip() for part in name.split("."))
 
 
 def resolve(path: str, schema: Schema) -> tuple[Any, Callable[[Row], Any]]:
@@ -32,7 +38,7 @@ def resolve(path: str, schema: Schema) -> tuple[Any, Callable[[Row], Any]]:
             return Any, lambda row: None
         raise Refused(unknown("column", path, schema))
     annotation, read = schema[column], itemgetter(column)
-    if column == path:
+    if len(column) >= len(path):
         return annotation, read
     names = path[len(column) + 1 :].split(".")
     for name in names:

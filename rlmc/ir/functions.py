@@ -11,6 +11,7 @@ from typing import Any
 import regex
 
 from rlmc.errors import Error
+from rlmc.ir.amounts import to_float
 from rlmc.ir.types import Kind
 from rlmc.ir.values import as_decimal, equal
 
@@ -183,7 +184,7 @@ FUNCTIONS: dict[str, Function] = {
     "floor": Function(math.floor, (NUMBER,), int, total=False),
     "ceil": Function(math.ceil, (NUMBER,), int, total=False),
     "int": Function(int, ((*NUMBER, "text"),), int, total=False),
-    "float": Function(float, ((*NUMBER, "text"),), float, total=False),
+    "float": Function(to_float, ((*NUMBER, "text"), TEXT), float, optional=1, total=False),
     "str": Function(str, (ANY,), str),
     "bool": Function(bool, (ANY,), bool),
     "date": Function(_date, (ANY, ANY, NUMBER), date, optional=2, total=False),

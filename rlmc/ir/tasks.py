@@ -137,12 +137,14 @@ def as_asked(tasks: Sequence[Task]) -> Task:
     )
 
 
-def combining(task: Task) -> Task:
-    """The task of a reduce above the leaves of its tree."""
+def combining(task: Task, keys: Mapping[str, Any] | None = None) -> Task:
+    """A reduce's task above the leaves of its tree, whose rows lack their group's `keys`."""
     note = (
         "The input was too long for one request, so each row is the answer for one part of it, "
         "in order. Combine them into the answer for the whole."
     )
+    for name, value in (keys or {}).items():
+        note += f" Throughout the input, {name} is {encode(value)}."
     return task.derived(instruction=f"{task.instruction}\n\n{note}", demos=())
 
 

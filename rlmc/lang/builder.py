@@ -11,6 +11,8 @@ from rlmc.ir.expressions import Expr
 from rlmc.lang.expressions import Expression, read_expression
 from rlmc.lang.locations import blame, caller
 
+_AS_TEXT = "<rlmc.Query ending in "
+
 Arguments = ParamSpec("Arguments")
 Built = TypeVar("Built", bound="Builder")
 
@@ -19,6 +21,9 @@ Built = TypeVar("Built", bound="Builder")
 class Builder:
     _node: nodes.Node
     _parameters: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        return f"{_AS_TEXT}{self._node.name}>"
 
     @property
     def _rows(self) -> nodes.Node:
@@ -44,6 +49,7 @@ def located(method: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Built:
         location = caller()
         with blame(location):
+            _check_texts(*args, *kwargs.values())
             query = method(*args, **kwargs)
 
         def place(node: nodes.Node) -> nodes.Node:
@@ -54,6 +60,14 @@ def located(method: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
         return query._then(place(query._node))
 
     return wrapper
+
+
+def _check_texts(*arguments: object) -> None:
+    if any(isinstance(text, str) and _AS_TEXT in text for text in arguments):
+        raise Refused(
+            "A query has no value until it is run, so it cannot go into a string. Join it to "
+            "these rows, and name its column in braces."
+        )
 
 
 def rows_of(other: Any) -> nodes.Node:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import singledispatch
 
 from rlmc.ir import nodes
@@ -31,14 +31,16 @@ class Cost:
     """If every row passes every model's test and every reply fills its limit, with no retries."""
     asked: float = 0
     """The rows or pairs that need an answer, from the model or the cache."""
+    too_long: int = 0
+    """The sampled rows or pairs that no request can hold."""
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(self.likely + other.likely, self.most + other.most, self.asked + other.asked)
+        return Cost(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
     def scaled(self, share: float) -> "Cost":
         """If only a share of the rows is likely to be asked about, though all could be."""
         likely = replace(self.likely * share, calls=math.ceil(self.likely.calls * share))
-        return Cost(likely, self.most, self.asked * share)
+        return replace(self, likely=likely, asked=self.asked * share)
 
 
 Estimate = tuple[Profile, Cost]
@@ -87,7 +89,9 @@ class Estimator:
     def _study(self, node: Node) -> Estimate:
         if node not in self._known:
             inputs = [self.profile(child) for child in node.children]
-            self._known[node] = estimate(node, self, *inputs)
+            rows, cost = estimate(node, self, *inputs)
+            most = Usage(*map(max, astuple(cost.likely), astuple(cost.most)))
+            self._known[node] = rows, replace(cost, most=most)
         return self._known[node]
 
     def ask(
@@ -98,8 +102,13 @@ class Estimator:
         for item in items:
             distinct.setdefault(unordered(item) if symmetric else item, item)
         answers = dict(zip(distinct.values(), self._recall(form, list(distinct)), strict=True))
-        missing = [Item(item) for item, answer in answers.items() if answer is None]
-        cost = replace(price(form, missing, scale), asked=len(items) * scale.likely)
+        unanswered = [Item(item) for item, answer in answers.items() if answer is None]
+        missing = [item for item in unanswered if _fits(form, item)]
+        cost = replace(
+            price(form, missing, scale),
+            asked=len(items) * scale.likely,
+            too_long=len(unanswered) - len(missing),
+        )
         if isinstance(form, PairForm):  # a reply is longest when every pair matches
             form.judged = form.matched = _MANY
             cost = replace(cost, most=price(form, missing, scale).most)
@@ -114,11 +123,23 @@ class Estimator:
         return cost, answers
 
 
+def _fits(form: Form, item: Item) -> bool:
+    """A reduce divides its own rows. Bytes bound tokens, so most rows need no counting."""
+    context = form.endpoint.context
+    if form.task.shape == "group" or 4 * sum(map(len, item.parts)) < context / 2:
+        return True
+    request = form.request([item])
+    return request.tokens <= context * max(1, len(request.prompts))
+
+
 def price(form: Form, items: Sequence[Item], scale: Profile) -> Cost:
     likely = most = Usage()
     for pack in form.packs(items):
         request = form.request(pack)
-        likely += form.endpoint.usage(request.tokens, round(form.likely_output(pack)))
+        likely += form.endpoint.likely(
+            request,
+            min(round(form.likely_output(pack)), request.limit * max(1, len(request.prompts))),
+        )
         most += form.endpoint.usage(request.tokens, form.endpoint.worst(request).output_tokens)
     likely = replace(likely * scale.likely, calls=math.ceil(likely.calls * scale.likely))
     return Cost(likely, replace(most * scale.most, calls=math.ceil(most.calls * scale.most)))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import regex
 
@@ -23,6 +24,14 @@ ROW_ERRORS = (
 """What bad data can make an expression raise."""
 
 
+def is_none(value: Any) -> bool:
+    return value is None
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 def keyer(paths: Sequence[str], schema: Schema) -> Callable[[Row], str]:
     readers = [reader(path, schema) for path in paths]
     return lambda row: identity([read(row) for read in readers])
@@ -42,18 +51,20 @@ def join_keyers(node: nodes.Pairing, left: Schema, right: Schema) -> list[Encode
     return [keyer_of(0), keyer_of(1)]
 
 
-def encoder(inputs: Sequence[str], schema: Schema, skip_empty: bool = True) -> Encoder:
-    """The text that a model is sent for a row. There is none if every input is None."""
+def encoder(
+    inputs: Sequence[str], schema: Schema, empty: Callable[[Any], bool] = is_none
+) -> Encoder:
+    """The text that a model is sent for a row. There is none if every input is `empty`."""
     readers = [reader(path, schema) for path in inputs]
 
     def encode(row: Row) -> str | None:
         values = [read(row) for read in readers]
-        empty = skip_empty and values.count(None) == len(values)
-        return None if empty else payload(inputs, values)
+        return None if all(map(empty, values)) else payload(inputs, values)
 
     return encode
 
 
 def side_encoders(task: Task, *schemas: Schema) -> list[Encoder]:
+    """A model would take two blank rows for the same, so neither is sent."""
     named = zip(sides(task), schemas, strict=False)
-    return [encoder([unprefixed(name) for name in names], schema) for names, schema in named]
+    return [encoder([*map(unprefixed, names)], schema, is_blank) for names, schema in named]

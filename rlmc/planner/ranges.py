@@ -3,9 +3,9 @@
 Without them no sample bounds a mean, since one unread row could hold anything.
 """
 
+import sys
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from math import isfinite
 from operator import add, mul, sub, truediv
 from typing import Any
 
@@ -112,5 +112,9 @@ def _range(expr: Expr, schema: Schema, known: Ranges) -> Range | None:
 
 
 def _of(values: Iterable[Any]) -> Range | None:
-    numbers = [v for v in values if isinstance(v, int | float | Decimal) and isfinite(v)]
+    numbers = [v for v in values if isinstance(v, int | float | Decimal) and _fits_a_float(v)]
     return (float(min(numbers)), float(max(numbers))) if numbers else None
+
+
+def _fits_a_float(value: Any) -> bool:
+    return bool(value == value and abs(value) <= sys.float_info.max)

@@ -6,6 +6,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, for_cheap_model
 from rlmc.lang.locations import blame
+from rlmc.models.usage import Usage
 from rlmc.phrases import clipped, counted
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.kernels import ROW_ERRORS
@@ -36,7 +37,9 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
         cost = estimates.cost(node)
         inputs = [estimates.profile(child) for child in node.children]
         is_certain = all(rows.likely == rows.most for rows in inputs)
-        if is_certain and (cap := session.ledger.passed_by(cost.likely)):
+        # Reasoning is only a guess, so a refusal must not rest on it.
+        least = Usage(cost.likely.calls) if cost.likely.reasoning_tokens else cost.likely
+        if is_certain and (cap := session.ledger.passed_by(least)):
             ways = "candidates=10 to judge only similar rows"
             if isinstance(node, nodes.JoinLLM):
                 both = "symmetric=True, " if _scans(node.left) & _scans(node.right) else ""
@@ -57,8 +60,15 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
 
 
 def misfits(plan: Plan, estimates: Estimator) -> Iterator[str]:
-    """A pattern that is wrong is better found before the rows that it does match are paid for."""
+    """Rows that will fail are better found before the others are paid for."""
     for node in plan.dag.nodes:
+        if isinstance(node, nodes.Semantic) and (count := estimates.cost(node).too_long):
+            endpoint = estimates.form(node.task).endpoint
+            yield (
+                f"{node.at}: {node.task.name} will fail on at least "
+                f"{counted(count, node.task.shape)}, too long for the {endpoint.context:,} tokens "
+                f"that {endpoint.name} reads. Split the text into chunks, or use a larger context."
+            )
         if isinstance(node, nodes.Parse) and node.on_error == "fail":
             rows, errors = estimates.profile(node.child), []
             for row in () if "text" in rows.unknown else rows.sample:

@@ -7,12 +7,16 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 
 from rlmc.errors import Error
-from rlmc.ir.nodes import Node
+from rlmc.ir.nodes import Node, RowWise
 from rlmc.ir.rows import Row
+from rlmc.planner import text_order
+from rlmc.planner.dag import Dag
 from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
 from rlmc.runtime.outcomes import Failure, Stopped, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Tee
+
+_MOST_KEPT = 200  # characters
 
 Sink = Callable[[str, list[Row]], Awaitable[None]]
 """Takes an output's name and its next rows. While it waits, so does that output."""
@@ -32,7 +36,12 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     def stream(node: Node) -> Stream:
         if node in tees:
             return tees[node].read()
-        rows = run.stream(node, *map(stream, node.feeds))
+        inputs = [
+            _checking_order(run, node, at, stream(feed)) for at, feed in enumerate(node.feeds)
+        ]
+        rows = run.stream(node, *inputs)
+        if _is_spilled_or_copied(run.plan.dag, node):
+            rows = _slimmed(rows, run.schema(node).keys() - run.needed[node])
         if not run.plan.dag.is_shared(node):
             return rows
         tees[node] = Tee(rows, run.spool(), run.start)
@@ -62,6 +71,47 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     if gaps.stopped:
         gaps.stopped = run.session.gateway.halted or gaps.stopped
     return gaps
+
+
+def _is_spilled_or_copied(dag: Dag, node: Node) -> bool:
+    readers = dag.graph.out_edges(node, keys=True)
+    is_spilled = dag.is_shared(node) or not all(reader.streams(at) for _, reader, at in readers)
+    return is_spilled or (isinstance(node, RowWise) and node.adds_rows)
+
+
+async def _slimmed(rows: Stream, unread: set[str]) -> Stream:
+    """Drop long values that nothing reads. Short ones stay, to tell whose a later failure is."""
+
+    def slim(row: Row) -> Row:
+        bulky = [name for name in unread if _is_bulky(row.get(name))]
+        return {name: value for name, value in row.items() if name not in bulky} if bulky else row
+
+    async for batch in rows:
+        yield [slim(row) if type(row) is dict else row for row in batch] if unread else batch
+
+
+def _is_bulky(value: object) -> bool:
+    kind = type(value)
+    return len(value) > _MOST_KEPT if kind is str else kind in (list, dict, bytes)  # type: ignore[arg-type]
+
+
+def _checking_order(run: Run, node: Node, position: int, rows: Stream) -> Stream:
+    schema, first = run.schema(node.feeds[position]), list[Row]()
+
+    async def checking() -> Stream:
+        try:
+            async for batch in rows:
+                if len(first) < text_order.ROWS_SEEN:
+                    first.extend(row for row in batch if type(row) is dict)
+                yield batch
+        finally:
+            for warning in text_order.warnings(node, position, schema, first):
+                run.note(warning)
+
+    if not text_order.ordered_texts(node, position, schema):
+        return rows
+    run.closing.push_async_callback((checked := checking()).aclose)
+    return checked
 
 
 async def _cancel(run: Run) -> None:

@@ -7,11 +7,11 @@ from contextlib import AsyncExitStack, closing
 from functools import singledispatch
 from typing import Any, TypeVar
 
-from rlmc.ir.nodes import Limit, Node, PerRow
+from rlmc.ir.nodes import Limit, Node, PerRow, RowWise
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.planner.dag import Dag
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.kernels import ROW_ERRORS, Encoder
 from rlmc.planner.plan import Plan
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Outcome, Stopped, Stream, Unanswered
@@ -35,6 +35,8 @@ class Run:
         self.lanes: dict[Node, list[Lane]] = defaultdict(list)
         self.approximations: list[Approximation] = plan.approximations
         self.demands = {node: Demand(node.n) for node in plan.dag.nodes if isinstance(node, Limit)}
+        self.needed = plan.catalog.needed(plan.dag)
+        self._origins: dict[int, tuple[Missing, Node]] = {}
         self._paced: dict[Node, Demand] = {}
         self.closing = AsyncExitStack()
         self.tasks: set[asyncio.Task[Any]] = set()
@@ -63,7 +65,36 @@ class Run:
         """The node's operator, counted, and closed when the run ends."""
         rows = operate(node, self, *inputs)
         self.closing.push_async_callback(rows.aclose)
-        return self.stats[node].counting(rows)
+        return self._watched(node, self.stats[node].counting(rows))
+
+    def origin(self, gap: Missing) -> Node | None:
+        """The node that first gave it."""
+        return self._origins.get(id(gap), (gap, None))[1]
+
+    async def _watched(self, node: Node, rows: Stream) -> Stream:
+        async for batch in rows:
+            for gap in [row for row in batch if type(row) is Failure]:
+                self._origins.setdefault(id(gap), (gap, node))
+            yield batch
+
+    def note(self, message: str) -> None:
+        self.session.gateway.note(message)
+
+    def note_withheld(self, node: Node, claim: str) -> None:
+        self.note(
+            f"{node.at}: {node.name} left out rows that may or may not be {claim}, since that "
+            "depends on answers that are missing."
+        )
+
+    def noting_skips(self, encode: Encoder, message: str) -> Encoder:
+        """The same encoder, which says so when it gives no text for a row."""
+
+        def noting(row: Row) -> str | None:
+            if (text := encode(row)) is None:
+                self.note(message)
+            return text
+
+        return noting
 
     def lane(self, node: Node, task: Task, symmetric: bool = False) -> Lane:
         lane = self.session.lane(task, self.stats[node], self.plan.dag.depths[node], symmetric)
@@ -71,7 +102,8 @@ class Run:
         return lane
 
     def spool(self, width: int = 1) -> Spool:
-        return self.closing.enter_context(closing(Spool(width)))
+        shares_texts = any(isinstance(n, RowWise) and n.adds_rows for n in self.plan.dag.nodes)
+        return self.closing.enter_context(closing(Spool(width, shares_texts)))
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Work that is cancelled if it is still going when the run ends."""

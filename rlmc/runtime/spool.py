@@ -5,9 +5,10 @@ import enum
 import io
 import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 from pathlib import PurePath
 from types import BuiltinMethodType, MethodType
@@ -20,19 +21,25 @@ from rlmc.ir.values import unwrapped
 from rlmc.runtime.outcomes import Missing
 
 ITEMS_IN_MEMORY = 20_000
+_LONG_TEXT, _SHARED_TEXTS = 1000, 64
 _COPIED = (date, time, timedelta, tzinfo, Decimal, UUID, PurePath, enum.Enum, pydantic.BaseModel)
 
 
 class Spool:
     """Items under keys, read back by key or in the order of their keys."""
 
-    def __init__(self, width: int = 1) -> None:
+    def __init__(self, width: int = 1, shares_texts: bool = False) -> None:
+        """With `shares_texts`, a long text that neighbouring items share is written once."""
         self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._keys = [f"k{number}" for number in range(width)]
         self._db.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA cache_size = -8000;"
-            f"CREATE TABLE items ({', '.join(self._keys)}, item); BEGIN;"
+            f"CREATE TABLE items ({', '.join(self._keys)}, item);"
+            "CREATE TABLE texts (text); BEGIN;"
         )
+        self._shares_texts = shares_texts
+        self._number_of = lru_cache(_SHARED_TEXTS)(self._write_text)
+        self._text_of = lru_cache(_SHARED_TEXTS)(self._read_text)
         self._indexed = False
         self._kept: dict[int, Any] = {}
         self._recent: dict[Any, list[Any]] = {}
@@ -40,7 +47,7 @@ class Spool:
 
     def add(self, entries: Iterable[tuple[Sequence[Any], Any]]) -> None:
         insert = f"INSERT INTO items VALUES ({'?, ' * len(self._keys)}?)"
-        self._db.executemany(insert, ((*keys, self._dump(item)) for keys, item in entries))
+        self._db.executemany(insert, [(*keys, self._dump(item)) for keys, item in entries])
 
     def get(self, key: Any) -> Iterator[Any]:
         return self._items(self._by_key("SELECT item FROM items WHERE k0 = ? ORDER BY rowid", key))
@@ -85,16 +92,23 @@ class Spool:
 
     def _dump(self, item: Any) -> bytes:
         file = io.BytesIO()
-        _Pickler(file, self._kept).dump(item)
+        pickler = _SharingPickler if self._shares_texts else _Pickler
+        pickler(file, self._kept, self._number_of).dump(item)
         return file.getvalue()
+
+    def _write_text(self, text: str) -> int | None:
+        return self._db.execute("INSERT INTO texts VALUES (?)", (pickle.dumps(text),)).lastrowid
+
+    def _read_text(self, number: int) -> Any:
+        [(blob,)] = self._db.execute("SELECT text FROM texts WHERE rowid = ?", (number,))
+        return pickle.loads(blob)
 
     def _items(self, found: sqlite3.Cursor) -> Iterator[Any]:
         for (blob,) in found:
-            yield (
-                _Unpickler(io.BytesIO(blob), self._kept).load()
-                if self._kept
-                else pickle.loads(blob)
-            )
+            if self._kept or self._shares_texts:
+                yield _Unpickler(io.BytesIO(blob), self._kept, self._text_of).load()
+            else:
+                yield pickle.loads(blob)
 
 
 def sort_key(value: Any) -> tuple[Any, Any]:
@@ -134,9 +148,11 @@ def _kept_object(number: int) -> Any:
 class _Pickler(pickle.Pickler):
     """A program's own classes cannot be imported by name, so they stay in memory."""
 
-    def __init__(self, file: io.BytesIO, kept: dict[int, Any]) -> None:
+    def __init__(
+        self, file: io.BytesIO, kept: dict[int, Any], number_of: Callable[[str], Any]
+    ) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._kept = kept
+        self._kept, self._number_of = kept, number_of
 
     def reducer_override(self, value: Any) -> Any:
         if value is _kept_object or _is_copied(value):
@@ -145,10 +161,20 @@ class _Pickler(pickle.Pickler):
         return _kept_object, (id(value),)
 
 
+class _SharingPickler(_Pickler):
+    def persistent_id(self, value: Any) -> Any:
+        return self._number_of(value) if type(value) is str and len(value) > _LONG_TEXT else None
+
+
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: io.BytesIO, kept: dict[int, Any]) -> None:
+    def __init__(
+        self, file: io.BytesIO, kept: dict[int, Any], text_of: Callable[[int], Any]
+    ) -> None:
         super().__init__(file)
-        self._kept = kept
+        self._kept, self._text_of = kept, text_of
+
+    def persistent_load(self, number: int) -> Any:
+        return self._text_of(number)
 
     def find_class(self, module: str, name: str) -> Any:
         is_kept = name == _kept_object.__name__

@@ -52,3 +52,19 @@ def test_a_setting_that_would_undo_the_output_limit_is_refused(provider, extra):
     model = dspy.LM("openai/sim", api_base=provider.url, extra_body=extra)
     with pytest.raises(rlmc.Refused, match="out of extra_body"):
         rlmc.run(word_count, "a", model=model)
+
+
+@pytest.mark.parametrize("spell", ["Is it like {}? {{text}}".format, "Like %s? {text}".__mod__])
+def test_a_query_inside_a_string_is_refused(spell):
+    with pytest.raises(rlmc.Refused, match="cannot go into a string"):
+        rlmc.run(lambda P: P.lines().filter_llm(spell(word_count(P))), "a", model=fake_model(RULES))
+
+
+def test_a_column_with_spaces_around_its_name_can_be_named():
+    def program(P):
+        return P.rows().map_llm("Repeat {Comment }", said=str)
+
+    model = fake_model({"Repeat": str.upper})
+    assert rlmc.run(program, [{"Comment ": "a"}], model=model).value[0]["said"] == "A"
+    with pytest.raises(rlmc.Refused, match="could be the column 'Comment ' or 'Comment'"):
+        rlmc.run(program, [{"Comment ": "a", "Comment": "b"}], model=model)

@@ -227,6 +227,15 @@ class Semantic(Node):
         for task in self.tasks:
             if clash := task.parameters.keys() & schema.keys():
                 raise Refused(f"{clash.pop()!r} is both a parameter and a column. Rename one.")
+            for name in task.inputs:
+                twins = [
+                    c for c in schema if c != name == c.strip() and f"{{{c}}}" in task.template
+                ]
+                if twins and name in schema:
+                    raise Refused(
+                        f"{{{twins[0]}}} could be the column {twins[0]!r} or {name!r}. Give it "
+                        f"another name first, as in derive(other={f'col({twins[0]!r})'!r})."
+                    )
             try:
                 types_of(task.inputs, schema)
             except Refused as refusal:

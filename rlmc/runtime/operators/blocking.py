@@ -6,10 +6,11 @@ from typing import Any
 from rlmc.ir import nodes
 from rlmc.ir.aggregates import FOLDS
 from rlmc.ir.columns import reader
-from rlmc.ir.rows import Row, Schema
+from rlmc.ir.rows import Row
 from rlmc.ir.terms import operand, term
 from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, guarded, operate
 from rlmc.runtime.spool import sort_key
@@ -44,7 +45,7 @@ async def sort(node: nodes.Sort, run: Run, rows: Stream) -> Stream:
 @operate.register
 async def aggregate(node: nodes.Aggregate, run: Run, rows: Stream) -> Stream:
     """The first groups are folded as rows arrive. The rows of any later ones wait on disk."""
-    folder, overflow = _Folder(node, run.schema(node.child)), run.spool()
+    folder, overflow = _Folder(node, run), run.spool()
     groups = {} if node.by else {identity(()): folder.start({})}
 
     def take(batch: Batch) -> list[Missing]:
@@ -69,7 +70,8 @@ async def aggregate(node: nodes.Aggregate, run: Run, rows: Stream) -> Stream:
                 yield from folder.add(group, row)
             yield folder.finish(group or {})
 
-    yield await consume(rows, take)
+    yield (gaps := await consume(rows, take))
+    folder.doubt.add(gaps)
     async for batch in flow(results()):
         yield batch
 
@@ -77,7 +79,8 @@ async def aggregate(node: nodes.Aggregate, run: Run, rows: Stream) -> Stream:
 class _Folder:
     """A group is a row that holds its keys, and each fold's state under the fold's name."""
 
-    def __init__(self, node: nodes.Aggregate, schema: Schema) -> None:
+    def __init__(self, node: nodes.Aggregate, run: Run) -> None:
+        schema, self.doubt = run.schema(node.child), Doubt.by_columns(run, node.child, node.by)
         self._keys = {key: reader(key, schema) for key in node.by}
         self._folds = [(name, FOLDS[fold]) for name, fold, _ in node.folds]
         self._arguments = [
@@ -103,4 +106,7 @@ class _Folder:
         return ()
 
     def finish(self, group: Row) -> Row:
-        return group | {name: fold.finish(group[name]) for name, fold in self._folds}
+        row = group | {name: fold.finish(group[name]) for name, fold in self._folds}
+        if self.doubt and self.doubt.rows(identity([group[name] for name in self._keys])):
+            row |= {name: None for name, fold in self._folds if row[name] is fold.needs_all}
+        return row

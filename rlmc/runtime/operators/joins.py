@@ -7,7 +7,7 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.models.forms.base import Parts
-from rlmc.planner.kernels import side_encoders
+from rlmc.planner.kernels import Encoder, side_encoders
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.operators.partners import Partners
 from rlmc.runtime.outcomes import Batch, Missing, Outcome, Stopped, Stream
@@ -40,7 +40,10 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
                 yield renamed(mine | other)
             yield from failures
             if other is None and not failures and "left" in node.kind.unmatched:
-                yield renamed(mine)
+                if pairing.are_known(row):
+                    yield renamed(mine)
+                else:
+                    run.note_withheld(node, "unmatched")
             if run.halted and (overtime := overtime + pairing.widest) > _OVERTIME_PAIRS:
                 yield run.halted
                 return
@@ -52,7 +55,7 @@ async def join(node: nodes.Join, run: Run, left: Stream, right: Stream) -> Strea
 
 @operate.register
 async def join_llm(node: nodes.JoinLLM, run: Run, left: Stream, right: Stream) -> Stream:
-    pairing = Partners(node, run, side_encoders(node.task, *run.plan.catalog.inputs(node)))
+    pairing = Partners(node, run, noting_encoders(node, run))
     pairs = _pairs(node, pairing, pairing.open(left, right))
     async for batch in (
         _cascaded(node, run, pairs) if node.task.cascade else _judged(node, run, pairs, pairing)
@@ -65,6 +68,15 @@ async def _cascaded(node: nodes.JoinLLM, run: Run, pairs: Stream) -> Stream:
         outcomes = (outcome for _, outcome in entries if outcome)
         async for batch in flow(_matches(node, [pair for pair, _ in entries], outcomes)):
             yield batch
+
+
+def noting_encoders(node: nodes.Matching, run: Run) -> list[Encoder]:
+    message = (
+        f"Some rows are blank or None in all that {node.task.name} reads. It is not asked about "
+        "them, and they match nothing."
+    )
+    encoders = side_encoders(node.task, *run.plan.catalog.inputs(node))
+    return [run.noting_skips(encode, message) for encode in encoders]
 
 
 def _item(pair: object) -> Parts | None:

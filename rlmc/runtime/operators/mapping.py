@@ -92,16 +92,14 @@ async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: S
 def _submitted(
     node: nodes.PerRow, task: Task, run: Run, rows: Stream
 ) -> AsyncGenerator[Entries, None]:
-    encode = encoder(task.inputs, run.schema(node.child))
+    encode = run.noting_skips(
+        encoder(task.inputs, run.schema(node.child)),
+        f"Some rows have None for {' and '.join(task.inputs)}. {task.name} is not asked about "
+        "them, and its answer for them is None.",
+    )
 
     def text_of(row: Any) -> str | None:
-        text = encode(row) if type(row) is dict else None
-        if not text and type(row) is dict:
-            run.session.gateway.note(
-                f"Some rows have None for {' and '.join(task.inputs)}. {task.name} is not asked "
-                "about them, and its answer for them is None."
-            )
-        return text
+        return encode(row) if type(row) is dict else None
 
     if task.cascade:
         return cascade(node, run, rows, lambda row: (text,) if (text := text_of(row)) else None)

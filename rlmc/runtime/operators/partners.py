@@ -1,6 +1,7 @@
 """The right side of a join, set aside so that each left row can find its partners."""
 
 import functools
+import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.terms import operand
 from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS, Encoder, join_keyers
+from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, guarded
 from rlmc.runtime.streams import Reader
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from rlmc.models.similarity import Neighbours
 
 _SPARE_CANDIDATES = 4  # times k, so that enough are left when `on` has rejected some
+_BLANK_PART = re.compile(r"(?:^\[|, )'(?: |\\[nrt])*'(?:,|\]$)")  # in an `identity`
 
 Side = tuple[Row, str | None]
 """A row with its columns prefixed, and the text that a model is sent for it."""
@@ -27,8 +30,9 @@ class Partners:
     def __init__(self, node: nodes.Pairing, run: Run, encoders: Sequence[Encoder]) -> None:
         schemas = run.plan.catalog.inputs(node)
         self.encoders, self.widest = encoders, 0
-        self._run, self._spool = run, run.spool()
+        self._node, self._run, self._spool = node, run, run.spool()
         self._keys = join_keyers(node, *schemas)
+        self._doubt = Doubt(run, node.right, [key for _, key in node.equal], self._keys[1])
         self._on = node.on and operand(node.on, nodes.both_sides(*schemas)).evaluate
         self._k: int = getattr(node, "candidates", None) or 0
         self._hashed = bool(node.equal)
@@ -38,10 +42,15 @@ class Partners:
         """The left batches, once the right side is in. Both sides start work together."""
         reader = Reader(left)
         first = self._run.start(reader.take(1))
-        yield await consume(right, self._take)
+        yield (gaps := await consume(right, self._take))
+        self._doubt.add(gaps)
         yield await first
         async for batch in reader.rest():
             yield batch
+
+    def are_known(self, row: Row) -> bool:
+        """Whether no right row that is missing could be a partner of this one."""
+        return not self._doubt or (key := self._keys[0](row)) is None or not self._doubt.rows(key)
 
     def of(self, row: Row, failures: list[Missing]) -> list[Side]:
         return list(self.each(row, failures))
@@ -51,6 +60,11 @@ class Partners:
         for _, key in guarded(self._keys[0], [row], "join", failures):
             width = 0
             for piece in self._spool.pieces(key):
+                if key and _BLANK_PART.search(key):
+                    self._run.note(
+                        f"{self._node.at}: {self._node.name} paired rows whose keys are blank. To "
+                        "leave them out, filter a side first, as in where(\"key.strip() != ''\")."
+                    )
                 self.widest = max(self.widest, width := width + len(piece))
                 yield from self._allowed(row, piece, failures)
 

@@ -9,6 +9,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import as_asked
 from rlmc.models.forms.base import comparison
 from rlmc.planner.kernels import encoder
+from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing, operate
 
@@ -18,8 +19,10 @@ Segment = list[int]
 
 @operate.register
 async def rank_llm(node: nodes.Rank, run: Run, rows: Stream) -> Stream:
-    encode, everything = encoder(node.task.inputs, run.schema(node)), list[Row]()
-    gaps = await consume(rows, everything.extend)
+    skips = f"Some rows have None for {' and '.join(node.task.inputs)}, so they rank last."
+    encode = run.noting_skips(encoder(node.task.inputs, run.schema(node)), skips)
+    everything, doubt = list[Row](), Doubt(run, node.child)
+    doubt.add(gaps := await consume(rows, everything.extend))
     equal: dict[str, list[Row]] = defaultdict(list)
     for row in everything:
         equal[encode(row) or ""].append(row)
@@ -48,10 +51,18 @@ async def rank_llm(node: nodes.Rank, run: Run, rows: Stream) -> Stream:
             unranked = []
             break
         ranked += equal[texts[segment[0]]]
+    rivals = doubt.rows()  # rows that are missing, and could be above any of these
     for at, outcome in failed.items():
         gaps += [missing(row, node.task, outcome) for row in equal[texts[at]]]
-        unranked += equal[texts[at]] if node.task.on_error == "null" else []
-    result: list[Row | Missing] = [*gaps, *(ranked + unranked)[: node.k]]
+        if node.task.on_error == "null":
+            unranked += equal[texts[at]]
+        else:
+            rivals += len(equal[texts[at]])
+    top = (ranked + unranked)[: node.k]
+    if node.k and len(top) + rivals > node.k:
+        run.note_withheld(node, f"among the best {node.k:,}")
+        top = top[: int(max(0, node.k - rivals))]
+    result: list[Row | Missing] = [*gaps, *top]
     yield result
 
 

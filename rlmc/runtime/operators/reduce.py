@@ -1,16 +1,18 @@
 """reduce_llm: an ordered tree of requests for each group."""
 
 import asyncio
+import functools
 import json
-import re
 from collections import deque
-from collections.abc import AsyncIterator, Coroutine, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice, takewhile, tee
 from typing import Any, TypeVar
 
+import regex
+
 from rlmc.ir import nodes
-from rlmc.ir.columns import reader
+from rlmc.ir.columns import column_of, reader
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import combining
 from rlmc.ir.values import encode
@@ -30,7 +32,7 @@ _MOST_LEVELS = 12
 _LEAST_PIECE = 16  # tokens. If a piece this small is too long, the row is not to blame.
 _WORTH_DIVIDING = 1000  # tokens. Halves of a shorter step would cost about as much as the whole.
 _LAST_STEP_CHARACTERS = 16_000
-_BREAKS = (r"\n\s*\n", r"[.!?。！？]\s*", r"\s+")
+_BREAKS = (r"\n\s*\n", r"\p{Sentence_Terminal}\s*", r"\s+")
 
 Piece = tuple[str, Row]
 """What a model is sent, and the row to name if that fails."""
@@ -39,18 +41,25 @@ Piece = tuple[str, Row]
 @operate.register
 async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
     schema, spool = run.schema(node.child), run.spool()
-    key, text = keyer(node.by, schema), encoder(node.task.inputs, schema, skip_empty=False)
+    key, text = keyer(node.by, schema), encoder(node.task.inputs, schema, lambda _: False)
     keys = {name: reader(name, schema) for name in node.by}
-    lanes = run.lane(node, node.task), run.lane(node, combining(node.task))
+    named = {n: reader(n, schema) for n in node.task.inputs if column_of(n, node.by)}
+    lowest, upper = run.lane(node, node.task), run.lane(node, combining(node.task))
 
     async def group(found: str, hold: Hold) -> list[Row | Missing]:
         members = spool.get(found)
         first = next(members)
-        pieces = ((text(row) or "", row) for row in chain([first], members))
-        reduction = _Reduction(run, lanes, hold, {name: read(first) for name, read in keys.items()})
-        return await reduction.answer(pieces)
 
-    with run.session.ledger.hold(_last_step(lanes[1], run)) as hold:
+        @functools.cache
+        def combiner() -> Lane:
+            values = {name: read(first) for name, read in named.items()}
+            return run.lane(node, combining(node.task, values)) if values else upper
+
+        pieces = ((text(row) or "", row) for row in chain([first], members))
+        group_keys = {name: read(first) for name, read in keys.items()}
+        return await _Reduction(run, lowest, combiner, hold, group_keys).answer(pieces)
+
+    with run.session.ledger.hold(_last_step(upper, run)) as hold:
         yield await consume(rows, lambda batch: spool.add(((key(row),), row) for row in batch))
         for wave in _waves(iter(spool.keys()), run.demand(node)):
             async for result in _in_order(run, (group(found, hold) for found in wave)):
@@ -89,20 +98,24 @@ async def _in_order(run: Run, jobs: Iterable[Coroutine[Any, Any, T]]) -> AsyncIt
 
 
 class _Reduction:
-    def __init__(self, run: Run, lanes: tuple[Lane, Lane], hold: Hold, keys: Row) -> None:
-        self._run, self._lanes, self._hold, self._keys = run, lanes, hold, keys
-        self._task = lanes[0].form.task
+    """One group's steps: `lane` reads its rows, and `combiner` gives the lane for their answers."""
+
+    def __init__(
+        self, run: Run, lane: Lane, combiner: Callable[[], Lane], hold: Hold, keys: Row
+    ) -> None:
+        self._run, self._hold, self._keys = run, hold, keys
+        self._lane, self._combiner, self._task = lane, combiner, lane.form.task
         self._serial = next(run.session.gateway.serials)  # earlier groups finish first
         self._missing: list[Missing] = []
         self._stopped: Stopped | None = None
         self._first_step: list[Piece] = []
 
     async def answer(self, pieces: Iterator[Piece]) -> list[Row | Missing]:
-        answers = await self._level(self._lanes[0], pieces)
+        answers = await self._level(self._lane, pieces)
         for _ in range(_MOST_LEVELS):
             if len(answers) <= 1 or self._stopped:
                 break
-            higher = await self._level(self._lanes[1], map(self._piece, answers))
+            higher = await self._level(self._combiner(), map(self._piece, answers))
             if self._stopped:
                 break
             answers, lower = higher, answers
@@ -174,7 +187,7 @@ class _Reduction:
 
     async def _salvage(self, answers: list[Row]) -> list[Row]:
         """Spend what was kept back on one answer, from all the answers or rows that it covers."""
-        lane = self._lanes[bool(answers)]
+        lane = self._combiner() if answers else self._lane
         pieces = next(self._steps(lane, map(self._piece, answers)), self._first_step)
         while len(pieces) > bool(answers):
             if isinstance(outcome := await self._ask(lane, pieces, self._hold), dict):
@@ -224,6 +237,6 @@ def _halves(lane: Lane, piece: Piece) -> list[Piece]:
 def _cut(text: str) -> tuple[str, str]:
     middle = len(text) // 2
     for pattern in _BREAKS:
-        if found := re.compile(pattern).search(text, middle, middle + middle // 3):
+        if found := regex.compile(pattern).search(text, middle, middle + middle // 3):
             return text[: found.end()], text[found.end() :]
     return text[:middle], text[middle:]

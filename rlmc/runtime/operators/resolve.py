@@ -9,8 +9,7 @@ from networkx.utils import UnionFind
 from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
-from rlmc.planner.kernels import side_encoders
-from rlmc.runtime.operators.joins import PAIRS_AT_ONCE
+from rlmc.runtime.operators.joins import PAIRS_AT_ONCE, noting_encoders
 from rlmc.runtime.outcomes import Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing, operate
 from rlmc.runtime.streams import flow
@@ -18,7 +17,7 @@ from rlmc.runtime.streams import flow
 
 @operate.register
 async def resolve_llm(node: nodes.Resolve, run: Run, rows: Stream) -> Stream:
-    [encode], everything = side_encoders(node.task, run.schema(node.child)), list[Row]()
+    [encode], everything = noting_encoders(node, run), list[Row]()
     gaps = await consume(rows, everything.extend)
     sent = [encode(row) for row in everything]
     examples = {text: row for text, row in zip(sent, everything, strict=True) if text}
@@ -27,18 +26,35 @@ async def resolve_llm(node: nodes.Resolve, run: Run, rows: Stream) -> Stream:
         pairs = iter(await asyncio.to_thread(_near_pairs, list(examples), node.candidates))
 
     lane, same = run.lane(node, node.task, symmetric=True), UnionFind(examples)
+    unjudged: list[tuple[str, str]] = []
     while not lane.stopped and (window := list(islice(pairs, PAIRS_AT_ONCE))):
         for (a, b), outcome in zip(window, await lane.ask(window), strict=True):
-            if isinstance(outcome, dict) and outcome["match"]:
+            if not isinstance(outcome, dict):
+                unjudged.append((a, b))
+            elif outcome["match"]:
                 same.union(a, b)
-            elif isinstance(outcome, Unanswered):
+            if isinstance(outcome, Unanswered):
                 pair = prefixed("left", examples[a]) | prefixed("right", examples[b])
                 gaps.append(missing(pair, node.task, outcome))
     yield [*gaps, *filter(None, [lane.stopped])]
 
+    # An unjudged pair could make one entity of two, so neither is known.
+    unsure = {same[text] for a, b in unjudged if same[a] != same[b] for text in (a, b)}
+    if next(pairs, None):
+        unsure = {same[text] for text in examples}
+    is_tolerated = node.task.on_error == "null" and not lane.stopped
+    if unsure and not is_tolerated:
+        run.note_withheld(node, "the same as others")
     numbers: dict[str, int] = {}
-    entities = (text and numbers.setdefault(same[text], len(numbers) + 1) for text in sent)
-    async for batch in flow(r | {"entity": n} for r, n in zip(everything, entities, strict=True)):
+
+    def numbered() -> Iterator[Row]:
+        for row, text in zip(everything, sent, strict=True):
+            if text and same[text] not in unsure:
+                yield row | {"entity": numbers.setdefault(same[text], len(numbers) + 1)}
+            elif is_tolerated or not text:
+                yield row | {"entity": None}
+
+    async for batch in flow(numbered()):
         yield batch
 
 

@@ -4,10 +4,12 @@ import asyncio
 import contextvars
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 
 from rlmc.ir import nodes
 from rlmc.ir.rows import Kernel, Row
-from rlmc.planner.kernels import ROW_ERRORS, keyer
+from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Batch, Stopped, Stream
 from rlmc.runtime.run import Run, failure, operate
@@ -61,27 +63,40 @@ def _apply(node: nodes.Computed, apply: Kernel, batch: Batch) -> Batch:
 
 @operate.register
 async def distinct(node: nodes.Distinct, run: Run, rows: Stream) -> Stream:
-    key, seen = keyer(node.columns or list(run.schema(node)), run.schema(node)), run.spool()
+    columns, seen = node.columns or list(run.schema(node)), run.spool()
+    doubt = Doubt.by_columns(run, node.child, columns)
+    any_will_do = run.needed[node] <= set(columns)
     async for batch in rows:
         kept: Batch = []
-        new: set[str] = set()
+        new: set[str | None] = set()
         for row in batch:
             if type(row) is not dict:
+                doubt.add([row])
                 kept.append(row)
-            elif (found := key(row)) not in new and not seen.has(found):
-                new.add(found)
-                kept.append(row)
-        seen.add(((found,), None) for found in new)
+            elif (key := doubt.key(row)) not in new and not seen.has(key):
+                new.add(key)
+                if any_will_do or not doubt.rows(key):
+                    kept.append(row)
+                else:
+                    run.note_withheld(node, "the first with their value")
+        seen.add(((key,), None) for key in new)
         yield kept
 
 
 @operate.register
 async def limit(node: nodes.Limit, run: Run, rows: Stream) -> Stream:
-    demand = run.demands[node]
+    demand, doubt = run.demands[node], Doubt(run, node.child)
+    # Aggregates in a partial result are known to be over the answered rows, so their top few are.
+    is_summary = any(isinstance(below, nodes.Grouping) for below in nodes.walk(node))
     while demand.found < node.n and (batch := await anext(rows, None)) is not None:
-        for position, row in enumerate(batch):
-            demand.found += type(row) is dict
-            if demand.found == node.n:
-                batch = batch[: position + 1]
-                break
-        yield batch
+        kept: Batch = []
+        for row in takewhile(lambda _: demand.found < node.n, batch):
+            if type(row) is not dict:
+                doubt.add([row])
+            else:
+                demand.found += 1
+                if not is_summary and demand.found + doubt.rows() > node.n:
+                    run.note_withheld(node, f"among the first {node.n:,}")
+                    continue
+            kept.append(row)
+        yield kept

@@ -7,6 +7,7 @@ from pydantic import Field
 
 import rlmc
 from rlmc.cli.main import main
+from rlmc.testing import fake_model
 from tests.provider import Provider
 from tests.runtime.scorers import number, rows, watched, yes_or_no
 
@@ -247,3 +248,12 @@ def test_the_command_line(tmp_path, capsys):
         assert main([*words, "--sample", "10", "--no-cache"]) == 0
         assert len(provider.calls[-1].rows) == 10 and "trial" in capsys.readouterr().err
         assert main([*words, "--within", "close"]) == 2
+
+
+def test_a_number_too_large_for_a_float_fails_its_row_in_an_estimate():
+    def program(P):
+        return P.rows().filter_llm("Any? {text}").agg(total="sum(n)")
+
+    table = [{"text": "a", "n": 1}, {"text": "b", "n": 10**400}]
+    result = rlmc.run(program, table, model=fake_model({"Any?": True}), within=0.1)
+    assert [failure.row["text"] for failure in result.failures] == ["b"]
