@@ -1,7 +1,7 @@
 """A query that is checked, planned and ready to run. The API and the command line share this."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlmc.api.explanation import actuals
@@ -11,6 +11,7 @@ from rlmc.ir.nodes import Outputs, Value
 from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
 from rlmc.notices import notes_to
+from rlmc.phrases import counted, dollars
 from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.forecasts import trial
 from rlmc.planner.plan import make_plan
@@ -48,15 +49,19 @@ class PreparedQuery:
             self.session.gateway.note(warning)
             self.run.ration()
 
-    def wait(self, sink: Sink | None = None) -> Result:
+    def wait(self, sink: Sink | None = None, tick: Callable[[], None] | None = None) -> Result:
         """Execute it from a plain thread. Raises Interrupted on Ctrl-C."""
-        return wait(self.session, lambda: self.execute(sink))
+        return wait(self.session, lambda: self.execute(sink), tick)
 
     def progress(self) -> tuple[int, int]:
         """How many rows and pairs have been dealt with, and how many there are likely to be."""
         stats = [self.run.stats[node] for node in self.plan.semantic]
         done = sum(each.cached + each.duplicates + each.settled for each in stats)
         return done, max(1, round(self.cost.asked), sum(each.asked for each in stats))
+
+    def status(self) -> str:
+        (done, total), spent = self.progress(), self.session.ledger.spent
+        return f"{done:,}/{total:,} rows  {counted(spent.calls, 'request')}  {dollars(spent.usd)}"
 
     async def execute(self, sink: Sink | None = None) -> Result:
         """Rows go to `sink` if there is one, and else into the result."""

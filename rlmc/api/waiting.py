@@ -48,13 +48,18 @@ def refuse_on_loop() -> None:
         raise Refused("A run cannot start from a validator, a sort key or a join's function.")
 
 
-def wait(session: Session, work: Work) -> Result:
-    """On Ctrl-C, send nothing new, keep what arrives, and raise Interrupted."""
+def wait(session: Session, work: Work, tick: Callable[[], None] | None = None) -> Result:
+    """On Ctrl-C, send nothing new, keep what arrives, and raise Interrupted.
+
+    `tick` is called in this thread a few times a second, to show progress.
+    """
     refuse_on_loop()
     future = begin(session, work)
     try:
-        while not future.done():
-            concurrent.futures.wait([future], 0.2)  # Windows delivers no signal during a wait
+        # Short waits, since Windows delivers no signal during one.
+        while not concurrent.futures.wait([future], 0.2).done:
+            if tick:
+                tick()
         return future.result()
     except KeyboardInterrupt:
         interrupt(session)

@@ -17,6 +17,7 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.api.running import explain
     from rlmc.cli.output import show_json
 
+    programs.settle_positionals(args)
     program, params = programs.load(args), programs.parameters(args)
     explained = explain(program, inputs.read(args), params=params, **options.read(args))
     if args.json:

@@ -3,14 +3,17 @@
 import argparse
 import errno
 import io
+import json
 import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import takewhile
+from typing import NoReturn
 
 from rlmc import __version__
 from rlmc.cli.terminal import say
@@ -44,27 +47,44 @@ def main(argv: list[str] | None = None) -> int:
             sys.stdout.flush()
             return status
     except Error as error:
-        say(f"rlmc: {error}")
-        return REFUSED if isinstance(error, Refused) else FAILED
+        return _failed(words, str(error), REFUSED if isinstance(error, Refused) else FAILED)
     except KeyboardInterrupt:
-        say("rlmc: interrupted")
-        return INTERRUPTED
+        return _failed(words, "interrupted", INTERRUPTED)
     except OSError as error:
-        if error.errno == errno.EBADF:
-            say("rlmc: Standard input or output is closed.")
-        elif not isinstance(error, BrokenPipeError):  # a reader such as `head` has seen enough
-            say(f"rlmc: {error}")
-        return FAILED
+        if isinstance(error, BrokenPipeError):  # a reader such as `head` has seen enough
+            return FAILED
+        is_closed = error.errno == errno.EBADF
+        message = "Standard input or output is closed." if is_closed else str(error)
+        return _failed(words, message, FAILED)
     finally:
         logger.removeHandler(messages)
         _flush_or_discard()
+
+
+def _failed(words: list[str], message: str, status: int) -> int:
+    say(f"rlmc: {message}")
+    _print_as_json(words, message, status)
+    return status
+
+
+def _print_as_json(words: list[str], message: str, status: int) -> None:
+    """Under --json, stdout holds JSON however the command ends."""
+    if "--json" in takewhile("--".__ne__, words):
+        with suppress(OSError):
+            print(json.dumps({"complete": False, "refused": status == REFUSED, "error": message}))
 
 
 def _execute(words: list[str]) -> int:
     name = _parser().parse_args(words[:1]).command
     # Only the chosen command is imported, which keeps --help quick.
     command = import_module(f"rlmc.cli.{name}")
-    parser = argparse.ArgumentParser(f"rlmc {name}", description=COMMANDS[name], allow_abbrev=False)
+
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            _print_as_json(words, message, REFUSED)
+            super().error(message)
+
+    parser = Parser(f"rlmc {name}", description=COMMANDS[name], allow_abbrev=False)
     command.declare(parser)
     args = parser.parse_intermixed_args(words[1:])
     if isinstance(sys.stdout, io.TextIOWrapper):

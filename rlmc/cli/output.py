@@ -37,6 +37,12 @@ def show_json(value: Any) -> None:
     print(printable(json.dumps(jsonable(value), ensure_ascii=False), as_json=True))
 
 
+def show_lines(rows: Sequence[Mapping[str, Any]]) -> None:
+    """JSON Lines, flushed so that the next command in a pipe can start."""
+    sys.stdout.write("".join(f"{printable(encode(row), as_json=True)}\n" for row in rows))
+    sys.stdout.flush()
+
+
 def show_value(value: Any) -> None:
     if _is_table(value):
         show_table(value)

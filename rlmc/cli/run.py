@@ -1,7 +1,9 @@
 """rlmc run PROGRAM INPUT..."""
 
 import argparse
+import asyncio
 import re
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from rlmc.cli import ask, inputs, options, programs
 from rlmc.cli.terminal import say
+from rlmc.errors import Refused
 from rlmc.phrases import counted
 
 if TYPE_CHECKING:
@@ -18,10 +21,11 @@ if TYPE_CHECKING:
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    programs.declare(parser)
+    programs.declare(parser, inline=True)
     inputs.declare(parser)
     options.declare(parser, "run", "rerun")
-    parser.add_argument("--out", metavar="FILE", help="write the rows as JSONL, CSV or Parquet")
+    about = "write the rows as JSONL, CSV or Parquet, or with - as JSONL to stdout"
+    parser.add_argument("--out", metavar="FILE", help=about)
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
 
@@ -30,11 +34,17 @@ def execute(args: argparse.Namespace) -> int:
     from rlmc.api.running import prepare
     from rlmc.cli.output import present
 
+    programs.settle_positionals(args)
+    if args.out == "-" and args.json:
+        raise Refused("--out - and --json both write to standard output. Give one of them.")
     if args.program.lower().endswith(".rlm"):
         return ask.execute_saved(args)
     program, params = programs.load(args), programs.parameters(args)
     prepared = prepare(program, inputs.read(args), params, options.read(args))
-    result = _run(prepared) if args.out is None else _write(prepared, Path(args.out))
+    if args.out == "-":
+        result = _pipe(prepared)
+    else:
+        result = _run(prepared) if args.out is None else _write(prepared, Path(args.out))
     kinds = {node.task.kind for node in prepared.plan.semantic}
     if result.stopped and kinds and not kinds & {"reduce", "rank"}:  # these count steps, not rows
         done, total = prepared.progress()
@@ -44,15 +54,29 @@ def execute(args: argparse.Namespace) -> int:
     return present(result, args.json)
 
 
-def _run(prepared: "PreparedQuery", sink: "Sink | None" = None) -> "Result":
+def _run(prepared: "PreparedQuery", sink: "Sink | None" = None, shown: bool = True) -> "Result":
     from rlmc.api.result import Interrupted
     from rlmc.cli.progress import progress
 
     try:
-        with progress(prepared):
-            return prepared.wait(sink)
+        with progress(prepared, shown) as update:
+            return prepared.wait(sink, update)
     except Interrupted as interrupted:
         return interrupted.result
+
+
+def _pipe(prepared: "PreparedQuery") -> "Result":
+    """A line of JSON for each row, as it finishes. A reader that leaves stops the spending."""
+    from rlmc.cli.output import show_lines
+
+    if list(prepared.plan.dag.outputs) != [""]:
+        raise Refused("--out - takes a program that returns one query. Give --out FILE or --json.")
+    prepared.run.pace_by_reader()
+
+    async def sink(_: str, rows: list[dict[str, object]]) -> None:
+        await asyncio.to_thread(show_lines, rows)  # a slow reader must not stall the requests
+
+    return _run(prepared, sink, shown=not sys.stdout.isatty())
 
 
 def _write(prepared: "PreparedQuery", file: Path) -> "Result":
