@@ -51,7 +51,7 @@ class _Cursor:
     """A place in a document, and the text just ahead of it."""
 
     def __init__(self, document: Document) -> None:
-        self.file, blocks, self.line, self.offset = document
+        self.file, blocks, self.line, self.offset, _ = document
         self._blocks, self._text, self._at = iter(blocks), "", 0
         self._after_return = False
 

@@ -1,12 +1,14 @@
 """A text of any length, as a stream of blocks."""
 
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rlmc.sources import limits
 
 BLOCK = 1 << 16
+LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Document(NamedTuple):
@@ -15,6 +17,8 @@ class Document(NamedTuple):
     """The text, cut anywhere but inside a CRLF. It may be readable only once."""
     line: int = 1
     offset: int = 0
+    pages: Sequence[int] = ()
+    """The offset at which each page or slide starts, if it has any."""
 
     @property
     def name(self) -> str:
@@ -27,6 +31,15 @@ def blocks_of(text: str) -> Iterator[str]:
         end = start + BLOCK + text.startswith("\r\n", start + BLOCK - 1)
         yield text[start:end]
         start = end
+
+
+def in_sequence(texts: Iterable[str], file: str | None = None) -> Iterator[Document]:
+    """Documents that are numbered as if joined by line breaks."""
+    line, offset = 1, 0
+    for text in texts:
+        yield Document(file, (text,) if len(text) < BLOCK else blocks_of(text), line, offset)
+        line += line_ends(text) + (not text.endswith("\r"))
+        offset += len(text) + 1
 
 
 def line_ends(text: str) -> int:

@@ -32,6 +32,10 @@ _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)=["']?([\w-]+
 _MEMOS: WeakKeyDictionary["File", dict[object, Memo[Any]]] = WeakKeyDictionary()
 
 
+class Unreadable(Refused):
+    """A file is damaged, encrypted or too large, which no option mends. A folder skips it."""
+
+
 class File:
     format = ""
     """Its name, which `formats.format_of` fills in."""
@@ -114,6 +118,6 @@ class File:
         try:
             yield
         except OSError as error:
-            raise Refused(f"Cannot read {self.name}: {error.strerror or error}.") from None
+            raise Unreadable(f"Cannot read {self.name}: {error.strerror or error}.") from None
         except (EOFError, zlib.error, lzma.LZMAError) as error:
-            raise Refused(f"{self.name} is damaged or cut short: {error}.") from None
+            raise Unreadable(f"{self.name} is damaged or cut short: {error}.") from None

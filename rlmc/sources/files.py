@@ -1,20 +1,20 @@
 """Files as one input."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from types import NoneType
 from typing import Any
 
 from rlmc.errors import Error, Refused
-from rlmc.ir.rows import Row
+from rlmc.ir.rows import Row, Schema
 from rlmc.notices import Memo, add_notes, notice
 from rlmc.phrases import counted
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
-from rlmc.sources.formats import format_of, read_table, read_text
+from rlmc.sources.formats import format_of, is_skipped, read_documents, read_table
 from rlmc.sources.paths import skipped
+from rlmc.sources.places import PLACE, Place
 from rlmc.sources.records import common_type, with_columns
 from rlmc.sources.source import Table
 from rlmc.sources.views import TextSource
@@ -57,32 +57,38 @@ class Files(TextSource):
         stamps = self._stamps()
         table = self._table.get(stamps, lambda: self._union(self._tabular()))
 
-        def read() -> Iterator[Row]:
+        def read(origins: list[str]) -> Iterator[Row]:
             self._check(stamps)
             try:
-                yield from table.read()
+                yield from table.read_with(origins)
             except ValueError:  # a cell no longer has its column's type
                 self._check(stamps)
                 raise
 
-        return Table(table.schema, read, table.count)
+        return Table.with_origins(table.schema, table.origins, read, table.count)
+
+    @property
+    def has_pages(self) -> bool:
+        return any(format_of(file).parts == "pages" for file in self.files)
 
     def _documents(self) -> Iterator[Document]:
         add_notes(*self.notes)
         for file in self.files:
-            blocks, start = read_text(file), []
-            for block in blocks:
-                start.append(block)
-                if block.strip():
-                    yield Document(file.name, chain(start, blocks))
-                    break
+            for document in () if is_skipped(file) else read_documents(file):
+                blocks, start = iter(document.blocks), []
+                for block in blocks:
+                    start.append(block)
+                    if block.strip():
+                        yield document._replace(blocks=chain(start, blocks))
+                        break
 
     def _tabular(self) -> list[File]:
-        """A folder of tables may hold a README too."""
+        """A folder of tables, or of emails, may hold a README too."""
         tables = [file for file in self.files if format_of(file).is_table]
+        tables = tables or [file for file in self.files if format_of(file).parts == "messages"]
         if not tables:
             return self.files
-        others = [file.name for file in self.files if not format_of(file).is_table]
+        others = sorted({file.name for file in self.files} - {file.name for file in tables})
         skipped("the input", "file", others, ", as rows() reads only tables")
         return tables
 
@@ -100,7 +106,7 @@ class Files(TextSource):
     def _union(self, files: list[File]) -> Table:
         tables = self._tables(files, frozenset())
         if len(tables) == 1:
-            return replace(tables[0], read=self._reader(tables))
+            return self._joined(files, tables, tables[0].schema)
         # If 08123 keeps one file's column as text, then 10115 in the next file is text too.
         text = {name for table in tables for name, kind in table.schema.items() if kind is str}
         numeric = [
@@ -119,8 +125,23 @@ class Files(TextSource):
                 )
                 break
         schema = {name: _column_type(name, tables) for name in columns}
-        read = with_columns(self._reader(tables), columns)
-        return Table(schema, read, sum(table.count or 0 for table in tables))
+        return self._joined(files, tables, schema)
+
+    def _joined(self, files: list[File], tables: list[Table], schema: Schema) -> Table:
+        together, apart = self._reader(tables), [self._reader([table]) for table in tables]
+
+        def with_origins(origins: list[str]) -> Iterator[Row]:
+            for file, rows in zip(files, apart, strict=True):
+                found = {"file": file.name, PLACE: Place(file.name)}
+                added = {name: found[name] for name in origins}
+                yield from (row | added for row in rows())
+
+        def read(origins: list[str]) -> Iterator[Row]:
+            rows = partial(with_origins, origins) if origins else together
+            return with_columns(rows, schema)() if len(tables) > 1 else rows()
+
+        count = sum(table.count or 0 for table in tables)
+        return Table.with_origins(schema, {"file": str, PLACE: Place}, read, count)
 
     def _tables(self, files: list[File], as_text: frozenset[str]) -> list[Table]:
         return [read_table(file, as_text) for file in files]

@@ -1,9 +1,12 @@
-"""The most that one row may hold. Both are far above what any model can read."""
+"""The most that a row, or a file that is unpacked in memory, may hold."""
 
 from rlmc.errors import Refused
 
 MAX_ROW = 32_000_000  # characters
 MAX_DEPTH = 100
+MAX_UNPACKED = 100_000_000  # bytes; or MAX_RATIO times the file's own size, if that is more
+MAX_RATIO = 100
+MAX_XML = 50_000_000  # bytes, in a Word or PowerPoint file
 
 
 def too_long(what: str) -> Refused:

@@ -73,7 +73,7 @@ def _gather(word: str, roots: list[Path], options: Options) -> list[File]:
     unread = {
         path: valid(str(path))
         for path in paths
-        if not path.is_file() or identify(File(path, str(path), Options())) == BINARY
+        if not path.is_file() or identify(File(path, str(path), Options(), found=True)) == BINARY
     }
     skipped(word, "hidden item", hidden)
     skipped(word, "binary file", [name for path, name in unread.items() if path.is_file()])

@@ -30,7 +30,7 @@ def beside_score(columns: Mapping[str, Any]) -> dict[str, Any]:
 
 def _best(table: Table, text_of: Callable[[Row], str], query: str, k: int) -> Table:
     @functools.cache
-    def ranked() -> list[Row]:
+    def ranked(*origins: str) -> list[Row]:
         from rlmc.sources.keywords import Keywords
 
         index = Keywords()
@@ -38,7 +38,7 @@ def _best(table: Table, text_of: Callable[[Row], str], query: str, k: int) -> Ta
         found = sorted(index.scores(query, k).items(), key=lambda hit: (-hit[1], hit[0]))
         scores = {number: score / found[0][1] for number, score in found}
         # Reading the input again costs less than keeping all of it.
-        again = enumerate(islice(table.read(), max(scores, default=-1) + 1))
+        again = enumerate(islice(table.read_with(origins), max(scores, default=-1) + 1))
         rows = {number: row for number, row in again if number in scores}
         return [
             {"text": text_of(rows[number]), **beside_score(rows[number]), "score": round(score, 6)}
@@ -46,7 +46,7 @@ def _best(table: Table, text_of: Callable[[Row], str], query: str, k: int) -> Ta
         ]
 
     schema = {"text": str, **beside_score(table.schema), "score": float}
-    return Table(schema, lambda: iter(ranked()))
+    return Table.with_origins(schema, table.origins, lambda origins: iter(ranked(*origins)))
 
 
 def _values(row: Row) -> str:

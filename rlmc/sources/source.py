@@ -21,6 +21,30 @@ class Table:
     read_columns: Callable[[Collection[str]], Iterator[Row]] | None = None
     """`read`, given the columns that are needed. Rows hold those, and no other of the origins."""
 
+    @classmethod
+    def with_origins(
+        cls,
+        schema: Schema,
+        origins: Schema,
+        read: Callable[[list[str]], Iterator[Row]],
+        count: int | None = None,
+    ) -> "Table":
+        """`read` is given the origins to add. A column of the data's own hides an origin."""
+        origins = {name: kind for name, kind in origins.items() if name not in schema}
+        return cls(
+            schema,
+            lambda: read([]),
+            count,
+            origins,
+            lambda columns: read([name for name in origins if name in columns]),
+        )
+
+    def read_with(self, origins: Collection[str]) -> Iterator[Row]:
+        """Every column of the schema, and these origins."""
+        if origins and self.read_columns:
+            return self.read_columns([*self.schema, *origins])
+        return self.read()
+
 
 class Source(ABC):
     """An input bound to `P`. Its methods are the views that `P` has in a program."""
@@ -54,6 +78,9 @@ class Source(ABC):
 
     @abstractmethod
     def documents(self) -> Table: ...
+
+    @abstractmethod
+    def pages(self) -> Table: ...
 
     @abstractmethod
     def rows(self) -> Table: ...

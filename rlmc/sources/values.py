@@ -11,7 +11,7 @@ from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import counted
-from rlmc.sources.document import BLOCK, Document, blocks_of, line_ends
+from rlmc.sources.document import Document, blocks_of, in_sequence
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table
@@ -102,11 +102,13 @@ class Items(TextSource):
     def documents(self) -> Table:
         table = super().documents()
 
-        def read() -> Iterator[Row]:
-            for item, row in zip(self._items(), table.read(), strict=True):
+        def read(origins: list[str]) -> Iterator[Row]:
+            for item, row in zip(self._items(), table.read_with(origins), strict=True):
                 yield {**row, "text": None} if item is None else row
 
-        return replace(table, read=read) if any(item is None for item in self._items()) else table
+        if all(item is not None for item in self._items()):
+            return table
+        return Table.with_origins(table.schema, table.origins, read, table.count)
 
     def rows(self) -> Table:
         return self._table
@@ -124,11 +126,7 @@ class Items(TextSource):
         return map(plain, self._read())
 
     def _documents(self) -> Iterator[Document]:
-        line, offset = 1, 0
-        for text in map(_as_text, self._items()):
-            yield Document(None, (text,) if len(text) < BLOCK else blocks_of(text), line, offset)
-            line += line_ends(text) + (not text.endswith("\r"))
-            offset += len(text) + 1
+        return in_sequence(map(_as_text, self._items()))
 
 
 def _as_text(item: Any) -> str:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.sources.encoding import encodable
+from rlmc.sources.places import PLACE, place_of
 from rlmc.sources.search import beside_score
-from rlmc.store.entries import Entry, Id, Passage
+from rlmc.store.entries import Entry, Id, Passage, shown
 
 Embed = Callable[[list[str]], Any]
 """From texts to their vectors, as lists or as an array."""
@@ -91,8 +92,12 @@ class Backend(ABC):
     def entry(self, id: Id) -> Entry | None: ...
 
     @abstractmethod
+    def placed_hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
+        """The best passages, best first, each with its Place."""
+
     def hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
-        """The best passages, best first."""
+        found = self.placed_hits(query, k, one_per_id)
+        return [{name: value for name, value in row.items() if name != PLACE} for row in found]
 
     @abstractmethod
     def close(self) -> None: ...
@@ -107,14 +112,16 @@ class Backend(ABC):
 
 
 def row_of(entry: Entry) -> Row:
-    return {"id": entry.id, "text": "".join(entry.blocks), "file": entry.file} | entry.fields
+    return {"id": entry.id, "text": "".join(entry.blocks), "file": entry.file} | shown(entry.fields)
 
 
 def hit(entry: Entry, passage: Passage, score: float) -> Row:
     """An entry's own fields win over its origin, as they may say where it first came from."""
-    origin = {"file": entry.file, "line": passage.line, "offset": passage.offset}
+    origin: Row = {"file": entry.file, "line": passage.line, "offset": passage.offset}
     own = {"id": entry.id, "text": passage.text, "score": round(score, 6)}
-    return own | origin | beside_score(entry.fields) | own
+    place = place_of(passage.text, entry.file, passage.line, passage.offset, entry.pages)
+    origin |= {"page": place.page, PLACE: place} if place.page else {PLACE: place}
+    return own | origin | beside_score(shown(entry.fields)) | own
 
 
 def schema_of(types: Iterable[tuple[str, str]]) -> Schema:

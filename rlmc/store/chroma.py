@@ -73,7 +73,7 @@ class ChromaBackend(Backend):
         found = self._collection.get(ids=[str(id)])
         return entry_of(found[0], self._blocks(found[0])) if found else None
 
-    def hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
+    def placed_hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
         """Chroma has no BM25. It supplies candidates, and they are scored here."""
         if not query.strip() or not k:
             return []

@@ -1,11 +1,11 @@
 """What a store holds: entries, each cut into the passages that search ranks."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
@@ -17,6 +17,8 @@ from rlmc.sources.sentences import sentence_marks
 
 Id = str | int
 
+PAGES = "rlmc_pages"
+"""The field in which an entry keeps the offsets of its pages. Users never see it."""
 WHOLE = 4000
 """A text up to this many characters is one passage, so a hit on it shows all of it."""
 PASSAGE = 1500
@@ -33,6 +35,11 @@ class Entry:
     file: str | None = None
     label: str = ""
     """Searched along with each passage, but no part of the text."""
+
+    @property
+    def pages(self) -> Sequence[int]:
+        """The offset at which each page starts."""
+        return list(self.fields.get(PAGES) or ())
 
 
 class Passage(NamedTuple):
@@ -87,8 +94,12 @@ def entry_of(row: object, where: str) -> Entry:
     text = "" if text is None else text
     if not isinstance(text, str):
         raise Refused(f"{where} has the text {text!r:.40}, which is not a string.")
-    fields = {str(name): value for name, value in row.items() if name not in ("id", "text")}
+    fields = {str(name): value for name, value in row.items() if name not in ("id", "text", PAGES)}
     return Entry(checked_id(row.get("id"), where), [text], _storable(fields))
+
+
+def shown(columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in columns.items() if name != PAGES}
 
 
 def checked_id(id: object, where: str) -> Id | None:

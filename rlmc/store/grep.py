@@ -14,14 +14,13 @@ import re2
 
 from rlmc.ir.rows import Row
 from rlmc.sources import limits
-from rlmc.sources.document import Document, line_ends
+from rlmc.sources.document import LINE_END, Document, line_ends
 from rlmc.sources.encoding import encodable
 from rlmc.sources.patterns import bounded_search
 
 _ANYTHING = r"[^\r\n]*"
 _MOST_REPEATS = 16  # counting higher makes the automaton large and saves little
 _MOST_RANGES = 24
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def prefilter_for(pattern: re.Pattern[str]) -> Any:
@@ -146,7 +145,7 @@ def _back(text: str, at: int, lines: int) -> int:
 def _forward(text: str, at: int, lines: int) -> int:
     """The place just after the next `lines` line ends."""
     for _ in range(lines):
-        if (found := _LINE_END.search(text, at)) is None:
+        if (found := LINE_END.search(text, at)) is None:
             return len(text)
         at = found.end()
     return at

@@ -14,12 +14,12 @@ from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
-from rlmc.sources.formats import format_of, read_text
+from rlmc.sources.formats import format_of, read_documents
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
 from rlmc.store.backend import Backend, EntryWriter, IndexedFile, Progress, silent
-from rlmc.store.entries import Entry, Id, entry_of
+from rlmc.store.entries import PAGES, Entry, Id, entry_of
 from rlmc.store.places import is_store
 
 
@@ -146,6 +146,8 @@ class _Indexer:
     def _take(self, path: str, file: File) -> None:
         """A stamp has two digests: of the file's size and times, and of its content."""
         settings = ascii((*vars(file.options).values(), self.text_column))
+        if format_of(file).parts in ("pages", "messages"):
+            settings += " in parts"  # so that what an earlier rlmc took in whole is read again
         status = _status_digest(file, settings)
         old_status, _, old_digest = self.stamps.get(path, "").partition(" ")
         if status == old_status:
@@ -165,8 +167,11 @@ class _Indexer:
     def _put(self, file: File, origin: IndexedFile) -> None:
         table = self._table(file)
         if table is None:
-            id = file.name if self._is_free(file.name, origin) else origin.path
-            self.writer.put(Entry(id, read_text(file), file=file.name), origin)
+            for number, document in enumerate(read_documents(file), 1):
+                part = f"#{number}" if file.format == "mbox" else ""
+                name = file.name if self._is_free(file.name + part, origin) else origin.path
+                fields = {PAGES: list(document.pages)} if document.pages else {}
+                self.writer.put(Entry(name + part, document.blocks, fields, file.name), origin)
             return
         renamed = 0
         for number, entry in enumerate(self._rows(file, table), 1):

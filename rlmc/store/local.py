@@ -97,7 +97,7 @@ class LocalBackend(Backend):
         )
         return [_entry(head, _blocks(self.database, number)) for number, *head in found]
 
-    def hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
+    def placed_hits(self, query: str, k: int, one_per_id: bool) -> list[Row]:
         k = min(k, self.database.fact("documents")) if one_per_id else k
         if not query.strip() or not k:
             return []

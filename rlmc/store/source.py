@@ -8,14 +8,16 @@ from dataclasses import replace
 from rlmc.errors import Refused
 from rlmc.ir.regexes import compiled
 from rlmc.ir.rows import Row, Schema
+from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources import views
 from rlmc.sources.chunks import chunk_rows
 from rlmc.sources.document import Document, line_ends, whole
+from rlmc.sources.places import placed, text_origins
 from rlmc.sources.search import beside_score
 from rlmc.sources.source import Source, Table
 from rlmc.store.backend import Backend, check_search
-from rlmc.store.entries import Entry, Id
+from rlmc.store.entries import PAGES, Entry, Id, shown
 from rlmc.store.grep import grep_rows, prefilter_for
 
 
@@ -52,28 +54,38 @@ class StoreSource(Source):
         table = self._view(views.TEXT, lambda document: iter([_part(document)]))
         return replace(table, count=self._backend.totals().documents)
 
+    def pages(self) -> Table:
+        if not self._has_pages():
+            notice(views.UNPAGED)
+        return views.hiding(self._view(views.PAGE, views.page_rows), ("line", "offset"))
+
     def rows(self) -> Table:
-        table = self._view({"text": str}, lambda document: iter([{"text": whole(document)}]))
-        return replace(table, count=self._backend.totals().documents)
+        table = self._view(views.TEXT, lambda document: iter([_part(document)]))
+        hidden = {"file", "line", "offset"} - self._backend.columns().keys()
+        return replace(views.hiding(table, hidden), count=self._backend.totals().documents)
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
         exact = compiled(pattern, re.IGNORECASE if ignore_case else 0)
         prefilter = prefilter_for(exact)
         schema = {**views.TEXT, "match": str}
-        if prefilter is None:
-            return self._view(
-                schema, lambda text: views.grep_rows(text, exact, around), own="match"
-            )
-        return self._view(
-            schema, lambda text: grep_rows(text, exact, prefilter, around), own="match"
-        )
+
+        def rows(document: Document) -> Iterator[Row]:
+            if prefilter is None:
+                return views.grep_rows(document, exact, around)
+            return grep_rows(document, exact, prefilter, around)
+
+        return self._view(schema, rows, own="match", around=around)
 
     def search(self, query: str, k: int) -> Table:
         """Unlike `Store.search`, this may give several passages of one long document."""
         check_search(query, k)
         schema = {**beside_score(self._schema(views.TEXT)), "score": float}
-        hits = functools.cache(lambda: self._backend.hits(query, k, one_per_id=False))
-        return Table(schema, lambda: ({name: hit.get(name) for name in schema} for hit in hits()))
+        hits = functools.cache(lambda: self._backend.placed_hits(query, k, one_per_id=False))
+
+        def read(origins: list[str]) -> Iterator[Row]:
+            return ({name: hit.get(name) for name in (*schema, *origins)} for hit in hits())
+
+        return Table.with_origins(schema, text_origins(self._has_pages()), read)
 
     def read(self, id: Id, start: int, end: int | None) -> Table:
         if self._backend.find(id) is None:
@@ -85,8 +97,11 @@ class StoreSource(Source):
         )
         return replace(table, count=1)
 
+    def _has_pages(self) -> bool:
+        return PAGES in self._backend.columns()
+
     def _schema(self, view: Schema) -> Schema:
-        columns = self._backend.columns()
+        columns = shown(self._backend.columns())
         return {"id": columns["id"], **view, **columns}
 
     def _view(
@@ -95,21 +110,20 @@ class StoreSource(Source):
         rows: Callable[[Document], Iterator[Row]],
         entries: Callable[[], Iterator[Entry]] | None = None,
         own: str = "text",
+        around: int = 0,
     ) -> Table:
         """Each row also gets its document's id and fields. No field hides the column `own`."""
         schema = {**self._schema(view), own: view[own]}
         blank = dict.fromkeys(schema)
 
-        def widened(entry: Entry) -> Iterator[Row]:
-            fields = {k: v for k, v in entry.fields.items() if k in blank and k != own}
-            for row in rows(Document(entry.file, entry.blocks)):
-                yield blank | row | fields | {"id": entry.id}
-
-        def read() -> Iterator[Row]:
+        def read(origins: list[str]) -> Iterator[Row]:
             for entry in (entries or self._backend.entries)():
-                yield from widened(entry)
+                fields = {k: v for k, v in entry.fields.items() if k in blank and k != own}
+                document = Document(entry.file, entry.blocks, pages=entry.pages)
+                for row in placed(document, rows(document), origins, around):
+                    yield blank | row | fields | {"id": entry.id}
 
-        return Table(schema, read)
+        return Table.with_origins(schema, text_origins(self._has_pages()), read)
 
 
 def _part(document: Document, start: int = 0, end: int | None = None) -> Row:

@@ -5,12 +5,11 @@ from decimal import Decimal
 import openpyxl
 import pyarrow
 import pyarrow.parquet
-import pypdf
 import pytest
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from rlmc import Refused
 from rlmc.inputs import load
+from tests.sources.office import pdf
 
 pytestmark = pytest.mark.usefixtures("save")
 
@@ -28,23 +27,6 @@ def workbook(**sheets):
             sheet.append(row)
     book.save("a.xlsx")
     return "a.xlsx"
-
-
-def pdf(name, *pages, password=None):
-    def names(**entries):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
-
-    writer = pypdf.PdfWriter()
-    font = names(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    for text in pages:
-        page, content = writer.add_blank_page(200, 200), DecodedStreamObject()
-        content.set_data(f"BT /F 12 Tf 10 100 Td ({text}) Tj ET".encode())
-        page[NameObject("/Resources")] = names(Font=names(F=font))
-        page.replace_contents(content)
-    if password:
-        writer.encrypt(password, algorithm="RC4-128")
-    writer.write(name)
-    return name
 
 
 def test_a_sheet_keeps_its_types():

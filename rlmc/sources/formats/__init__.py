@@ -3,12 +3,26 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
+from typing import Literal
 
 from rlmc.errors import Refused, unknown
-from rlmc.sources.encoding import is_binary
-from rlmc.sources.file import File
-from rlmc.sources.formats import delimited, jsonfile, markup, parquet, pdf, workbook
+from rlmc.notices import notice
+from rlmc.sources.document import LINE_END, Document, blocks_of, in_sequence
+from rlmc.sources.encoding import is_binary, valid
+from rlmc.sources.file import File, Unreadable
+from rlmc.sources.formats import (
+    delimited,
+    jsonfile,
+    mail,
+    markup,
+    parquet,
+    pdf,
+    slides,
+    word,
+    workbook,
+)
+from rlmc.sources.formats.grid import EMPTY
 from rlmc.sources.records import batched
 from rlmc.sources.source import Table
 from rlmc.sources.tempfiles import TempFile
@@ -29,6 +43,8 @@ class Format:
     """A pattern for how a binary format starts. It counts for more than the suffix."""
     is_table: bool = False
     """Whether `rows()` is the natural view."""
+    parts: Literal["blocks", "pages", "messages", "rows"] = "blocks"
+    """What each of the strings is that `text` gives."""
 
 
 def _text_table(file: File, as_text: frozenset[str]) -> Table:
@@ -41,7 +57,9 @@ FORMATS = {
     "csv": Format(".csv .tsv .tab .psv", delimited.table, is_table=True),
     "json": Format(".json", jsonfile.table, is_table=True),
     "jsonl": Format(".jsonl .ndjson", jsonfile.table, is_table=True),
-    "parquet": Format(".parquet .pq", parquet.table, parquet.text, rb"PAR1\x15", is_table=True),
+    "parquet": Format(
+        ".parquet .pq", parquet.table, parquet.text, rb"PAR1\x15", is_table=True, parts="rows"
+    ),
     "xlsx": Format(
         ".xlsx .xlsm .xlsb .xls .ods",
         workbook.table,
@@ -51,7 +69,13 @@ FORMATS = {
     ),
     "markdown": Format(".md .markdown", markup.table),
     "html": Format(".html .htm .xhtml", markup.table, markup.html_text),
-    "pdf": Format(".pdf", None, pdf.text, rb"%PDF-\d"),
+    "pdf": Format(".pdf", None, pdf.pages, rb"%PDF-\d", parts="pages"),
+    "docx": Format(".docx .docm", None, word.text, rb"(?s)PK\x03\x04.*word/(document|_rels)"),
+    "pptx": Format(
+        ".pptx .pptm", None, slides.pages, rb"(?s)PK\x03\x04.*ppt/presentation", parts="pages"
+    ),
+    "eml": Format(".eml", mail.table, mail.messages, parts="messages"),
+    "mbox": Format(".mbox .mbx", mail.table, mail.messages, parts="messages"),
 }
 
 
@@ -67,35 +91,84 @@ def check_format(name: str | None) -> None:
 
 def identify(file: File) -> str:
     """The name of the file's format, or BINARY if rlmc has no reader for it."""
-    head, by_suffix = file.head(), "text"
-    for name, format in FORMATS.items():
-        if format.signature and re.match(format.signature, head):
+    try:
+        head = file.head()
+    except Unreadable:
+        if not file.found:
+            raise
+        head = b""  # reading it will fail again, and it is skipped then
+    by_suffix = next((n for n, f in FORMATS.items() if file.suffix in f.suffixes.split()), "text")
+    for name in by_suffix, *FORMATS:  # a document may have a workbook inside it
+        if (signature := FORMATS[name].signature) and re.match(signature, head):
             return name
-        if file.suffix in format.suffixes.split():
-            by_suffix = name
     if by_suffix == "xlsx" and not is_binary(head):  # many systems export text under this name
         return "html" if b"<table" in head.lower() else "csv"
     if FORMATS[by_suffix].signature:
         return by_suffix if head else "text"
     if is_binary(head) and not file.options.encoding:
         return BINARY
+    if not file.suffix and mail.SEPARATOR.match(head):  # as mail programs name their folders
+        return "mbox"
     return "html" if not file.suffix and _HTML.match(head) else by_suffix
 
 
-def read_text(file: File) -> Iterator[str]:
-    if format_of(file).text is None:
-        return file.blocks()
-    if file.format == "parquet":  # which streams, and may be far larger than the disk as text
-        return parquet.text(file)
-    return chain.from_iterable(file.memo(_converted).batches())
+def read_documents(file: File) -> Iterator[Document]:
+    """One for each message of a mailbox, and else one for the file."""
+    format = format_of(file)
+    if format.text is None:
+        yield Document(file.name, file.blocks())
+    elif format.parts == "messages":
+        yield from in_sequence(format.text(file), file.name)
+    elif format.parts == "rows":  # read as they are wanted, since they may outgrow the disk
+        yield Document(file.name, format.text(file))
+    else:
+        copy, pages = file.memo(_converted)
+        yield Document(file.name, chain.from_iterable(copy.batches()), pages=pages)
 
 
 def read_table(file: File, as_text: frozenset[str] = frozenset()) -> Table:
-    if table := format_of(file).table:
+    if not (table := format_of(file).table):
+        raise Refused(f"{file.name} is a document, which has no rows. Use P.chunks() or P.lines().")
+    try:
         return table(file, as_text)
-    raise Refused(f"{file.name} is a document, which has no rows. Use P.chunks() or P.lines().")
+    except Unreadable as error:
+        _skip(file, error)
+        return EMPTY
 
 
-def _converted(file: File) -> TempFile:
-    """Converting is slow, and every view reads twice, so the text is kept on disk."""
-    return TempFile.of_batches(batched((format_of(file).text or File.blocks)(file), 16))
+def is_skipped(file: File) -> bool:
+    """Whether a file that was found in a folder has to be left out. A notice says why."""
+    return file.found and file.memo(_fails)
+
+
+def _fails(file: File) -> bool:
+    try:
+        for document in islice(read_documents(file), 1):
+            next(iter(document.blocks), "")  # by which time the whole file has been checked
+    except Unreadable as error:
+        _skip(file, error)
+        return True
+    return False
+
+
+def _skip(file: File, error: Unreadable) -> None:
+    if not file.found:
+        raise error
+    notice(f"Skipped a file. {error}")
+
+
+def _converted(file: File) -> tuple[TempFile, list[int]]:
+    """The text and where its pages start. It is kept on disk, as every view reads it twice."""
+    format, starts = format_of(file), list[int]()
+    assert format.text
+
+    def paged(pages: Iterator[str]) -> Iterator[str]:
+        offset = 0
+        for page in pages:
+            starts.append(offset)
+            text = page and LINE_END.sub("\n", valid(page)) + "\n\n"
+            offset += len(text)
+            yield from blocks_of(text)
+
+    blocks = paged(format.text(file)) if format.parts == "pages" else format.text(file)
+    return TempFile.of_batches(batched(blocks, 16)), starts

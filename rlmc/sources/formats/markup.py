@@ -12,6 +12,7 @@ from rlmc.phrases import counted
 from rlmc.sources.document import blocks_of
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
+from rlmc.sources.formats.archives import check_unpacked_size
 from rlmc.sources.formats.grid import Grid
 from rlmc.sources.formats.header import Record, used_width
 from rlmc.sources.options import option
@@ -28,10 +29,15 @@ _WIDEST_SPAN = 1000  # as in the HTML standard
 
 
 def html_text(file: File) -> Iterator[str]:
+    check_unpacked_size(file)
+    return blocks_of(visible_text("".join(file.blocks()), file))
+
+
+def visible_text(html: str, file: File) -> str:
     """What a reader sees, with headings, lists and tables marked as in Markdown."""
     from markdownify import MarkdownConverter
 
-    page = _parse("".join(file.blocks()), file)
+    page = _parse(html, file)
     for tag in page.find_all(_BLOCKS):
         tag.name = "p"  # or else the converter runs their words together
     for tag in page.find_all("table"):
@@ -52,10 +58,11 @@ def html_text(file: File) -> Iterator[str]:
         text = converter.convert_soup(page)
     except (RecursionError, ValueError):  # unclosed tags nest too deep, or an attribute is odd
         text = page.get_text("\n")
-    yield from blocks_of(re.sub(r"\n{3,}", "\n\n", valid(text)).strip() + "\n")
+    return re.sub(r"\n{3,}", "\n\n", valid(text)).strip() + "\n"
 
 
 def table(file: File, as_text: frozenset[str]) -> Table:
+    check_unpacked_size(file)
     source = "".join(file.blocks())
     if file.format == "markdown":
         source = _rendered(source, file)

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
-from rlmc.sources.file import File
+from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.header import column_names
 from rlmc.sources.records import batched, plain, table_of
 from rlmc.sources.source import Table
@@ -52,4 +51,4 @@ def _open(file: File) -> Iterator[Any]:
         try:
             yield parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         except (arrow.ArrowException, ValueError, OverflowError) as error:
-            raise Refused(f"Cannot read {file.name} as Parquet: {error}") from None
+            raise Unreadable(f"Cannot read {file.name} as Parquet: {error}") from None

@@ -8,13 +8,12 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import datetime, time
 from importlib import import_module
 from typing import Any, BinaryIO
 
-from rlmc.errors import Refused
 from rlmc.sources.extras import need
+from rlmc.sources.file import Unreadable
 
 Cells = dict[int, dict[int, Any]]
 """The values by row and column, both counted from 1."""
@@ -27,7 +26,7 @@ _ROW = re.compile(rb""" r=["']([0-9]{1,10})["']""")
 
 
 def is_sparse(stream: BinaryIO) -> bool:
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(stream) as archive:
+    with zipfile.ZipFile(stream) as archive:
         for name in archive.namelist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", name):
                 width = height = listed = 0
@@ -48,15 +47,12 @@ def read_cells(stream: BinaryIO, file: str, names: list[str]) -> dict[str, Cells
     openpyxl = need("openpyxl", "xlsx", f"Reading {file}")
     import_module("openpyxl.utils.escape")
     with warnings.catch_warnings(action="ignore"):  # about features that it does not keep
-        try:
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-            sheets = {name: dict(_rows(openpyxl, book[name])) for name in names}
-        except Exception as error:  # openpyxl lets its parsers' errors through
-            raise Refused(f"Cannot read {file} as a workbook: {error}.") from error
+        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        sheets = {name: dict(_rows(openpyxl, book[name])) for name in names}
     for name, rows in sheets.items():
         grid = len(rows) * len(set().union(*rows.values()))
         if grid > max(_LARGEST, _EMPTIEST * sum(map(len, rows.values()))):
-            raise Refused(
+            raise Unreadable(
                 f"{file}: the sheet {name!r} scatters a few values over {grid:,} cells, and the "
                 f"limit for such a sheet is {_LARGEST:,}. Delete the stray cells."
             )

@@ -9,6 +9,7 @@ from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
 from rlmc.sources.formats import sparse
+from rlmc.sources.formats.archives import open_zip, parsing
 from rlmc.sources.formats.columns import TypedCell
 from rlmc.sources.formats.grid import EMPTY, Grid
 from rlmc.sources.formats.header import Record
@@ -60,25 +61,25 @@ def _sheets(file: File) -> dict[str, Sheet]:
     """The sheet that was asked for, or else the visible ones that hold something."""
     calamine = need("python_calamine", "xlsx", f"Reading {file.name}")
     wanted = file.options.sheet
-    try:
-        with file.open() as stream:
-            book = calamine.CalamineWorkbook.from_filelike(stream)
-            names = [
-                about.name
-                for about in book.sheets_metadata
-                if about.visible == calamine.SheetVisibleEnum.Visible
-                and about.typ == calamine.SheetTypeEnum.WorkSheet
-            ]
-            names = names if wanted is None else [_sheet_name(file, book.sheet_names, wanted)]
-            if sparse.is_sparse(stream):
-                cells = sparse.read_cells(stream, file.name, names)
-                sheets = {name: _compact(rows) for name, rows in cells.items()}
-            else:
-                sheets = {name: _dense(book.get_sheet_by_name(name)) for name in names}
-    except calamine.CalamineError as error:
-        raise Refused(
-            f"Cannot read {file.name} as a workbook: {error}. Save it again, without a password."
-        ) from None
+    with parsing(file, "a workbook") as stream:
+        is_zip = file.head().startswith(b"PK")
+        # calamine unpacks for itself, so the sizes that the archive states are checked first.
+        if is_zip and (damaged := open_zip(file, stream).testzip()):
+            raise ValueError(f"its part {damaged} is damaged")
+        stream.seek(0)
+        book = calamine.CalamineWorkbook.from_filelike(stream)
+        names = [
+            about.name
+            for about in book.sheets_metadata
+            if about.visible == calamine.SheetVisibleEnum.Visible
+            and about.typ == calamine.SheetTypeEnum.WorkSheet
+        ]
+        names = names if wanted is None else [_sheet_name(file, book.sheet_names, wanted)]
+        if is_zip and sparse.is_sparse(stream):
+            cells = sparse.read_cells(stream, file.name, names)
+            sheets = {name: _compact(rows) for name, rows in cells.items()}
+        else:
+            sheets = {name: _dense(book.get_sheet_by_name(name)) for name in names}
     return {name: sheet for name, sheet in sheets.items() if next(_records(sheet), None)}
 
 
