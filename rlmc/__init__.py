@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rlmc.errors import Error as Error
     from rlmc.errors import Incomplete as Incomplete
     from rlmc.errors import Refused as Refused
+    from rlmc.inputs import load as load
     from rlmc.lang.handle import Input as Input
     from rlmc.lang.query import Query as Query
     from rlmc.lang.tasks import Labels as Labels
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from rlmc.runtime.budget import Budget as Budget
     from rlmc.runtime.options import Options as Options
     from rlmc.runtime.outcomes import Failure as Failure
-    from rlmc.sources.inputs import load as load
     from rlmc.store import Store as Store
     from rlmc.tuning.evaluation import Evaluation as Evaluation
     from rlmc.tuning.evaluation import evaluate as evaluate
@@ -72,7 +72,7 @@ _HOMES = {
     "astream": "api.streaming",
     "evaluate": "tuning.evaluation",
     "explain": "api.running",
-    "load": "sources.inputs",
+    "load": "inputs",
     "program": "tuning.program",
     "rerun": "root.rerun",
     "run": "api.running",

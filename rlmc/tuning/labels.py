@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlmc.errors import Refused, unknown
+from rlmc.inputs import as_source
 from rlmc.ir.nodes import Outputs, Semantic, walk
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Output, Task, as_asked
@@ -20,7 +21,6 @@ from rlmc.models.forms.rows import options_of
 from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.planner.kernels import ROW_ERRORS
-from rlmc.sources.inputs import as_source
 
 Columns = str | Mapping[str, str] | None
 """Where the labels are: for each output, a column or an expression over the columns."""

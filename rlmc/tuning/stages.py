@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rlmc.errors import Refused
+from rlmc.inputs import bind
 from rlmc.ir import nodes
 from rlmc.ir.columns import resolve
 from rlmc.ir.expressions import Ref
@@ -19,7 +20,6 @@ from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.plan import make_plan
 from rlmc.planner.rules import RULES
-from rlmc.sources.inputs import bind
 from rlmc.tuning.labels import Labelled
 
 _TABLE = nodes.Scan("", "rows")
