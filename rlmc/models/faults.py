@@ -4,7 +4,6 @@ import re
 
 from dspy import lm15
 
-from rlmc.models.credentials import scrub as scrub
 from rlmc.models.exchange import FaultKind
 
 # Several providers send these with a plain 400 or 429, so only the words tell.

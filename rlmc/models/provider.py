@@ -19,8 +19,7 @@ from rlmc.models.faults import CHECK_KEY, CHECK_NAME, classify, is_filtered_repl
 from rlmc.models.identity import identity_of
 from rlmc.models.model import Model, own_key
 from rlmc.models.responses import reply_of
-from rlmc.models.routing import NO_KEY, Route
-from rlmc.models.routing import language_model as language_model
+from rlmc.models.routing import NO_KEY, Route, language_model
 from rlmc.models.schemas import is_closed
 
 _MOST_CONNECTIONS = 4096  # the gateway decides how many are used
@@ -159,7 +158,6 @@ class Provider:
             return lm.async_engine
         if not route.is_native:
             name = internals.compatibility_model(lm, route.selection)
-            name = None if name == lm.model else name
             return internals.AsyncLiteLLMEngine(
                 model_type=route.api, wire_model=name, **route.clients
             )

@@ -17,7 +17,6 @@ from rlmc.runtime.ledger import Hold, Ledger, Stop
 from rlmc.runtime.pilots import Pilots
 from rlmc.runtime.scopes import covered_by
 from rlmc.runtime.stats import Stats
-from rlmc.runtime.supervisor import GRACE_SECONDS as GRACE_SECONDS
 from rlmc.runtime.supervisor import Supervisor
 from rlmc.runtime.throttle import Order, Throttle, pacer
 

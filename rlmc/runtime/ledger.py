@@ -19,7 +19,7 @@ class Stop(Exception):
 
 
 class Hold:
-    """Budget that only the request which presents this may spend."""
+    """Budget set aside for a last step. Only a request that passes this hold may spend it."""
 
 
 class Ledger:

@@ -92,7 +92,7 @@ class Throttle:
         wait = fault.retry_after or 0.0
         if fault.kind == "lost" and not self.is_down and not wait:
             return True
-        if sent_at >= self._cut_at:  # requests that were already on their way are no news
+        if sent_at >= self._cut_at:  # shrink once for a wave, not once for each of its requests
             self._cut_at, self._cuts = now, self._cuts + 1
             self._window = max(1, min(self._window, self._active) / 2)
         pause = wait * _jitter.uniform(1, 1.1) or backoff(

@@ -7,7 +7,6 @@ import contextlib
 import inspect
 import io
 import logging
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +17,7 @@ from dspy.utils.callback import BaseCallback
 from rlmc.errors import Refused, unknown
 from rlmc.models.credentials import scrub
 from rlmc.models.endpoint import Endpoint
-from rlmc.models.provider import language_model
+from rlmc.models.routing import language_model
 from rlmc.runtime.metering import described
 from rlmc.sources.extras import need
 from rlmc.tuning.leaderboard import Leaderboard, prompts_of
@@ -186,8 +185,6 @@ def _own(make: Callable[[Callable[..., float]], Any], setup: Setup) -> Any:
 
 def _lm(endpoint: Endpoint) -> Any:
     lm = language_model(endpoint.model).copy(cache=False, rollout_id=None)
-    if endpoint.model.api_base and not (lm.kwargs.get("api_key") or "OPENAI_API_KEY" in os.environ):
-        lm = lm.copy(api_key="none")  # a local server needs no key, but DSPy insists on one
     return described(lm, endpoint.model)
 
 
