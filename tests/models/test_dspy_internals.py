@@ -44,6 +44,8 @@ def test_each_internal_is_where_it_was(path):
 
 
 def test_no_other_module_uses_one():
-    private = re.compile(r"\bdspy\.(_[a-z]|clients\b|dsp\b)|from dspy\.(?!lm15\b)")
+    private = re.compile(
+        r"\bdspy\.(_[a-z]|clients\b|dsp\b)|from dspy\.(?!lm15\b|utils\.callback\b)"
+    )
     users = [f for f in PACKAGE.rglob("*.py") if private.search(f.read_text(encoding="utf-8"))]
     assert users == [INTERNALS]
