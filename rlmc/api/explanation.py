@@ -18,17 +18,27 @@ from rlmc.runtime.session import Session
 
 @dataclass(frozen=True, repr=False)
 class Explanation:
-    """Print it for the whole story."""
+    """What `explain` found. Print it for the whole story.
+
+    >>> birds = lambda P: P.lines().filter_llm("A bird? {text}")
+    >>> rlmc.explain(birds, ["owl", "cat"], model=fake_model({"bird": True})).estimate.calls
+    1
+    """
 
     written: str
+    """The plan before any rewrite."""
     plan: str
+    """The plan that would run, with each operator's rows and cost."""
     rewrites: Sequence[str]
+    """A sentence for each, with what it saves."""
     estimate: Usage
     """The likely cost, allowing for duplicates and the cache."""
     worst: Usage
     """If every row passes every model's test and every reply fills its limit, with no retries."""
     notes: Sequence[str]
+    """Warnings, approximations and assumptions."""
     mermaid: str
+    """The plan as a Mermaid chart."""
 
     def __repr__(self) -> str:
         parts = [f"Plan\n{_indented(self.plan)}"]

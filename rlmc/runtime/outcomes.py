@@ -11,7 +11,12 @@ from rlmc.models.forms.base import Item, Parts
 
 @dataclass(frozen=True)
 class Failure:
-    """A row that got no answer, and why."""
+    """A row that got no answer, and why.
+
+    >>> [failure] = rlmc.run(lambda P: P.rows().derive(half="1 / n"), [{"n": 0}]).failures
+    >>> failure.row, failure.operator
+    ({'n': 0}, 'derive')
+    """
 
     row: Row
     operator: str
