@@ -131,7 +131,7 @@ class Session:
         if not endpoint.price and self.ledger.is_default:
             self.gateway.note(
                 f"No price is known for {endpoint.name}, so its dollars are neither counted nor "
-                "capped. Give a price, or cap calls or tokens."
+                "capped, unless it states its charges. Give a price, or cap calls or tokens."
             )
         is_paid = endpoint.usage(1, 1).usd > 0
         if is_paid and capped == {"seconds"} and self.ledger.left("usd") == math.inf:

@@ -80,3 +80,19 @@ def test_an_effort_on_claude_fits_a_small_cap(name):
         assert rlmc.run(review, "Good.", model=model, budget=budget).complete
     [(_, body)] = server.calls
     assert body["thinking"]["type"] != "disabled" and body["max_tokens"] * 15e-6 < 0.05
+
+
+def test_explain_counts_reasoning():
+    def explained(effort):
+        model = rlmc.Model("gpt-5", api_base="http://127.0.0.1:9", effort=effort)
+        return rlmc.explain(parity, TEXTS, model=model)
+
+    low, high = explained("low"), explained("high")
+    assert 0 < low.estimate.reasoning_tokens < high.estimate.reasoning_tokens
+    assert low.estimate.usd < high.estimate.usd <= high.worst.usd
+    assert "of reasoning" in str(low) and "guesses 500 tokens" in str(low)
+
+
+def test_explain_says_when_no_limit_bounds_the_bill():
+    model = dspy.LM("xai/grok-4.3", api_base="http://127.0.0.1:9")
+    assert "cannot be guaranteed" in str(rlmc.explain(parity, TEXTS, model=model))
