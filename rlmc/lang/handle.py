@@ -59,6 +59,16 @@ class Input:
         return self._scan("documents")
 
     @located
+    def pages(self) -> Query:
+        """One row for each page or slide: `text`, `file`, `page`.
+
+        >>> numbers = lambda P: P.pages().select("page")
+        >>> rlmc.run(numbers, rlmc.load("terms.pdf")).value  # doctest: +SKIP
+        [{'page': 1}, {'page': 2}]
+        """
+        return self._scan("pages")
+
+    @located
     def rows(self) -> Query:
         """The rows of a table, with exactly its own columns.
 

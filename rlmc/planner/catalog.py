@@ -1,11 +1,12 @@
 """Binds a program's nodes to its inputs and knows every node's schema."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from rlmc.errors import Refused, unknown
 from rlmc.ir.columns import ANY_COLUMN
 from rlmc.ir.nodes import Node, Scan
-from rlmc.ir.rows import Schema
+from rlmc.ir.rows import Row, Schema
 from rlmc.lang.locations import blame
 from rlmc.planner.dag import Dag
 from rlmc.sources.source import Source, Table
@@ -14,6 +15,8 @@ from rlmc.sources.source import Source, Table
 class Catalog:
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self._sources = sources
+        self.wanted: Mapping[Node, set[str]] = {}
+        """The columns that the program needs of each node, once that is known."""
         self._tables: dict[Scan, Table] = {}
         self._schemas: dict[Node, Schema] = {}
 
@@ -33,14 +36,23 @@ class Catalog:
             raise Refused(f"{unknown('input', scan.input, names) if names else unnamed} {advice}")
 
     def table(self, scan: Scan) -> Table:
+        scan = replace(scan, origins=()) if scan.origins else scan
         if scan not in self._tables:
             self._tables[scan] = getattr(self.source(scan), scan.view)(*scan.arguments)
         return self._tables[scan]
 
+    def read(self, scan: Scan) -> Iterator[Row]:
+        table, wanted = self.table(scan), self.wanted.get(scan)
+        if not table.read_columns:
+            return table.read()
+        return table.read_columns([n for n in self.columns(scan) if wanted is None or n in wanted])
+
     def schema(self, node: Node) -> Schema:
         if node not in self._schemas:
             if isinstance(node, Scan):
-                self._schemas[node] = self.table(node).schema or {ANY_COLUMN: None}
+                table = self.table(node)
+                origins = {name: table.origins[name] for name in node.origins}
+                self._schemas[node] = {**(table.schema or {ANY_COLUMN: None}), **origins}
             else:
                 inputs = self.inputs(node)
                 with blame(node.at):

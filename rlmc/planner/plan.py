@@ -11,6 +11,7 @@ from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
+from rlmc.planner.origins import with_origins
 from rlmc.planner.rules import RULES
 from rlmc.planner.rules.context import Context
 from rlmc.planner.sampling import Sampling, estimated, on_trial
@@ -56,7 +57,9 @@ def make_plan(
     sampling = sampling or Sampling()
     for name in set(disabled) - RULES.keys():
         raise Refused(unknown("rule", name, RULES))
-    catalog, written = Catalog(sources), Dag(on_trial(outputs, sampling.sample))
+    catalog = Catalog(sources)
+    written = with_origins(Dag(on_trial(outputs, sampling.sample)), catalog)
+    catalog.wanted = catalog.needed(written)
     schemas = _schemas(written, catalog)
     # Rules never look at the cache, so that a second run has the same plan and finds its answers.
     estimator = Estimator(catalog, form)

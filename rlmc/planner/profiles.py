@@ -58,7 +58,7 @@ class Profile:
 
 def of_scan(scan: nodes.Scan, catalog: Catalog, size: int) -> Profile:
     table, sample, characters = catalog.table(scan), [], 0
-    for row in table.read():
+    for row in catalog.read(scan):
         sample.append(row)
         characters += sum(len(value) + 1 for value in row.values() if isinstance(value, str))
         if len(sample) > size or characters > 500 * size:

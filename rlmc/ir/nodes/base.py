@@ -82,6 +82,10 @@ class Node(_Frozen):
         """
         return {}
 
+    def passes(self, column: str) -> dict[int, str]:
+        """The inputs that could give it a column of this name, each with its own name for it."""
+        return {}
+
     @property
     def is_opaque(self) -> bool:
         """Whether it may call a Python function, which could count the rows that it is shown."""
@@ -151,6 +155,9 @@ class Unary(Node):
     def independent(self, schema: Schema) -> Collection[str]:
         """Columns of the input such that rows that differ in one never affect each other."""
         return ()
+
+    def passes(self, column: str) -> dict[int, str]:
+        return {} if self.writes is None else {0: column}
 
     def reads(self, schema: Schema) -> set[str]:
         return set(schema) if self.expressions is None else columns_read(self.expressions, schema)

@@ -105,6 +105,12 @@ class Pairing(Node):
             return {}
         return {SIDES.index(side): rename(test, unprefixed)} if self.may_shrink(side) else {}
 
+    def passes(self, column: str) -> dict[int, str]:
+        side = side_of([column])
+        if self.shared:
+            return dict.fromkeys((0, 1), unprefixed(column) if side else column)
+        return {SIDES.index(side): unprefixed(column)} if side else {}
+
     def may_shrink(self, side: str) -> bool:
         """Whether pairs stay as they are when other rows of this side go."""
         return True

@@ -18,6 +18,8 @@ class Scan(Node):
     view: str
     """A method of `Source`."""
     arguments: tuple[Any, ...] = ()
+    origins: tuple[str, ...] = ()
+    """Those of its table's origin columns that the program names."""
 
     def schema(self, *inputs: Schema) -> Schema:
         """The catalog gives it the schema of its table."""

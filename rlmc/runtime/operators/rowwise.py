@@ -35,7 +35,7 @@ async def scan(node: nodes.Scan, run: Run) -> Stream:
 
 
 def _read(node: nodes.Scan, run: Run) -> Iterator[Row]:
-    yield from run.plan.catalog.table(node).read()
+    yield from run.plan.catalog.read(node)
 
 
 @operate.register
