@@ -16,11 +16,14 @@ from dspy.clients.backend_selection import compatibility_model, select_backend
 from dspy.clients.engines import AsyncLiteLLMEngine, AsyncLM15Engine
 from dspy.clients.model_metadata import model_info
 from dspy.clients.requests import build_request, generation_options
+from dspy.utils.callback import _get_active_callbacks as active_callbacks
+from dspy.utils.callback import with_callbacks
 
 __all__ = [
     "EFFORT_THINKING_BUDGETS",
     "AsyncLM15Engine",
     "AsyncLiteLLMEngine",
+    "active_callbacks",
     "anthropic_adaptive_class",
     "build_request",
     "compatibility_model",
@@ -30,6 +33,7 @@ __all__ = [
     "request_to_dict",
     "response_to_events",
     "select_backend",
+    "with_callbacks",
 ]
 
 pick_engine = execution._engine

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -37,6 +38,8 @@ class Gateway(Supervisor):
         super().__init__()
         self.ledger, self.concurrency = ledger, concurrency
         self.journal = Journal()
+        self.tells_dspy = True
+        """False for requests that DSPy made itself, which it has counted already."""
         self.serials = itertools.count()
         self._throttles: dict[Endpoint, Throttle] = {}
         self._pilots = Pilots()
@@ -135,7 +138,7 @@ class Gateway(Supervisor):
         try:
             async with self.until_halted(in_flight=True):
                 usage = endpoint.worst(request)  # it stands unless the outcome becomes known
-                ending = reply = await _within(timeout, endpoint, request)
+                ending = reply = await self._exchange(timeout, endpoint, request)
             answer = without_thoughts(reply.text, request.messages)
             reply = replace(
                 reply, reasoning_tokens=adaptation.reasoning_in(endpoint, reply, answer)
@@ -159,6 +162,13 @@ class Gateway(Supervisor):
         if adaptation.make_room_to_think(endpoint, request, reply, self.note):
             raise Again
         return reply
+
+    async def _exchange(self, timeout: float | None, endpoint: Endpoint, request: Request) -> Reply:
+        if not (self.tells_dspy and "dspy" in sys.modules):  # the embedded model needs no DSPy
+            return await _within(timeout, endpoint, request)
+        from rlmc.models.listeners import observed
+
+        return await observed(endpoint, request, lambda: _within(timeout, endpoint, request))
 
     def _react(self, endpoint: Endpoint, request: Request, fault: Fault, at: float) -> Exception:
         throttle = self.throttle(endpoint)

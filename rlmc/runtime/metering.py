@@ -116,7 +116,7 @@ class _Relay:
         self._is_bounded = True
 
     async def through(self, session: Session) -> Any:
-        session.journal.speaker = "dspy"
+        session.journal.speaker, session.gateway.tells_dspy = "dspy", False
         try:
             async with session:
                 await self._attempt(session)
