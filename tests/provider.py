@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import rlmc
-from rlmc.testing import reply_by_rules
 from rlmc.tokens import count_tokens
+from tests.wire import reply_by_rules
 
 PRICE = (0.25, 2.0)
 

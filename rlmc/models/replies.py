@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from rlmc.models.exchange import Reply
 from rlmc.models.thoughts import END
-from rlmc.models.thoughts import without_thoughts as without_thoughts
 from rlmc.phrases import counted
 
 T = TypeVar("T")

@@ -13,8 +13,7 @@ from rlmc.ir.rows import Schema
 from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
-from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves
-from rlmc.models.forms.pairs import sides
+from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves, sides
 from rlmc.planner import profiles
 from rlmc.planner.estimates import QUICK, Cost, Estimate, Estimator, estimate, price
 from rlmc.planner.kernels import encoder, keyer

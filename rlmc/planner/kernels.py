@@ -12,8 +12,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.ir.terms import comparable, operand
 from rlmc.ir.values import identity
-from rlmc.models.forms.base import payload
-from rlmc.models.forms.pairs import sides
+from rlmc.models.forms.base import payload, sides
 
 Encoder = Callable[[Row], str | None]
 

@@ -88,6 +88,7 @@ async def prompts(
             name="rlm",
             pack=1 if len(texts) == 1 else None,
             sampling=sampling or {},
+            template="".join(frame),
         )
         rows = [(encode(text[len(start) : len(text) - len(end)]),) for text in texts]
         return dict(zip(texts, await session.lane(task, stats).ask(rows), strict=True))

@@ -9,8 +9,7 @@ import dspy
 from rlmc.ir.columns import unprefixed
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, as_asked
-from rlmc.models.forms.base import Parts
-from rlmc.models.forms.pairs import sides
+from rlmc.models.forms.base import Parts, sides
 from rlmc.runtime.outcomes import Question
 from rlmc.runtime.run import Run
 from rlmc.tuning.predictor import Operator, input_fields, output_fields

@@ -9,8 +9,8 @@ from typing import Literal
 
 import dspy
 
-from rlmc.testing import reply_by_rules
 from tests.provider import Provider, text_of
+from tests.wire import reply_by_rules
 
 HINT = "Mind that a voucher is spam."
 TEXTS = [f"{word} number {n}" for n in range(20) for word in ("prize", "voucher", "lunch")]

@@ -6,21 +6,17 @@ from rlmc.models.forms.base import Form, Item
 from rlmc.models.forms.pairs import PairForm
 from rlmc.models.forms.plain import EmbeddedForm, PromptForm
 from rlmc.models.forms.reduce import ReduceForm
-from rlmc.models.forms.rows import JsonForm, LineForm, fits_a_line
-from rlmc.models.forms.scores import scoring_form
+from rlmc.models.forms.rows import JsonForm, LineForm
+from rlmc.models.forms.scores import EmbeddedScores, LineScores
 
 __all__ = ["Form", "Item", "form_for"]
 
+FORMS: tuple[type[Form], ...] = (
+    *(EmbeddedScores, LineScores, EmbeddedForm),
+    *(PairForm, ReduceForm, PromptForm, LineForm, JsonForm),
+)
+"""A task gets the first that takes it, so the special ones come before the general."""
+
 
 def form_for(task: Task, endpoint: Endpoint) -> Form:
-    if task.scored:
-        return scoring_form(task, endpoint)
-    if endpoint.embedded:
-        return EmbeddedForm(task, endpoint)
-    if task.kind in ("join", "resolve"):
-        return PairForm(task, endpoint)
-    if task.kind == "reduce":
-        return ReduceForm(task, endpoint)
-    if task.kind == "prompt" and task.pack == 1:
-        return PromptForm(task, endpoint)
-    return LineForm(task, endpoint) if fits_a_line(task) else JsonForm(task, endpoint)
+    return next(form for form in FORMS if form.takes(task, endpoint))(task, endpoint)

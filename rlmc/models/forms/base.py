@@ -5,11 +5,13 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from rlmc.ir.columns import side_of, unprefixed
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
@@ -51,6 +53,11 @@ def payload(names: Sequence[str], values: Sequence[Any]) -> str:
     return text if text[0] in '"{' else encode({names[0]: values[0]})
 
 
+def sides(task: Task) -> list[list[str]]:
+    """The inputs of a pair's left row, then those of its right row."""
+    return [[name for name in task.inputs if side_of([name]) == side] for side in ("left", "right")]
+
+
 def comparison(a: str, b: str) -> Parts:
     return (f'{{"a":{a},"b":{b}}}',)
 
@@ -79,6 +86,10 @@ class Form(ABC):
         self._sizes: dict[str, int] = {}
         self._sized = 0
 
+    @staticmethod
+    @abstractmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool: ...
+
     @abstractmethod
     def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request: ...
 
@@ -101,8 +112,18 @@ class Form(ABC):
         """Tokens for a request's rows and their answers."""
 
     def parts(self, values: Mapping[str, Any]) -> Parts:
-        """The item for these values of the task's inputs."""
-        return (payload(self.task.inputs, [values[name] for name in self.task.inputs]),)
+        """The item for these values of the task's inputs. A group has a list for each input."""
+        inputs = self.task.inputs
+        if self.task.shape == "pair":
+            return tuple(
+                payload([unprefixed(name) for name in names], [values[name] for name in names])
+                for names in sides(self.task)
+            )
+        row = [values[name] for name in inputs]
+        if self.task.shape == "row":
+            return (payload(inputs, row),)
+        columns = [value if isinstance(value, list) else [value] for value in row]
+        return tuple(payload(inputs, each) for each in zip(*columns, strict=False))
 
     def validate(self, answer: Row) -> Row:
         """JSON values as the outputs' own types. Raises ValueError."""
@@ -153,14 +174,16 @@ class ChatForm(Form):
     """Instructions and demos come first, so that providers can cache them. Rows come last."""
 
     schema: Json | None = None
+    packs_demos = True
+    """Whether the demos share one example request."""
 
     @abstractmethod
     def rules(self) -> str:
         """Tells the model how the rows look and how to reply."""
 
     @abstractmethod
-    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
-        """The reply that a model should give to these demos."""
+    def write(self, pack: Sequence[Item], answers: Sequence[Mapping[str, Any]]) -> str:
+        """The reply of a model that gives these answers, for demos and for `fake_model`."""
 
     def subject(self, name: str) -> str:
         """What stands for an input in the instruction, where `{name}` would read as a blank."""
@@ -190,22 +213,23 @@ class ChatForm(Form):
         notes = [" ".join(line.split()) for line in dict.fromkeys(said)]
         return "\n".join(["\n", *notes, "Answer again, in exactly the format that was asked for."])
 
+    def shown(self, pack: Sequence[Item]) -> Sequence[Item]:
+        """The items that a model sees in the request, which may be more than were asked about."""
+        return pack
+
     def body(self, pack: Sequence[Item]) -> str:
         return lines([item.parts[0] for item in pack])
 
     def body_tokens(self, pack: Sequence[Item]) -> int:
         return sum([self.size(part) for item in pack for part in item.parts])
 
-    def demo_groups(self) -> list[Sequence[Mapping[str, Any]]]:
-        """The demos that share an example request."""
-        return [self.task.demos] if self.task.demos else []
-
     @cached_property
     def prefix(self) -> tuple[Message, ...]:
         turns: list[Message] = [("system", f"{self.instruction}\n\n{self.rules()}".strip())]
-        for demos in self.demo_groups():
-            turns.append(("user", self.body([Item(self.parts(demo)) for demo in demos])))
-            turns.append(("assistant", self.write(demos)))
+        demos = self.task.demos
+        for group in [demos] if demos and self.packs_demos else [(demo,) for demo in demos]:
+            pack = [Item(self.parts(demo)) for demo in group]
+            turns += [("user", self.body(pack)), ("assistant", self.write(pack, group))]
         return tuple(turns)
 
     @cached_property
@@ -248,6 +272,10 @@ class ChatForm(Form):
             pack.append(item)
         if pack:
             yield pack
+
+
+SENDING: ContextVar[tuple[Form, Sequence[Item]] | None] = ContextVar("sending", default=None)
+"""The form and pack behind the request that is being sent. `fake_model` answers from them."""
 
 
 def leaf_room(form: Form) -> int:

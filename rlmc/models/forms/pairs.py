@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 from rlmc.ir.columns import side_of, unprefixed
@@ -11,26 +12,15 @@ from rlmc.ir.tasks import Task
 from rlmc.models import replies
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Complaints, Item, Packed, Parts, lines, payload
+from rlmc.models.forms.base import ChatForm, Complaints, Item, Packed, lines, sides
 from rlmc.models.replies import Reading
 from rlmc.models.usage import OUTPUT_WEIGHT
 
 SIDE_ROWS = 100
 BLOCK_TOKENS = 12_000
-PROBE_ROWS = 16  # a side of the first block, whose reply shows how many pairs match
+PROBE_ROWS = 16  # on each side of a first, small block, which shows what share of pairs match
 _LINE_TOKENS, _PARTNER_TOKENS = 4, 2
 _LIKELY_OUTPUT = 1500  # longer replies are slow, and a model loses its place in them
-
-
-def sides(task: Task) -> list[list[str]]:
-    return [[name for name in task.inputs if side_of([name]) == side] for side in ("left", "right")]
-
-
-def pair_parts(task: Task, values: Mapping[str, Any]) -> Parts:
-    return tuple(
-        payload([unprefixed(name) for name in names], [values[name] for name in names])
-        for names in sides(task)
-    )
 
 
 def _rows(pack: Sequence[Item]) -> list[dict[str, int]]:
@@ -40,6 +30,12 @@ def _rows(pack: Sequence[Item]) -> list[dict[str, int]]:
 
 
 class PairForm(ChatForm):
+    packs_demos = False  # a block of demos would claim to know its other pairs too
+
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.shape == "pair"
+
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         self.rows = task.pack or SIDE_ROWS
@@ -70,8 +66,8 @@ class PairForm(ChatForm):
         one_each = {at is not None and pack[at].parts[0]: at for at in complaints}
         return super().feedback(pack, {at: complaints[at] for at in one_each.values()})
 
-    def parts(self, values: Mapping[str, Any]) -> Parts:
-        return pair_parts(self.task, values)
+    def shown(self, pack: Sequence[Item]) -> Sequence[Item]:
+        return [Item(pair) for pair in product(*_rows(pack))]
 
     def body(self, pack: Sequence[Item]) -> str:
         left, right = _rows(pack)
@@ -87,12 +83,13 @@ class PairForm(ChatForm):
     def ample_output(self, pack: Sequence[Item]) -> float:
         return self._ample(*map(len, _rows(pack)))
 
-    def demo_groups(self) -> list[Sequence[Mapping[str, Any]]]:
-        """A request for each demo, since a block would claim to know its other pairs."""
-        return [[demo] for demo in self.task.demos]
-
-    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
-        return "L1 R1" if demos[0]["match"] else "L1 none"
+    def write(self, pack: Sequence[Item], answers: Sequence[Mapping[str, Any]]) -> str:
+        left, right = _rows(pack)
+        partners: dict[str, list[str]] = {part: [] for part in left}
+        for item, answer in zip(pack, answers, strict=True):
+            if answer["match"]:
+                partners[item.parts[0]].append(f"R{right[item.parts[1]] + 1}")
+        return lines([" ".join(ids) or "none" for ids in partners.values()], "L")
 
     def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         left, right = _rows(pack)
@@ -208,7 +205,7 @@ class PairForm(ChatForm):
         )
 
     def _pays(self, left: set[str], right: set[str], strip: Sequence[Item]) -> bool:
-        """A block is also answered for the pairs that nobody asked about."""
+        """Whether the input that the strip shares is worth the output for pairs nobody wants."""
         wanted = {item.parts[1] for item in strip}
         unasked = len(left) * len(wanted - right) + len(right - wanted)
         waste = unasked * self.selectivity * _PARTNER_TOKENS * OUTPUT_WEIGHT

@@ -14,9 +14,8 @@ from rlmc.ir.values import encode
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Message, Prompt, Reply, Request
-from rlmc.models.forms.base import Complaints, Form, Item, Packed, Parts
-from rlmc.models.forms.pairs import pair_parts, sides
-from rlmc.models.forms.reduce import ReduceForm, demo_rows
+from rlmc.models.forms.base import Complaints, Form, Item, Packed, Parts, sides
+from rlmc.models.forms.reduce import ReduceForm
 from rlmc.models.forms.rows import is_number, options_of
 from rlmc.models.replies import Reading
 from rlmc.tokens import count_tokens
@@ -27,6 +26,10 @@ _MOST_STEPS = 20  # a bounded whole number with more values than this is written
 
 class PromptForm(ReduceForm):
     """The row's text is the whole request."""
+
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.kind == "prompt" and task.pack == 1
 
     @cached_property
     def prefix(self) -> tuple[Message, ...]:
@@ -42,9 +45,13 @@ class PromptForm(ReduceForm):
 class EmbeddedForm(Form):
     """A pack is only a batch: the model sees each item alone, once for each output."""
 
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return endpoint.embedded
+
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
-        self.rows = 1 if task.kind == "reduce" else _BATCH
+        self.rows = 1 if task.shape == "group" else _BATCH
         self._options = [_options(output, endpoint) for output in task.outputs]
         self._writes = not all(self._options)
         if self._writes:
@@ -59,11 +66,6 @@ class EmbeddedForm(Form):
         return (
             int(self.endpoint.context * 0.75) - count_tokens(self._prompt((), 0).text) + self._limit
         )
-
-    def parts(self, values: Mapping[str, Any]) -> Parts:
-        if self.task.kind in ("join", "resolve"):
-            return pair_parts(self.task, values)
-        return demo_rows(self.task, values) if self.task.kind == "reduce" else super().parts(values)
 
     def likely_output(self, pack: Sequence[Item]) -> float:
         return len(pack) * sum(1 if options else 20 for options in self._options)
@@ -113,7 +115,7 @@ class EmbeddedForm(Form):
         values = self._values(parts)
         slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in task.inputs))
         inline = {slot[1:-1] for slot in slots.findall(task.instruction)} & values.keys()
-        if task.kind == "reduce":
+        if task.shape == "group":
             inline = set()
         question = slots.sub(
             lambda slot: f'"{values[name]}"' if (name := slot[0][1:-1]) in inline else "the text",
@@ -131,7 +133,7 @@ class EmbeddedForm(Form):
 
     def _values(self, parts: Parts) -> dict[str, str]:
         task, rows = self.task, [json.loads(part) for part in parts]
-        if task.kind == "reduce" or not parts:
+        if task.shape == "group" or not parts:
             return {"": "\n".join(map(_prose, rows))}
         groups = sides(task) if len(parts) == 2 else [list(task.inputs)]
         values: dict[str, str] = {}

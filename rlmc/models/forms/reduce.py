@@ -9,30 +9,27 @@ from rlmc.ir.values import encode
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Item, Packed, Parts, lines, payload
+from rlmc.models.forms.base import ChatForm, Item, Packed, lines
 from rlmc.models.forms.rows import answer_from, entry_for, row_layout
 from rlmc.models.replies import Reading
 
 _LIKELY_TEXT, _AMPLE_TEXT = 200, 1024
 
 
-def is_text(task: Task) -> bool:
-    return len(task.outputs) == 1 and task.outputs[0].type is str
-
-
-def demo_rows(task: Task, demo: Mapping[str, Any]) -> tuple[str, ...]:
-    """A reduce's demo has a list of values for each input."""
-    columns = [v if isinstance(v := demo[name], list) else [v] for name in task.inputs]
-    return tuple(payload(task.inputs, values) for values in zip(*columns, strict=False))
-
-
 class ReduceForm(ChatForm):
+    packs_demos = False
+
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.shape == "group"
+
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         self._fields = {output.name: output for output in task.outputs}
         whole = schemas.object_schema(self._fields)
         self._whole = schemas.inline(whole)
-        self.schema = None if is_text(task) else schemas.plain(whole)
+        is_text = len(task.outputs) == 1 and task.outputs[0].type is str
+        self.schema = None if is_text else schemas.plain(whole)
         self.open_ended = schemas.is_open_ended(self._whole)
 
     def rules(self) -> str:
@@ -46,18 +43,13 @@ class ReduceForm(ChatForm):
     def row_id(self, pack: Sequence[Item], position: int) -> str:
         return "these rows"
 
-    def parts(self, values: Mapping[str, Any]) -> Parts:
-        return demo_rows(self.task, values)
-
     def body(self, pack: Sequence[Item]) -> str:
         return lines(pack[0].parts)
 
-    def demo_groups(self) -> list[Sequence[Mapping[str, Any]]]:
-        return [[demo] for demo in self.task.demos]
-
-    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
-        answer = entry_for(demos[0], self._fields)
-        return encode(answer) if self.schema else str(*answer.values())
+    def write(self, pack: Sequence[Item], answers: Sequence[Mapping[str, Any]]) -> str:
+        if self.schema:
+            return encode(entry_for(answers[0], self._fields))
+        return str(answers[0][self.task.outputs[0].name])
 
     def likely_output(self, pack: Sequence[Item]) -> float:
         return _LIKELY_TEXT if self.open_ended else self._size

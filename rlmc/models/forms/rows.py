@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Output, Task
-from rlmc.ir.values import encode
+from rlmc.ir.values import as_text, encode, jsonable
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
@@ -47,6 +47,10 @@ def row_layout(task: Task) -> str:
 
 
 class LineForm(ChatForm):
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.shape == "row" and fits_a_line(task)
+
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         [self._output] = task.outputs
@@ -84,10 +88,10 @@ class LineForm(ChatForm):
     def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         return replies.numbered(reply, len(pack), cache(self._answer))  # labels repeat
 
-    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
-        words = {encode(value): word for word, value in self._options.items()}
-        answers = [encode(demo[self._output.name]) for demo in demos]
-        return lines([words.get(answer, answer) for answer in answers])
+    def write(self, pack: Sequence[Item], answers: Sequence[Mapping[str, Any]]) -> str:
+        words = {encode(value): word for word, value in (YES_NO | self._options).items()}
+        values = [answer[self._output.name] for answer in answers]
+        return lines([words.get(encode(value)) or as_text(value) for value in values])
 
     def _answer(self, text: str) -> Row:
         value = replies.choice(text, self._accepted) if self._options else replies.number(text)
@@ -95,6 +99,10 @@ class LineForm(ChatForm):
 
 
 class JsonForm(ChatForm):
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.shape == "row"
+
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         spare = "id_"
@@ -134,9 +142,9 @@ class JsonForm(ChatForm):
         numbered = [(int(e["id"]), e) for e in entries if _is_id(e.get("id"))]
         return replies.by_id(numbered, len(pack), self._answer, reply.cut_off)
 
-    def write(self, demos: Sequence[Mapping[str, Any]]) -> str:
+    def write(self, pack: Sequence[Item], answers: Sequence[Mapping[str, Any]]) -> str:
         rows = [
-            {"id": number, **entry_for(demo, self._fields)} for number, demo in enumerate(demos, 1)
+            {"id": number, **entry_for(row, self._fields)} for number, row in enumerate(answers, 1)
         ]
         return encode({"rows": rows})
 
@@ -154,8 +162,9 @@ def answer_from(entry: Row, fields: Mapping[str, Output]) -> Row:
 def entry_for(answer: Mapping[str, Any], fields: Mapping[str, Output]) -> Row:
     """The inverse of `answer_from`."""
     return {
-        name: schemas.convert(answer[output.name], output, to_wire=True)
+        name: schemas.convert(jsonable(answer[output.name]), output, to_wire=True)
         for name, output in fields.items()
+        if output.name in answer
     }
 
 

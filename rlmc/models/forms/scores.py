@@ -14,8 +14,7 @@ from rlmc.ir.tasks import Task
 from rlmc.ir.types import type_name
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply, Request, Token
-from rlmc.models.forms.base import Complaints, Form, Item, Parts, lines, payload
-from rlmc.models.forms.pairs import pair_parts, sides
+from rlmc.models.forms.base import Complaints, Form, Item, Parts, lines, payload, sides
 from rlmc.models.forms.plain import EmbeddedForm
 from rlmc.models.forms.rows import LineForm, fits_a_line, options_of
 from rlmc.models.replies import QUOTES, Reading, folded, without_full_stop
@@ -24,20 +23,6 @@ SURE = "\0sure"
 """The key of the probability in a scored answer. No output can have this name."""
 
 _LINE = re.compile(r"^[-* ]*([0-9]{1,9})\W+?([^\s:.)*].*)$", re.MULTILINE)
-
-
-def scoring_form(task: Task, endpoint: Endpoint) -> Form:
-    [output] = task.outputs
-    if not (options_of(output) and fits_a_line(task)):
-        raise Refused(
-            f"A cascade needs a choice among short labels, not {output.name}="
-            f"{type_name(output.type)}. Use bool, Literal[...], an enum or rlmc.Labels([...])."
-        )
-    if endpoint.embedded:
-        return EmbeddedScores(task, endpoint)
-    if not getattr(endpoint.engine, "may_give_logprobs", True):
-        raise no_probabilities(endpoint, "Its provider has none to give.")
-    return LineScores(task, endpoint)
 
 
 def no_probabilities(endpoint: Endpoint, evidence: str) -> Refused:
@@ -49,6 +34,17 @@ def no_probabilities(endpoint: Endpoint, evidence: str) -> Refused:
 
 
 class _Scored(Form):
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        [output] = task.outputs
+        if not (options_of(output) and fits_a_line(task)):
+            raise Refused(
+                f"A cascade needs a choice among short labels, not {output.name}="
+                f"{type_name(output.type)}. Use bool, Literal[...], an enum or rlmc.Labels([...])."
+            )
+        if not getattr(endpoint.engine, "may_give_logprobs", True):
+            raise no_probabilities(endpoint, "Its provider has none to give.")
+        super().__init__(task, endpoint)
+
     @cached_property
     def digest(self) -> str:
         return f"{super().digest} scored"
@@ -58,6 +54,10 @@ class _Scored(Form):
 
 
 class EmbeddedScores(_Scored, EmbeddedForm):
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.scored and endpoint.embedded
+
     def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         return {
             position: answer | {SURE: _largest_share(reply.weights[position])}
@@ -71,11 +71,12 @@ class LineScores(_Scored, LineForm):
 
     _has_scored = False
 
-    def parts(self, values: Any) -> Parts:
-        return pair_parts(self.task, values) if self.task.kind == "join" else super().parts(values)
+    @staticmethod
+    def takes(task: Task, endpoint: Endpoint) -> bool:
+        return task.scored
 
     def body(self, pack: Sequence[Item]) -> str:
-        if self.task.kind != "join":
+        if self.task.shape != "pair":
             return super().body(pack)
         return lines([self._as_one_row(item.parts) for item in pack])
 
@@ -103,7 +104,7 @@ class LineScores(_Scored, LineForm):
         }
 
     def _sureness(self, answer: Row, tokens: Sequence[Token], start: int, end: int) -> float:
-        """At each of the answer's tokens, the weight on any spelling of it, out of all labels'."""
+        """The product, over the answer's tokens, of its share of the probability of all labels."""
         given = answer[self._output.name]
         words = {folded(word): value == given for word, value in self._accepted.items()}
         sure, said, at = 1.0, "", 0
@@ -116,7 +117,7 @@ class LineScores(_Scored, LineForm):
                 fits = [words[word] for word in _candidates(said + text, words)]
                 ours += math.exp(min(logprob, 0)) * any(fits)
                 rivals += math.exp(min(logprob, 0)) * (bool(fits) and not any(fits))
-            if ours:  # with no rival in sight, whatever is unaccounted for may be one
+            if ours:  # if no other label is among the top tokens, unlisted ones count against it
                 sure *= ours / (ours + rivals) if rivals else min(1, ours)
             said += token.text
             if (left := _candidates(said, words)) and all(words[word] for word in left):
