@@ -130,3 +130,17 @@ class PlainOperators(Builder):
         return self._then(
             nodes.Join(self._rows, rows_of(other), how=how, shared=keys, on=condition, equal=equal)
         )
+
+    @located
+    def union(self, /, *others: Builder) -> Self:
+        """These rows, then the others'. Columns match by name.
+
+        A column that a part lacks is None there.
+
+        >>> program = lambda P: P["a"].rows().union(P["b"].rows())
+        >>> rlmc.run(program, {"a": [{"n": 1}], "b": [{"n": 2, "new": True}]}).value
+        [{'n': 1, 'new': None}, {'n': 2, 'new': True}]
+        """
+        if not others:
+            raise Refused("union needs another query, as in a.union(b).")
+        return self._then(nodes.Union((self._rows, *map(rows_of, others))))

@@ -59,6 +59,16 @@ def _first(node: nodes.Limit | nodes.Sample, costs: Estimator, rows: Profile) ->
 
 
 @estimate.register
+def _union(node: nodes.Union, costs: Estimator, *parts: Profile) -> Estimate:
+    # Parts are thinned to the sparsest, so that each sampled row stands for as many.
+    blank, step = dict.fromkeys(costs.catalog.schema(node)), max(part.likely for part in parts) or 1
+    sample = [blank | row for p in parts for row in p.sample[: math.ceil(p.rows / step)]]
+    totals = sum(p.rows for p in parts), sum(len(p.sample) * p.most for p in parts)
+    likely, most = (total / len(sample) if sample else 1 for total in totals)
+    return Profile(sample, likely, most, frozenset().union(*(p.unknown for p in parts))), Cost()
+
+
+@estimate.register
 def _aggregate(node: nodes.Aggregate, costs: Estimator, rows: Profile) -> Estimate:
     names = [name for name, _, _ in node.folds]
     return profiles.of_groups(node.by, names, costs.catalog.schema(node.child), rows), Cost()

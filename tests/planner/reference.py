@@ -104,6 +104,11 @@ class Rows:
     def limit(self, n):
         return self._then(self.value[:n])
 
+    def union(self, *others):
+        rows = [row for part in (self, *others) for row in part.value]
+        blank = dict.fromkeys(name for row in rows for name in row)
+        return self._then(blank | row for row in rows)
+
     def join(self, other, on, how="inner"):
         on = f"left.{on} is not None and left.{on} == right.{on}" if on in ("n", "m") else on
         result = []

@@ -91,7 +91,7 @@ def chains(draw, start, columns=BASE, most=4):
 @st.composite
 def programs(draw):
     shared, columns = draw(chains("P.rows()"))
-    shape = draw(st.sampled_from(["one", "one", "two", "join", "join_llm", "join_llm"]))
+    shape = draw(st.sampled_from(["one", "one", "two", "union", "join", "join_llm", "join_llm"]))
     a, b = (draw(chains("q", columns, 2))[0] for _ in range(2))
     ending, on = draw(st.sampled_from(ENDINGS)), draw(st.sampled_from(PAIR_TESTS))
     if shape == "one":
@@ -99,7 +99,9 @@ def programs(draw):
     if shape == "two":
         return shared, f"{{'a': {a}{ending}, 'b': {b}}}"
     a, b = (f"{side}.select('text', 'n', 'm')" for side in (a, b))
-    if shape == "join":
+    if shape == "union":
+        joined = f"{a}.union({b}.select('text', 'm', 'n'), {a})"
+    elif shape == "join":
         how = draw(st.sampled_from(["inner", "left"]))
         back = BACK.replace("right.n", "left.n")
         joined = f"{a}.join({b}, on={on!r}, how={how!r}){back}"

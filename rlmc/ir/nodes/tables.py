@@ -1,14 +1,18 @@
 """Plain nodes that read, order, thin out or fold a whole table."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from datetime import datetime
+from enum import EnumMeta
+from typing import Any, Literal
 
+from rlmc.errors import Refused
 from rlmc.ir.aggregates import FOLDS, ORDERED
-from rlmc.ir.columns import types_of
-from rlmc.ir.expressions import Const, Expr, Ref
+from rlmc.ir.columns import column_of, types_of
+from rlmc.ir.expressions import Call, Const, Expr, Ref
 from rlmc.ir.nodes.base import Grouping, Node, Unary, keywords
 from rlmc.ir.rows import Schema
-from rlmc.ir.terms import operand, term
+from rlmc.ir.terms import condition, operand, term
+from rlmc.ir.types import bare, item_of, kind_of, list_of, members, type_name
 
 
 class Scan(Node):
@@ -32,6 +36,63 @@ class Scan(Node):
     def label(self) -> str:
         handle = f"P[{self.input!r}]" if self.input else "P"
         return f"{handle}.{self.view}{super().label.removeprefix(self.name)}"
+
+
+class Union(Node):
+    """The rows of each part in turn. Columns match by name."""
+
+    name, expressions = "union", ()
+    parts: tuple[Node, ...]
+
+    def schema(self, *inputs: Schema) -> Schema:
+        schema: dict[str, Any] = {}
+        for name, kind in (column for part in inputs for column in part.items()):
+            schema[name] = _wider(name, schema.get(name, kind), kind)
+        return schema
+
+    def shown(self) -> Iterable[object]:
+        return ()
+
+    def streams(self, position: int) -> bool:
+        return True
+
+    def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
+        return [above & schema.keys() for schema in inputs]
+
+    def passes(self, column: str) -> dict[int, str]:
+        return dict.fromkeys(range(len(self.parts)), column)
+
+    def pushed(self, test: Expr, total: bool, *inputs: Schema) -> dict[int, Expr]:
+        def within(expr: Expr, schema: Schema) -> Expr:
+            if isinstance(expr, Call):
+                return Call(expr.function, tuple(within(part, schema) for part in expr.arguments))
+            return (
+                Const(None) if isinstance(expr, Ref) and not column_of(expr.path, schema) else expr
+            )
+
+        try:  # a part may have a narrower type, such as fewer labels
+            return {at: condition(within(test, s), s, "where").expr for at, s in enumerate(inputs)}
+        except Refused:
+            return {}
+
+
+def _wider(column: str, a: Any, b: Any) -> Any:
+    """A type that holds the values of both."""
+    kinds = {kind_of(a), kind_of(b)}
+    if a == b or bare(a) == bare(b):
+        return a
+    if "any" in kinds or any(isinstance(bare(each), EnumMeta) for each in (a, b)):
+        return Any
+    if len(kinds) > 1:
+        raise Refused(
+            f"In this union, {column} is {type_name(a)} in one part and {type_name(b)} in another. "
+            f"Cast it in one of them, as in derive({column}='str({column})'), or rename it."
+        )
+    if members(a) and members(b):
+        return Literal[members(a) + members(b)]
+    if kinds == {"list"}:
+        return list_of(_wider(column, item_of(a), item_of(b)))
+    return {"text": str, "number": float, "date": datetime}.get(kinds.pop(), Any)
 
 
 class Selection(Unary):

@@ -100,3 +100,11 @@ async def limit(node: nodes.Limit, run: Run, rows: Stream) -> Stream:
                     continue
             kept.append(row)
         yield kept
+
+
+@operate.register
+async def union(node: nodes.Union, run: Run, *parts: Stream) -> Stream:
+    blank = dict.fromkeys(run.plan.catalog.columns(node))
+    for rows in parts:
+        async for batch in rows:
+            yield [blank | row if type(row) is dict else row for row in batch]
