@@ -2,9 +2,7 @@
 
 import argparse
 import asyncio
-import re
 import sys
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING
 from rlmc.cli import ask, inputs, options, programs
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
+from rlmc.notices import notes_to
 from rlmc.phrases import counted
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     programs.declare(parser, inline=True)
     inputs.declare(parser)
     options.declare(parser, "run", "rerun")
-    about = "write the rows as JSONL, CSV or Parquet, or with - as JSONL to stdout"
+    about = "write the rows as JSONL, CSV, xlsx or Parquet, or with - as JSONL to stdout"
     parser.add_argument("--out", metavar="FILE", help=about)
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
@@ -80,34 +79,25 @@ def _pipe(prepared: "PreparedQuery") -> "Result":
 
 
 def _write(prepared: "PreparedQuery", file: Path) -> "Result":
-    """Each of several outputs gets a file of its own, as in rows.NAME.csv."""
-    from rlmc.sinks import open_writer
+    from rlmc.sinks import marked, open_outputs
 
     outputs = prepared.plan.dag.outputs
-    with ExitStack() as stack:
-        writers = {
-            name: stack.enter_context(
-                open_writer(_marked(file, name), prepared.plan.catalog.columns(q))
-            )
-            for name, q in outputs.items()
-        }
+    schemas = {name: prepared.plan.catalog.columns(query) for name, query in outputs.items()}
+    with notes_to([]) as notes, open_outputs(file, schemas) as writers:
 
         async def sink(name: str, rows: list[dict[str, object]]) -> None:
             writers[name].write(rows)
 
         result = _run(prepared, sink)
         for writer in () if result.complete else writers.values():
-            writer.path = _marked(writer.path, "partial")  # only a whole result gets that name
+            writer.path = marked(writer.path, "partial")  # only a whole result gets that name
     written = []
     for name, writer in writers.items():
         count = prepared.run.stats[outputs[name]].rows
         written.append({"file": str(writer.path), "rows": count})
         say(f"rlmc: Wrote {counted(count, 'row')} to {writer.path}")
-        if (earlier := _marked(writer.path, "partial")).exists():
+        if (earlier := marked(writer.path, "partial")).exists():
             say(f"rlmc: {earlier} is left from an earlier run, and can be deleted.")
-    return replace(result, details={**result.details, "out": written})
-
-
-def _marked(file: Path, mark: str) -> Path:
-    mark = re.sub(r"[^\w -]", lambda unsafe: f"%{ord(unsafe[0]):02X}", mark)
-    return file.parent / f"{file.stem}.{mark}{file.suffix}" if mark else file
+    return replace(
+        result, notes=[*notes, *result.notes], details={**result.details, "out": written}
+    )

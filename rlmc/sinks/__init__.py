@@ -1,42 +1,72 @@
 """Write rows to a file that appears whole or not at all."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, cast
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.sinks.parquet import Parquet
 from rlmc.sinks.text import Csv, Json, JsonLines
+from rlmc.sinks.workbook import Workbook
 from rlmc.sources.records import plain
 from rlmc.temporary import Draft, draft_of
 
 
-class _Format(Protocol):
+class RowWriter(Protocol):
     def write(self, rows: list[Row]) -> None: ...
 
+
+class FileFormat(RowWriter, Protocol):
     def finish(self) -> None: ...
 
 
-_FORMATS: dict[str, Callable[[BinaryIO, Schema], _Format]] = {
+# To add a format, write its class and give it an entry here.
+FORMATS: dict[str, Callable[[BinaryIO, Schema], FileFormat]] = {
     ".jsonl": JsonLines,
     ".json": Json,
     ".csv": Csv,
     ".parquet": Parquet,
+    ".xlsx": Workbook,
 }
 
 
 class OutputFile:
-    def __init__(self, path: Path, format: _Format) -> None:
+    def __init__(self, path: Path, format: RowWriter) -> None:
         self.path = path
         """Where the file goes on a clean exit. It may be changed until then."""
-        self._format = format
+        self.format = format
 
     def write(self, rows: list[Row]) -> None:
         with _writing(self.path):
-            self._format.write([plain(row) for row in rows])
+            self.format.write([plain(row) for row in rows])
+
+
+@contextmanager
+def open_outputs(path: Path, schemas: Mapping[str, Schema]) -> Iterator[dict[str, OutputFile]]:
+    """A program's outputs, by name: the sheets of a workbook, or else files like rows.NAME.csv."""
+    with ExitStack() as stack:
+        if FORMATS.get(path.suffix.lower()) is not Workbook:
+            yield {
+                name: stack.enter_context(open_writer(marked(path, name), schema))
+                for name, schema in schemas.items()
+            }
+            return
+        file = stack.enter_context(open_writer(path, {}))
+        book = cast(Workbook, file.format)
+        sheets = {
+            name: OutputFile(file.path, book.add_sheet(name, schemas[name])) for name in schemas
+        }
+        yield sheets
+        file.path = next(iter(sheets.values()), file).path
+
+
+def marked(file: Path, mark: str) -> Path:
+    mark = re.sub(r"[^\w -]", lambda unsafe: f"%{ord(unsafe[0]):02X}", mark)
+    return file.parent / f"{file.stem}.{mark}{file.suffix}" if mark else file
 
 
 @contextmanager
@@ -45,7 +75,7 @@ def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Output
     path = Path(os.path.expanduser(path))
     draft = _begin(path)
     try:
-        format = _FORMATS[path.suffix.lower()](draft.file, schema)
+        format = FORMATS[path.suffix.lower()](draft.file, schema)
         writer = OutputFile(path, format)
         yield writer
         with _writing(writer.path):
@@ -56,8 +86,8 @@ def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Output
 
 
 def _begin(path: Path) -> Draft:
-    if path.suffix.lower() not in _FORMATS:
-        raise Refused(f"Cannot write {path}: the name must end in one of {', '.join(_FORMATS)}.")
+    if path.suffix.lower() not in FORMATS:
+        raise Refused(f"Cannot write {path}: the name must end in one of {', '.join(FORMATS)}.")
     target = Path(os.path.realpath(path))  # a link stays a link
     if not os.path.isdir(target.parent):
         raise Refused(f"Cannot write {path}: there is no folder {path.parent}. Create it first.")

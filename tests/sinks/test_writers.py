@@ -21,7 +21,7 @@ from rlmc.ir.values import encode, jsonable
 from rlmc.sinks import open_writer
 
 pytestmark = pytest.mark.usefixtures("save")
-SUFFIXES = ["jsonl", "json", "csv", "parquet"]
+SUFFIXES = ["jsonl", "json", "csv", "parquet", "xlsx"]
 
 
 def write(name, *batches, schema=None):
@@ -130,7 +130,7 @@ def test_a_formula_stays_text():
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.xlsx", "must end in"), ("none/a.csv", "no folder"), ("folder.csv", "is a folder")],
+    [("a.xls", "must end in"), ("none/a.csv", "no folder"), ("folder.csv", "is a folder")],
 )
 def test_a_bad_path_is_refused_on_entry(name, message):
     os.mkdir("folder.csv")
@@ -178,7 +178,7 @@ except Error as error:
 """
 
 
-@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet", "xlsx"])
 def test_running_out_of_room_leaves_the_old_file(save, suffix):
     name = save(f"a.{suffix}", "old")
     environment = {**os.environ, "PYTHONPATH": str(Path(rlmc.__file__).parents[1])}

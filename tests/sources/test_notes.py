@@ -54,3 +54,9 @@ def test_a_missing_document_is_not_labelled(view, items):
         (item, None if item is None else "x") for item in items
     ]
     assert "None" in result.notes[0]
+
+
+def test_a_rerun_has_the_notes(folder, save):
+    save("p.rlm", "# rlmc program, format 1\n\nFinal = len(context)\n")
+    result = rlmc.rerun("p.rlm", rlmc.load(folder), model=fake_model({}))
+    assert result.value == 2 and said(result.notes) == {"b.bin", "cp1252", "the header"}

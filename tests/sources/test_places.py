@@ -92,3 +92,11 @@ def test_rows_know_their_file_unless_they_have_that_column(save):
     assert list(table.schema) == list(next(table.read())) == ["n", "m"]
     own = load(save("c.csv", "file,n\nmine,1\n")).rows()
     assert "file" not in own.origins and next(own.read_columns(["file"]))["file"] == "mine"
+
+
+def test_a_program_gets_an_origin_by_naming_it(source, save):
+    late = rlmc.run(lambda P: P.grep("one").where("page > 1").select("text", "page"), source)
+    assert late.value == [{"text": "p3 one", "page": 3}, {"text": "p4 one", "page": 4}]
+    assert rlmc.run(lambda P: P.rows().select("file"), load(save("a.csv", "n,m\n1,2"))).value == [
+        {"file": "a.csv"}
+    ]

@@ -5,7 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, cycle, islice, starmap
 from typing import Any
 
@@ -19,6 +19,7 @@ from rlmc.runtime.streams import batches
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
 from rlmc.sources.formats import read_table
+from rlmc.sources.places import text_origins
 from rlmc.sources.source import Table
 
 PAGE_BYTES = 4_000_000
@@ -38,6 +39,7 @@ class FileView:
     stamp: tuple[int, int]
     view: str
     arguments: tuple[Any, ...]
+    origins: tuple[str, ...] = ()
 
     def table(self) -> Table:
         if self.view == "rows":
@@ -46,7 +48,13 @@ class FileView:
         return table
 
     def __call__(self) -> Iterator[Row]:
-        return self.table().read()
+        return self.read(self.table())
+
+    def read(self, table: Table) -> Iterator[Row]:
+        """Other files of the input may have an origin, such as `page`, that this one lacks."""
+        lacking = dict.fromkeys(name for name in self.origins if name not in table.origins)
+        rows = table.read_with(self.origins)
+        return (row | lacking for row in rows) if lacking else rows
 
 
 Part = list[FileView]
@@ -74,8 +82,14 @@ class RemoteFiles(Files):
     def _tables(self, files: list[File], as_text: frozenset[str]) -> list[Table]:
         return self._inspect(files, "rows", as_text)
 
-    def _reader(self, tables: list[Table]) -> Callable[[], Iterator[Row]]:
-        readings = [table.read for table in tables if isinstance(table.read, FileView)]
+    def _reader(
+        self, tables: list[Table], origins: tuple[str, ...] = ()
+    ) -> Callable[[], Iterator[Row]]:
+        readings = [
+            replace(table.read, origins=origins)
+            for table in tables
+            if isinstance(table.read, FileView)
+        ]
         return lambda: chain.from_iterable(
             starmap(self._rows, self._prefetch(readings, _first_page))
         )
@@ -84,7 +98,11 @@ class RemoteFiles(Files):
         add_notes(*self.notes)
         tables = self._inspect(self.files, view, *arguments)
         count = None if tables[0].count is None else sum(table.count or 0 for table in tables)
-        return Table(tables[0].schema, self._reader(tables), count)
+
+        def read(origins: list[str]) -> Iterator[Row]:
+            return self._reader(tables, tuple(origins))()
+
+        return Table.with_origins(tables[0].schema, text_origins(self.has_pages), read, count)
 
     def _inspect(self, files: list[File], view: str, *arguments: Any) -> list[Table]:
         """Each file's table. A bad file is refused now, as on one machine."""
@@ -185,7 +203,7 @@ def _shapes(state: WorkerState, part: Part) -> list[tuple[Schema, int | None]]:
 
 def _first_page(state: WorkerState, part: Part) -> tuple[list[bytes], str | None]:
     cursor = uuid.uuid4().hex
-    rows = chain.from_iterable(_table(state, reading).read() for reading in part)
+    rows = chain.from_iterable(reading.read(_table(state, reading)) for reading in part)
     state.objects[cursor] = batches(rows)
     return _next_page(state, cursor)
 

@@ -1,14 +1,16 @@
 """Excel and OpenDocument workbooks, through calamine."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple
 
 from rlmc.errors import Refused, unknown
+from rlmc.notices import notice
 from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File
-from rlmc.sources.formats import sparse
+from rlmc.sources.formats import own_sheets, sparse
 from rlmc.sources.formats.archives import open_zip, parsing
 from rlmc.sources.formats.columns import TypedCell
 from rlmc.sources.formats.grid import EMPTY, Grid
@@ -16,35 +18,44 @@ from rlmc.sources.formats.header import Record
 from rlmc.sources.options import option
 from rlmc.sources.source import Table
 
+_PROPERTIES = "docProps/custom.xml"
+
 
 class Sheet(NamedTuple):
     height: int
     width: int
-    rows: Callable[[], Iterable[tuple[int, list[Any]]]]
-    """Each row's number and values."""
+    rows: own_sheets.Rows
     columns: Sequence[int] = ()
     """The columns' numbers, if the empty ones are left out."""
+    own_header: list[str] | None = None
+    """The names of the columns, if rlmc wrote the sheet."""
 
 
 def table(file: File, as_text: frozenset[str]) -> Table:
     sheets = _sheets(file)
     if not sheets:
         return EMPTY
-    tables = [name for name, sheet in sheets.items() if min(sheet.height, sheet.width) > 1]
+    tables = [
+        name
+        for name, sheet in sheets.items()
+        if min(sheet.height, sheet.width) > 1 or sheet.own_header
+    ]
     name, *rivals = tables or sheets
     if rivals:
         raise Refused(
             f"{file.name}: it is unclear which sheet to read: {', '.join(sheets)}. "
             f"Name it, as in {option('sheet', name)}."
         )
-    grid = Grid(file.name, file.options, partial(_records, sheets[name], file.options.decimal))
-    grid.numbers = sheets[name].columns
-    if others := [other for other in sheets if other != name]:
-        grid.notices.append(
+    if not as_text and (others := [other for other in sheets if other != name]):
+        notice(
             f"{file.name}: only the sheet {name!r} is read, as the others hold one row or column. "
             f"To read another, pass {option('sheet', others[0])}."
         )
-    return grid.table(as_text)
+    sheet = sheets[name]
+    if sheet.own_header and file.options.header is None and not as_text:
+        return own_sheets.table(sheet.own_header, sheet.rows)
+    records = partial(_records, sheet, file.options.decimal)
+    return Grid(file.name, file.options, records, numbers=sheet.columns).table(as_text)
 
 
 def text(file: File) -> Iterator[str]:
@@ -64,8 +75,9 @@ def _sheets(file: File) -> dict[str, Sheet]:
     with parsing(file, "a workbook") as stream:
         is_zip = file.head().startswith(b"PK")
         # calamine unpacks for itself, so the sizes that the archive states are checked first.
-        if is_zip and (damaged := open_zip(file, stream).testzip()):
+        if is_zip and (damaged := (archive := open_zip(file, stream)).testzip()):
             raise ValueError(f"its part {damaged} is damaged")
+        marks = archive.read(_PROPERTIES) if is_zip and _PROPERTIES in archive.namelist() else b""
         stream.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(stream)
         names = [
@@ -74,13 +86,35 @@ def _sheets(file: File) -> dict[str, Sheet]:
             if about.visible == calamine.SheetVisibleEnum.Visible
             and about.typ == calamine.SheetTypeEnum.WorkSheet
         ]
-        names = names if wanted is None else [_sheet_name(file, book.sheet_names, wanted)]
+        if wanted is not None:
+            at = book.sheet_names.index(_sheet_name(file, book.sheet_names, wanted))
+            later = book.sheet_names[at + 1 :] if own_sheets.MARK.encode() in marks else []
+            names = [book.sheet_names[at], *takewhile(own_sheets.CONTINUED.search, later)]
         if is_zip and sparse.is_sparse(stream):
             cells = sparse.read_cells(stream, file.name, names)
             sheets = {name: _compact(rows) for name, rows in cells.items()}
         else:
             sheets = {name: _dense(book.get_sheet_by_name(name)) for name in names}
-    return {name: sheet for name, sheet in sheets.items() if next(_records(sheet), None)}
+    return _recognised({n: s for n, s in sheets.items() if next(_records(s), None)}, marks)
+
+
+def _recognised(sheets: dict[str, Sheet], marks: bytes) -> dict[str, Sheet]:
+    """Note which sheets rlmc wrote, and join up those that it had to split."""
+    found: dict[str, Sheet] = {}
+    for name, sheet in sheets.items():
+        _, header = next(iter(sheet.rows()))
+        if own_sheets.mark_of(header).encode() in marks:
+            start = found.get(own_sheets.CONTINUED.sub("", name))
+            if start and start.own_header == header:
+                found[own_sheets.CONTINUED.sub("", name)] = _joined(start, sheet)
+                continue
+            sheet = sheet._replace(own_header=header)
+        found[name] = sheet
+    return found
+
+
+def _joined(start: Sheet, rest: Sheet) -> Sheet:
+    return start._replace(rows=lambda: chain(start.rows(), islice(rest.rows(), 1, None)))
 
 
 def _sheet_name(file: File, names: list[str], wanted: str | int) -> str:

@@ -16,6 +16,7 @@ from rlmc.runtime.cluster import worker as on_worker
 from rlmc.testing import fake_model
 from tests.provider import PRICE, Provider, Reject
 from tests.runtime.cluster.local_cluster import LocalCluster, free_port
+from tests.sources.office import pdf
 
 # One process runs them all, so the cluster starts once and the embedded model is fetched once.
 pytestmark = pytest.mark.xdist_group("embedded")
@@ -296,3 +297,15 @@ def test_a_worker_killed_in_mid_file_loses_and_repeats_no_row(tmp_path, caplog):
             seen.append(int(row["text"]))
     assert seen == list(range(count))
     assert "this machine reads its files" in caplog.text
+
+
+def test_workers_say_which_file_and_page_a_row_is_from(cluster, save):
+    save("d/a.csv", "n,m\n1,2\n")
+    pdf("d/b.pdf", "One", "Two")
+
+    def origins(P):
+        return {"rows": P.rows().select("file"), "lines": P.lines().select("page")}
+
+    found = rlmc.run(origins, rlmc.load("d"), cluster=cluster.address).value
+    assert found["rows"] == [{"file": "d/a.csv"}]
+    assert [row["page"] for row in found["lines"]] == [None, None, 1, 2]
