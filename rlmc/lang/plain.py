@@ -10,6 +10,7 @@ from rlmc.ir.patterns import LinePattern
 from rlmc.lang.arguments import count_of, error_mode, keys_of, names_of
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.expressions import Expression
+from rlmc.lang.joins import check_kind
 
 
 class PlainOperators(Builder):
@@ -114,16 +115,18 @@ class PlainOperators(Builder):
         other: Builder,
         /,
         on: Expression | Sequence[str],
-        how: Literal["inner", "left"] = "inner",
+        how: Literal["inner", "left", "outer", "semi", "anti"] = "inner",
     ) -> Self:
         """Join on shared key columns, or on an expression over `left.x` and `right.x`.
+
+        `how="left"` also keeps the left rows that have no partner, and `"outer"` those of both
+        sides. `"semi"` gives just the left rows that have one, and `"anti"` those that have none.
 
         >>> program = lambda P: P["a"].rows().join(P["b"].rows(), on="k", how="left")
         >>> rlmc.run(program, {"a": [{"k": 1}, {"k": 2}], "b": [{"k": 1, "v": "x"}]}).value
         [{'k': 1, 'v': 'x'}, {'k': 2, 'v': None}]
         """
-        if how not in nodes.JOIN_KINDS:
-            raise Refused(f"how is 'inner' or 'left', not {how!r}.")
+        check_kind(how)
         keys = keys_of(on)
         equal = tuple((Ref(key), Ref(key)) for key in keys)
         condition = None if keys else self._read(on)

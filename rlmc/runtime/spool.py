@@ -49,6 +49,10 @@ class Spool:
         insert = f"INSERT INTO items VALUES ({'?, ' * len(self._keys)}?)"
         self._db.executemany(insert, [(*keys, self._dump(item)) for keys, item in entries])
 
+    def __iter__(self) -> Iterator[Any]:
+        """In the order in which they were added."""
+        return self._items(self._db.execute("SELECT item FROM items ORDER BY rowid"))
+
     def get(self, key: Any) -> Iterator[Any]:
         return self._items(self._by_key("SELECT item FROM items WHERE k0 = ? ORDER BY rowid", key))
 

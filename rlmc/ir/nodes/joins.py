@@ -10,12 +10,17 @@ from rlmc.ir.expressions import Expr, is_opaque, paths, rename
 from rlmc.ir.nodes.base import Node
 from rlmc.ir.rows import Schema
 from rlmc.ir.terms import comparable, condition, operand
+from rlmc.ir.types import bare
 
 SIDES = ("left", "right")
 
 
 @dataclass(frozen=True)
 class JoinKind:
+    pairs: bool
+    """Whether the result has both sides' columns. If not, it is some of the left rows."""
+    matched: bool
+    """Whether a left row that has a partner is in the result."""
     unmatched: tuple[str, ...]
     """The sides whose rows are in the result when they have no partner."""
     filtered_first: tuple[str, ...]
@@ -24,9 +29,13 @@ class JoinKind:
     """The sides to which a one-sided part of `on` may move."""
 
 
+_LEFT, _RIGHT = SIDES[:1], SIDES[1:]
 JOIN_KINDS = {
-    "inner": JoinKind(unmatched=(), filtered_first=SIDES, narrowed_first=SIDES),
-    "left": JoinKind(unmatched=("left",), filtered_first=("left",), narrowed_first=("right",)),
+    "inner": JoinKind(True, True, unmatched=(), filtered_first=SIDES, narrowed_first=SIDES),
+    "left": JoinKind(True, True, unmatched=_LEFT, filtered_first=_LEFT, narrowed_first=_RIGHT),
+    "outer": JoinKind(True, True, unmatched=SIDES, filtered_first=(), narrowed_first=()),
+    "semi": JoinKind(False, True, unmatched=(), filtered_first=_LEFT, narrowed_first=SIDES),
+    "anti": JoinKind(False, False, unmatched=_LEFT, filtered_first=_LEFT, narrowed_first=_RIGHT),
 }
 
 
@@ -57,7 +66,11 @@ class Pairing(Node):
             comparable(*map(operand, keys, inputs))
         if self.on:
             condition(self.on, pair, "on")
-        return {name: pair[origin] for name, origin in self.origins(*inputs).items()}
+        schema = {name: pair[origin] for name, origin in self.origins(*inputs).items()}
+        for key in self.merged(*inputs):
+            if bare(inputs[0][key]) != bare(inputs[1][key]):
+                schema[key] = Any
+        return schema
 
     def shown(self) -> Iterable[object]:
         hashed = [f"{a}" if a == b else f"{a} = {b}" for a, b in self.equal]
@@ -70,12 +83,15 @@ class Pairing(Node):
 
     def origins(self, *inputs: Schema) -> dict[str, str]:
         """Each of its columns, with the `left.x` or `right.x` that it comes from."""
+        if not self.kind.pairs:
+            return {name: f"left.{name}" for name in inputs[0]}
         if not self.shared:
             return {name: name for name in both_sides(*inputs)}
-        clashing = (inputs[0].keys() & inputs[1].keys()) - set(self.shared)
+        common = inputs[0].keys() & inputs[1].keys()
+        keys, clashing = common & set(self.shared), common - set(self.shared)
         origins: dict[str, str] = {}
         for name in both_sides(*inputs):
-            if side_of([name]) == "right" and unprefixed(name) in self.shared:
+            if side_of([name]) == "right" and unprefixed(name) in keys:
                 continue
             column = name if unprefixed(name) in clashing else unprefixed(name)
             if origins.setdefault(column, name) != name and ANY_COLUMN not in column:
@@ -85,12 +101,18 @@ class Pairing(Node):
                 )
         return origins
 
+    def merged(self, *inputs: Schema) -> list[str]:
+        """The key columns that come from the right side where there is no left row."""
+        keys = self.shared if "right" in self.kind.unmatched else ()
+        return [key for key in keys if all(key in schema for schema in inputs)]
+
     def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
         origins = self.origins(*inputs)
         wanted = {origins[name] for name in above & origins.keys()}
         wanted |= columns_read(self.expressions, both_sides(*inputs))
         # A join on keys names its columns by which ones clash, so those must stay.
-        clashing = inputs[0].keys() & inputs[1].keys() if self.shared else set()
+        is_named = self.shared and self.kind.pairs
+        clashing = inputs[0].keys() & inputs[1].keys() if is_named else set()
         return [
             {unprefixed(name) for name in wanted if side_of([name]) == side}
             | columns_read([keys[at] for keys in self.equal], inputs[at])
@@ -106,6 +128,8 @@ class Pairing(Node):
         return {SIDES.index(side): rename(test, unprefixed)} if self.may_shrink(side) else {}
 
     def passes(self, column: str) -> dict[int, str]:
+        if not self.kind.pairs:
+            return {0: column}
         side = side_of([column])
         if self.shared:
             return dict.fromkeys((0, 1), unprefixed(column) if side else column)

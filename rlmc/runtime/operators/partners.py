@@ -9,7 +9,6 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.ir.terms import operand
-from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS, Encoder, join_keyers
 from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
@@ -22,21 +21,23 @@ if TYPE_CHECKING:
 _SPARE_CANDIDATES = 4  # times k, so that enough are left when `on` has rejected some
 _BLANK_PART = re.compile(r"(?:^\[|, )'(?: |\\[nrt])*'(?:,|\]$)")  # in an `identity`
 
-Side = tuple[Row, str | None]
-"""A row with its columns prefixed, and the text that a model is sent for it."""
+Side = tuple[Row, str | None, int]
+"""A right row with its columns prefixed, the text that a model is sent for it, and its position."""
 
 
 class Partners:
     def __init__(self, node: nodes.Pairing, run: Run, encoders: Sequence[Encoder]) -> None:
         schemas = run.plan.catalog.inputs(node)
-        self.encoders, self.widest = encoders, 0
+        self.encoders, self.widest, self.count = encoders, 0, 0
         self._node, self._run, self._spool = node, run, run.spool()
-        self._keys = join_keyers(node, *schemas)
-        self._doubt = Doubt(run, node.right, [key for _, key in node.equal], self._keys[1])
+        self.keys = join_keyers(node, *schemas)
+        self._doubt = Doubt(run, node.right, [key for _, key in node.equal], self.keys[1])
         self._on = node.on and operand(node.on, nodes.both_sides(*schemas)).evaluate
         self._k: int = getattr(node, "candidates", None) or 0
         self._hashed = bool(node.equal)
         self._texts: dict[str, int] = {}
+        self.untested: set[int] = set()
+        """The right rows on which `on` has failed, if the join says which are unmatched."""
 
     async def open(self, left: Stream, right: Stream) -> AsyncGenerator[Batch, None]:
         """The left batches, once the right side is in. Both sides start work together."""
@@ -48,23 +49,31 @@ class Partners:
         async for batch in reader.rest():
             yield batch
 
+    def __iter__(self) -> Iterator[Side]:
+        return iter(self._spool)
+
     def are_known(self, row: Row) -> bool:
         """Whether no right row that is missing could be a partner of this one."""
-        return not self._doubt or (key := self._keys[0](row)) is None or not self._doubt.rows(key)
+        return not self._doubt or (key := self.keys[0](row)) is None or not self._doubt.rows(key)
+
+    def exist(self, row: Row, failures: list[Missing]) -> bool:
+        if self._on:
+            return any(self.each(row, failures))
+        for _, key in guarded(self.keys[0], [row], "join", failures):
+            if self._spool.has(key):
+                self._note_blank(key)
+                return True
+        return False
 
     def of(self, row: Row, failures: list[Missing]) -> list[Side]:
         return list(self.each(row, failures))
 
     def each(self, row: Row, failures: list[Missing]) -> Iterator[Side]:
         """A key's rows may be too many to hold."""
-        for _, key in guarded(self._keys[0], [row], "join", failures):
+        for _, key in guarded(self.keys[0], [row], "join", failures):
             width = 0
             for piece in self._spool.pieces(key):
-                if key and _BLANK_PART.search(key):
-                    self._run.note(
-                        f"{self._node.at}: {self._node.name} paired rows whose keys are blank. To "
-                        "leave them out, filter a side first, as in where(\"key.strip() != ''\")."
-                    )
+                self._note_blank(key)
                 self.widest = max(self.widest, width := width + len(piece))
                 yield from self._allowed(row, piece, failures)
 
@@ -81,10 +90,10 @@ class Partners:
         """Of the partners that `on` allows, those with the k most similar texts."""
         everyone, positions = self._by_text
         found = [(at, self._allowed(row, [everyone[p] for p in positions[at]], [])) for at in near]
-        best = [at for at, allowed in found if allowed][: self._k]
+        best = [at for at, allowed in found if any(allowed)][: self._k]
         if len(best) == self._k or not (self._on or self._hashed):
             chosen = sorted(position for at in best for position in positions[at])
-            return self._allowed(row, [everyone[position] for position in chosen], failures)
+            return list(self._allowed(row, [everyone[position] for position in chosen], failures))
         partners = [side for side in self.of(row, failures) if side[1]]
         allowed = sorted({self._texts[side[1] or ""] for side in partners})
         best = self._neighbours.nearest_among(text, allowed, self._k)
@@ -99,9 +108,9 @@ class Partners:
     @functools.cached_property
     def _by_text(self) -> tuple[list[Side], list[list[int]]]:
         """With no hash keys: every right row, and for each text the positions of its rows."""
-        everyone = list(self._spool.get(identity(())))
+        everyone = list(self)
         positions: list[list[int]] = [[] for _ in self._texts]
-        for position, (_, text) in enumerate(everyone):
+        for _, text, position in everyone:
             if text:
                 positions[self._texts[text]].append(position)
         return everyone, positions
@@ -109,23 +118,32 @@ class Partners:
     def _take(self, batch: Batch) -> list[Missing]:
         failures: list[Missing] = []
         entries = []
-        for row, key in guarded(self._keys[1], batch, "join", failures):
+        for row, key in guarded(self.keys[1], batch, "join", failures):
             text = self.encoders[1](row)
             if self._k and text:
                 self._texts.setdefault(text, len(self._texts))
-            if key is not None:
-                entries.append(((key,), (prefixed("right", row), text)))
+            entries.append(((key,), (prefixed("right", row), text, self.count)))
+            self.count += 1
         self._spool.add(entries)
         return failures
 
-    def _allowed(self, row: Row, others: list[Side], failures: list[Missing]) -> list[Side]:
+    def _allowed(self, row: Row, others: list[Side], failures: list[Missing]) -> Iterator[Side]:
         if not self._on:
-            return others
-        mine, allowed = prefixed("left", row), []
+            yield from others
+            return
+        mine = prefixed("left", row)
         for other in others:
             try:
                 if self._on(pair := mine | other[0]):
-                    allowed.append(other)
+                    yield other
             except ROW_ERRORS as error:
                 failures.append(failure(pair, "join", error))
-        return allowed
+                if "right" in self._node.kind.unmatched:
+                    self.untested.add(other[2])
+
+    def _note_blank(self, key: str | None) -> None:
+        if key and _BLANK_PART.search(key):
+            self._run.note(
+                f"{self._node.at}: {self._node.name} paired rows whose keys are blank. To leave "
+                "them out, filter a side first, as in where(\"key.strip() != ''\")."
+            )
