@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rlmc import display, moved
 
 if TYPE_CHECKING:
+    from rlmc.api.bound import query as query
     from rlmc.api.explanation import Explanation as Explanation
     from rlmc.api.result import Interrupted as Interrupted
     from rlmc.api.result import Result as Result
@@ -74,6 +75,7 @@ _HOMES = {
     "explain": "api.running",
     "load": "inputs",
     "program": "tuning.program",
+    "query": "api.bound",
     "rerun": "root.rerun",
     "run": "api.running",
     "stream": "api.streaming",

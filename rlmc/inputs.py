@@ -9,6 +9,7 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.notices import notes_to
+from rlmc.sources.cursors import of_cursor
 from rlmc.sources.files import Files
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
@@ -75,7 +76,7 @@ def as_source(value: Any) -> Source:
         return load(value)
     if isinstance(value, list | tuple) and value and all(isinstance(v, PurePath) for v in value):
         return load(value)
-    if frame := Items.of_frame(value):
+    if frame := Items.of_frame(value) or of_cursor(value):
         return frame
     if isinstance(value, io.TextIOBase):
         return Text(value.read())
@@ -83,7 +84,8 @@ def as_source(value: Any) -> Source:
     if is_one or hasattr(type(value), "model_dump") or not isinstance(value, Iterable):
         raise Refused(
             f"A value of type {type(value).__name__} cannot be an input. Pass a string, a Path, "
-            "rlmc.load(...), a list of strings, dicts or pydantic models, a DataFrame or a store."
+            "rlmc.load(...), a list of strings, dicts or pydantic models, a DataFrame, a cursor or "
+            "a store."
         )
     if isinstance(value, Iterator):  # such as Path.glob, whose order is arbitrary
         start = list(islice(value, 1))

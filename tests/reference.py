@@ -54,7 +54,10 @@ def members(kind):
     """The public methods, properties and fields that rlmc gives a class."""
     found = {}
     for base in reversed(kind.__mro__):
-        if base.__module__.startswith("rlmc.") and not issubclass(kind, dict):
+        is_listed_elsewhere = kind is not rlmc.Query and base in rlmc.Query.__mro__
+        if base.__module__.startswith("rlmc.") and not (
+            is_listed_elsewhere or dict in kind.__mro__
+        ):
             found |= dict.fromkeys(vars(base).get("__annotations__", ())) | vars(base)
     public = {name: value for name, value in found.items() if not name.startswith("_")}
     # DSPy calls these, and users do not.
@@ -63,6 +66,7 @@ def members(kind):
 
 def classes():
     found = {name: getattr(rlmc, name) for name in rlmc.__all__}
+    found["BoundQuery"] = type(rlmc.query([]))
     found["Groups"] = type(rlmc.Input().rows().group_by("a"))
     return {name: each for name, each in found.items() if inspect.isclass(each)}
 

@@ -17,7 +17,7 @@ WITH_EXAMPLES = [
     if ">>> " in file.read_text("utf-8") and "inside" not in file.parts
 ]
 NOT_WRITTEN_YET = {
-    *("rlmc.Explanation", "rlmc.Failure", "rlmc.Usage", "rlmc.testing.fake_model", "Memory.append"),
+    *("rlmc.testing.fake_model", "Memory.append"),
     *("Memory.reply", "Memory.import_messages", "Memory.export_messages", "Memory.delete"),
 }
 

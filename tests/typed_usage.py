@@ -18,6 +18,7 @@ def usage(options: rlmc.Options) -> None:
     assert_type(rlmc.explain(topics, "a").estimate, rlmc.Usage)
     assert_type(rlmc.tune(topics, []).program, rlmc.Program)
     assert_type(rlmc.evaluate(topics, []).score.value, float)
+    assert_type(rlmc.query([]).group_by("a").agg(n="count()").limit(1).run(pack=5), rlmc.Result)
     # In strict mode an ignore that is not needed is an error, so these mistakes must be caught.
     rlmc.run(topics, "a", pack="ten")  # type: ignore[arg-type]
     rlmc.run(topics, "a", budgte=None)  # type: ignore[call-arg]

@@ -1,6 +1,6 @@
 """A result's rows as a DataFrame, or as pydantic models."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
@@ -57,6 +57,17 @@ def to_pandas(rows: list[Row], schema: Schema) -> Any:
 
     columns = _columns(rows, schema).items()
     return pandas.DataFrame({name: series(v, _declared(schema.get(name))) for name, v in columns})
+
+
+def indexed(frame: Any, index: Any, levels: Sequence[str]) -> Any:
+    """pandas cannot sort or group by a name that is both a column and a level, so a column that
+    only repeats its level is dropped."""
+    repeats = [
+        name
+        for name in levels
+        if name in frame and plain(list(frame[name])) == plain(list(index.get_level_values(name)))
+    ]
+    return frame.drop(columns=repeats).set_axis(index)
 
 
 def to_polars(rows: list[Row], schema: Schema) -> Any:

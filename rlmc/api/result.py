@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ from rlmc.api import conversions
 from rlmc.api.conversions import M
 from rlmc.display import as_html
 from rlmc.errors import Incomplete
-from rlmc.ir.rows import Schema
+from rlmc.ir.rows import Row, Schema
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted
 from rlmc.runtime.outcomes import Failure
@@ -53,6 +53,8 @@ class Result:
     """What only some kinds of run have, as JSON values."""
     _schemas: Mapping[str, Schema] = field(default_factory=dict, compare=False)
     """Each output's columns, which a table with no rows cannot tell."""
+    _index: tuple[Any, Sequence[str]] | None = field(default=None, compare=False)
+    """The rows' pandas index, and the columns that only repeat its levels."""
 
     @property
     def complete(self) -> bool:
@@ -66,26 +68,31 @@ class Result:
             raise incomplete(self, "See result.partial and result.failures.")
         return self.partial
 
-    def to_pandas(self, output: str | None = None) -> Any:
-        """The rows of `value` as a DataFrame. `output` names one of a program's several.
+    def to_pandas(self, output: str | None = None, *, partial: bool = False) -> Any:
+        """The rows of `value` as a pandas DataFrame.
+
+        Args:
+            output: the name of one of a program's several outputs.
+            partial: convert the answered rows of an incomplete run, in place of raising Incomplete.
 
         >>> rlmc.run(lambda P: P.rows(), [{"n": 1}]).to_pandas().to_dict("list")
         {'n': [1]}
         """
-        rows = conversions.rows_of(self.value, output)
-        return conversions.to_pandas(rows, self._schemas.get(output or "", {}))
+        frame = conversions.to_pandas(*self._table(output, partial))
+        return conversions.indexed(frame, *self._index) if self._index else frame
 
-    def to_polars(self, output: str | None = None) -> Any:
-        """The rows of `value` as a Polars DataFrame. `output` names one of a program's several.
+    def to_polars(self, output: str | None = None, *, partial: bool = False) -> Any:
+        """The rows of `value` as a Polars DataFrame. The arguments are those of `to_pandas`.
 
         >>> rlmc.run(lambda P: P.rows(), [{"n": 1}]).to_polars().rows()
         [(1,)]
         """
-        rows = conversions.rows_of(self.value, output)
-        return conversions.to_polars(rows, self._schemas.get(output or "", {}))
+        return conversions.to_polars(*self._table(output, partial))
 
-    def to_pydantic(self, model: type[M], output: str | None = None) -> list[M]:
-        """The rows of `value`, each validated as a `model`.
+    def to_pydantic(
+        self, model: type[M], output: str | None = None, *, partial: bool = False
+    ) -> list[M]:
+        """The rows of `value`, each validated as a `model`. The rest is as for `to_pandas`.
 
         >>> import pydantic
         >>> class Point(pydantic.BaseModel):
@@ -93,7 +100,12 @@ class Result:
         >>> rlmc.run(lambda P: P.rows(), [{"x": 1}]).to_pydantic(Point)
         [Point(x=1)]
         """
-        return conversions.to_pydantic(conversions.rows_of(self.value, output), model)
+        return conversions.to_pydantic(self._table(output, partial)[0], model)
+
+    def _table(self, output: str | None, partial: bool) -> tuple[list[Row], Schema]:
+        if not (self.complete or partial):
+            raise incomplete(self, "Pass partial=True for the rows that were answered.")
+        return conversions.rows_of(self.partial, output), self._schemas.get(output or "", {})
 
     _repr_html_ = as_html
 
@@ -126,6 +138,15 @@ def incomplete(result: Result, more: str) -> Incomplete:
     return Incomplete(
         f"The result is incomplete: {shortfall(result)}.{cause}\n{more}{remedy(result)}"
     )
+
+
+def caveats(result: Result, subject: str) -> Iterator[str]:
+    """What to tell someone who is given the rows and not the result."""
+    yield from (f"Approximate: {each['message']}" for each in result.approximations)
+    for done, tolerated in ("left out", False), ("gave None for", True):
+        if failures := [failure for failure in result.failures if failure.tolerated == tolerated]:
+            rows = counted(len(failures), "row")
+            yield f"{subject} {done} {rows} that failed. The first: {failures[0].error}"
 
 
 def shortfall(result: Result) -> str:

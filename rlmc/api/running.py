@@ -5,18 +5,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol, Unpack
 
+from rlmc.api import notebook
 from rlmc.api.building import build
+from rlmc.api.data import unbound
 from rlmc.api.explanation import Explanation, explanation
 from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.api.waiting import await_
+from rlmc.inputs import bind
 from rlmc.lang.handle import Input
 from rlmc.lang.query import Query
 from rlmc.notices import notes_to
 from rlmc.planner.plan import make_plan
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
-from rlmc.sources.inputs import bind
 
 Params = Mapping[str, Any] | None
 
@@ -49,7 +51,9 @@ def run(
     >>> rlmc.run(questions, ["Why?", "Because."], model=model, budget=rlmc.Budget(usd=1)).value
     1
     """
-    return prepare(program, P, params, options).wait()
+    prepared = prepare(program, P, params, options)
+    with notebook.progress(prepared) as update:
+        return prepared.wait(tick=update)
 
 
 async def arun(
@@ -78,9 +82,9 @@ def explain(
     2
     """
     session = Session(**options)
-    outputs = build(program, params)
+    outputs, sources = unbound(build(program, params), bind(P))
     with notes_to([]) as notes:
-        plan = make_plan(outputs, bind(P), session.form, session.disabled, session.sampling)
+        plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
         found = explanation(plan, session)
     return replace(found, notes=[*notes, *found.notes])
 
@@ -90,7 +94,7 @@ def prepare(
 ) -> PreparedQuery:
     """Everything that can be refused is refused here, before anything is spent."""
     session = options if isinstance(options, Session) else Session(**options)
-    prepared = PreparedQuery(build(program, params), bind(P), session)
+    prepared = PreparedQuery(*unbound(build(program, params), bind(P)), session)
     session.journal.title = getattr(getattr(program, "function", program), "__name__", "program")
     prepared.admit()
     return prepared

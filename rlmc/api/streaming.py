@@ -5,16 +5,17 @@ import atexit
 import sys
 from collections.abc import AsyncGenerator, Generator
 from concurrent.futures import wait
+from dataclasses import replace
 from typing import Any, Unpack
 
 from rlmc.api.prepared import PreparedQuery
-from rlmc.api.result import Result, incomplete
+from rlmc.api.result import Result, caveats, incomplete
 from rlmc.api.running import Params, ProgramLike, prepare
 from rlmc.api.waiting import begin, refuse_on_loop
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
-from rlmc.phrases import clipped, counted
+from rlmc.phrases import clipped
 from rlmc.runtime import loop
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
@@ -130,17 +131,10 @@ class _BatchReader:
 
     def _note_outcome(self, result: Result) -> None:
         """Log what a Result would have said, since a stream returns none."""
-        note = self._session.gateway.note
-        for approximation in result.approximations:
-            note(f"Approximate: {approximation['message']}")
-        lost = [failure for failure in result.failures if not failure.tolerated and self._closed]
-        nulled = [failure for failure in result.failures if failure.tolerated]
-        for done, failures in ("left out", lost), ("gave None for", nulled):
-            if failures:
-                note(
-                    f"The stream {done} {counted(len(failures), 'row')} that failed. "
-                    f"The first: {failures[0].error}"
-                )
+        if not self._closed:  # Incomplete names the rows that were left out
+            result = replace(result, failures=[f for f in result.failures if f.tolerated])
+        for caveat in caveats(result, "The stream"):
+            self._session.gateway.note(caveat)
 
     async def _take(self, _: str, rows: list[Row]) -> None:
         if not self._closed:

@@ -54,19 +54,18 @@ class Items(TextSource):
         self._read, self._count, self._columns = read, count, tuple(columns)
 
     @classmethod
-    def of(cls, items: Iterable[Any]) -> "Items":
+    def of(cls, items: Iterable[Any], columns: Iterable[str] = ()) -> "Items":
         if isinstance(items, list | tuple):
             kept = tuple(items)
-            return cls(kept.__iter__, len(kept))
+            return cls(kept.__iter__, len(kept), columns)
         copy = TempFile.of_batches(batched(map(plain, items)))
-        return cls(lambda: chain.from_iterable(copy.batches()), sum(map(len, copy.batches())))
+        count = sum(map(len, copy.batches()))
+        return cls(lambda: chain.from_iterable(copy.batches()), count, columns)
 
     @classmethod
     def of_frame(cls, frame: Any) -> "Items | None":
-        """A pandas or Polars DataFrame or an Arrow table. None for any other value."""
+        """A pandas or Polars DataFrame. None for any other value."""
         kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(frame).__mro__}
-        if ("pyarrow", "Table") in kinds:
-            return cls.of(row for batch in frame.to_batches(1024) for row in batch.to_pylist())
         if ("polars", "LazyFrame") in kinds:
             frame = frame.collect()
         elif not kinds & {("pandas", "DataFrame"), ("polars", "DataFrame")}:

@@ -1,0 +1,101 @@
+"""Keep a pandas index with its rows.
+
+Each row's position rides through the plan as a hidden last column, and is taken off the result.
+Models, the user's functions and `distinct` never see it.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from rlmc.api.data import Data
+from rlmc.api.result import Result
+from rlmc.ir import nodes
+from rlmc.ir.expressions import Host, Ref
+from rlmc.ir.nodes import Node
+from rlmc.ir.rows import Row
+from rlmc.planner.catalog import Catalog
+from rlmc.sources.source import Source, Table
+from rlmc.sources.values import Items
+
+POSITION = "__position__"  # after a join it is left.__position__
+
+
+def with_positions(
+    root: Node, sources: Mapping[str, Source], name: str
+) -> tuple[Node, Mapping[str, Source]] | None:
+    """The same query, numbering the rows of the input `name`. None if its rows are not those."""
+    written = Catalog(sources)
+    written.schema(root)  # a refusal must not list the hidden column
+    scan = next(n for n in nodes.walk(root) if isinstance(n, nodes.Scan) and n.input == name)
+    if not (table := written.table(scan)).schema:
+        return None
+    sources = {**sources, name: _Numbered(table)}
+    catalog = Catalog(sources)
+
+    def hidden_in(node: Node) -> list[str]:
+        return [column for column in catalog.schema(node) if column.endswith(POSITION)]
+
+    def visible(node: Node) -> tuple[str, ...]:
+        return tuple(column for column in catalog.schema(node) if not column.endswith(POSITION))
+
+    def unnumbered(node: Node) -> Node:
+        if not hidden_in(node):
+            return node
+        return nodes.Select(node, tuple((each, Ref(each)) for each in visible(node)), at=node.at)
+
+    def carrying(node: Node) -> Node:
+        if isinstance(node, nodes.Scan):
+            return nodes.Scan(name, "rows", at=node.at) if node == scan else node
+        first, *others = node.children
+        if node.name != "union":  # the rows of any other operator come from its first input
+            node = node.with_children(first, *map(unnumbered, others))
+        if not (hidden := hidden_in(first)):
+            return node
+        fields = {each.name: getattr(node, each.name) for each in dataclasses.fields(node)}
+        node = replace(node, **{key: _hiding(value) for key, value in fields.items()})
+        if isinstance(node, nodes.Select):
+            return replace(node, columns=(*node.columns, (POSITION, Ref(hidden[0]))))
+        if isinstance(node, nodes.Distinct) and not node.columns:
+            return replace(node, columns=visible(first))
+        return node
+
+    numbered = nodes.transform({"": root}, carrying)[""]
+    return (numbered, sources) if hidden_in(numbered) else None
+
+
+def with_index(result: Result, data: Data) -> Result:
+    """The result without the hidden column, and with the index that its rows had."""
+    columns = result._schemas[""]
+    hidden = next(column for column in columns if column.endswith(POSITION))
+    positions = [row[hidden] for row in result.partial]
+    return replace(
+        result,
+        partial=list(map(_visible, result.partial)),
+        failures=[replace(failure, row=_visible(failure.row)) for failure in result.failures],
+        _schemas={"": _visible(columns)},
+        # An outer join or a union can bring in rows that never had a place.
+        _index=None if None in positions else (data.index.take(positions), data.index_columns),
+    )
+
+
+class _Numbered(Items):
+    def __init__(self, table: Table) -> None:
+        def read() -> Iterator[Row]:
+            return (row | {POSITION: at} for at, row in enumerate(table.read()))
+
+        super().__init__(read, table.count or 0, [*table.schema, POSITION])
+        self._table = Table({**table.schema, POSITION: int}, read, table.count)
+
+
+def _visible(row: Mapping[str, Any]) -> Row:
+    return {name: value for name, value in row.items() if not name.endswith(POSITION)}
+
+
+def _hiding(field: Any) -> Any:
+    """A node's field, with any Python function in it shown only the user's own columns."""
+    if isinstance(field, Host):
+        return Host(functools.wraps(field.function)(lambda row: field.function(_visible(row))))
+    return tuple(map(_hiding, field)) if type(field) is tuple else field
