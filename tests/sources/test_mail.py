@@ -27,7 +27,7 @@ def only_row(save, content):
     return row
 
 
-@pytest.mark.parametrize("change", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("change", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf", b"\n"])
 def test_a_message_is_decoded_and_has_one_body(save, change, start):
     assert only_row(save, start + order().replace(b"\n", change)) == {
@@ -58,6 +58,7 @@ def multipart(kind, *parts):
         (b"Content-Type: text/plain; charset=odd\n\ncaf\xe9", "café", "charset 'odd'"),
         (b"Content-Type: text/plain; format=flowed\n\none \ntwo\nthree", "one two\nthree", ""),
         (b"Content-Transfer-Encoding: quoted-printable\n\ncaf=C3=\n=A9", "café", ""),
+        (b"Content-Transfer-Encoding: BASE64 \n\nY2Fmw6k=", "café", ""),
         (b"\ncaf\xc3\xa9", "café", ""),
         (b"Date: soon\n\nx", "x", "date 'soon'"),
         (multipart("alternative", "text/plain\n\n ", "text/html\n\n<p>rich"), "rich", ""),
@@ -65,7 +66,7 @@ def multipart(kind, *parts):
         (multipart("mixed", "text/plain\n\nstart")[:-6], "start", "cut short"),
         (multipart("encrypted", "application/pgp-encrypted\n\nx"), None, "encrypted"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bodies_as_mail_programs_write_them(save, caplog, rest, body, note):
     assert only_row(save, HEAD.encode() + rest)["body"] == body
@@ -86,7 +87,7 @@ MBOX = "".join(
 
 @pytest.mark.parametrize(
     ("name", "content"),
-    [("a.mbox", MBOX), ("Inbox", MBOX.replace(b"\n", b"\r\n")), ("a.mbox.gz", gzip.compress(MBOX))],
+    [("a.mbox", MBOX), ("Inbox", MBOX.replace(b"\n", b"\r")), ("a.mbox.gz", gzip.compress(MBOX))],
     ids=range(3),
 )
 def test_each_message_of_a_mailbox_is_a_row_and_a_document(save, name, content):

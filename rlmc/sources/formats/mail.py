@@ -1,9 +1,11 @@
 """Email, one message in a file (.eml) or many (mbox), through Python's own parser."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -29,6 +31,8 @@ SEPARATOR = re.compile(rb"From \S+ .*\d:\d\d")
 """The line that starts each message of an mbox: a sender and a time."""
 
 _ESCAPED = re.compile(rb">+From ")
+# Given a space after "base64", the parser would hand the body over undecoded.
+_PADDED = re.compile(rb"(?i)(content-transfer-encoding:[ \t]*[\w-]+)[ \t]+(?=[\r\n])")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
 # Mail programs name the first of each pair and write the second, which has more characters.
 _SUPERSETS = {"iso-8859-1": "cp1252", "us-ascii": "utf-8", "gb2312": "gb18030"}
@@ -78,8 +82,9 @@ def _split(file: File) -> Iterator[bytes]:
     """Unlike the mailbox module, this reads compressed files, and a body may say "From here"."""
     message, started = bytearray(), False
     with file.open() as stream:
-        while line := stream.readline(1 << 20):
-            if SEPARATOR.match(line.removeprefix(b"\xef\xbb\xbf")):
+        pieces = iter(partial(stream.readline, 1 << 20), b"")
+        for line in chain.from_iterable(piece.splitlines(keepends=True) for piece in pieces):
+            if SEPARATOR.match(line.removeprefix(BOM_UTF8)):
                 yield from [bytes(message)] if started else []
                 message, started = bytearray(), True
             elif started:
@@ -96,7 +101,8 @@ def _split(file: File) -> Iterator[bytes]:
 def _row(data: bytes, file: File, where: str) -> Row:
     from email import message_from_bytes, policy
 
-    message = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip(), policy=policy.default)
+    data = _PADDED.sub(rb"\1", data.removeprefix(BOM_UTF8).lstrip())
+    message = message_from_bytes(data, policy=policy.default)
     if not message.keys():
         raise Unreadable(f"{where} is not an email: it has no headers.")
     bodies: list[str] = []
