@@ -45,12 +45,18 @@ class Draft:
 
 
 class ScratchFolder:
-    """A private folder that is deleted with this object, or by `discard`."""
+    """A private folder that is deleted with this object, or at the end of a `with` block."""
 
     def __init__(self, parent: Path | None = None) -> None:
         self._claim = Draft(parent or Path(tempfile.gettempdir()), 0o600)
-        self.path, self.discard = self._claim.path.with_suffix(""), self._claim.discard
+        self.path = self._claim.path.with_suffix("")
         self.path.mkdir(0o700)
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *error: object) -> None:
+        self._claim.discard()
 
 
 def draft_of(path: Path, mode: int = 0o666) -> Draft:

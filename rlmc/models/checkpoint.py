@@ -3,12 +3,12 @@
 import json
 import logging
 import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.home import models_folder
+from rlmc.temporary import ScratchFolder
 
 VOCABULARY = "spiece.model"
 _FILES = ("config.json", VOCABULARY, "model.safetensors")
@@ -22,8 +22,8 @@ def converted(name: str) -> Path:
         files = [_fetch(name, file) for file in _FILES]
         folder.parent.mkdir(parents=True, exist_ok=True)
         # A killed or concurrent conversion must never leave half a model behind.
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = Path(scratch, "model")
+        with ScratchFolder(folder.parent) as scratch:
+            draft = scratch / "model"
             draft.mkdir()
             _convert(name, *files).save(str(draft))
             shutil.copy(files[1], draft / VOCABULARY)

@@ -46,17 +46,15 @@ class Workbook:
         self._only.write(rows)
 
     def finish(self) -> None:
-        folder = ScratchFolder()
-        options = {"constant_memory": True, "tmpdir": str(folder.path), "use_zip64": True}
-        try:
+        with ScratchFolder() as folder:
+            options = {"constant_memory": True, "tmpdir": str(folder), "use_zip64": True}
             writer = _Writer(self._library.Workbook(self._file, options))
             for sheet in self._added or [self._only]:
                 writer.write(sheet)
-            writer.close()
-        except self._library.exceptions.FileCreateError as error:
-            raise error.args[0] from None  # the OSError that it wraps
-        finally:
-            folder.discard()
+            try:
+                writer.close()
+            except self._library.exceptions.FileCreateError as error:
+                raise error.args[0] from None  # the OSError that it wraps
 
 
 @dataclass

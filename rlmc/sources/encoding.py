@@ -14,7 +14,7 @@ AS_CP1252 = "rlmc-as-cp1252"
 
 # With more to choose from, a guess takes Western text for one of its neighbours.
 _USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "ascii")
-_CONTROLS = re.compile(r"[\0-\x06\x0e-\x1a\x1c-\x1f]")
+_CONTROLS = re.compile(rb"[\0-\x06\x0e-\x1a\x1c-\x1f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CP1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
 
@@ -42,15 +42,15 @@ def encodable(text: str) -> str:
 def guess(data: bytes, among: tuple[str, ...] | None = _USUAL) -> str | None:
     import chardet
 
-    return chardet.detect(data, include_encodings=among, compat_names=False)["encoding"]
+    name = chardet.detect(data, include_encodings=among, compat_names=False)["encoding"]
+    if name in ("utf-16-le", "utf-16-be"):  # with no mark, one stray zero byte can lead to these
+        text = data.decode(name, "replace")
+        return name if sum(map(str.isascii, text)) > len(text) / 10 else None
+    return name
 
 
 def is_binary(head: bytes) -> bool:
-    """Whether it has a zero byte, and decodes to control codes or to nothing like words."""
-    if b"\0" not in head or (encoding := guess(head)) in ("utf-8-sig", "utf-16", "utf-32"):
-        return False
-    text = head.decode(encoding or "latin-1", "replace")
-    return len(_CONTROLS.findall(text)) > len(text) / 20 or not re.search(r"[\n\ra-z ]", text)
+    return b"\0" in head and len(_CONTROLS.findall(head)) > len(head) / 20 and not guess(head)
 
 
 def encoding_of(

@@ -199,9 +199,10 @@ def test_chunks_end_at_any_scripts_full_stop(mark):
         ("„groß“ und «\u00a0café\u00a0»", "cp1252"),
         ("x" * (document.BLOCK - 1) + "é", "utf-8"),
         ("一二三四五", "utf-16"),
+        ("name,n\nCa\0fé,1\nZoë,2\n", "utf-8"),
         ("a,b\n1,2\n", "utf-16-le"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_text_that_could_mislead_a_guess(save, text, encoding):
     assert load(save("a.txt", text, encoding)).text() == text
