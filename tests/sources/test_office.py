@@ -11,6 +11,10 @@ import pptx
 import pytest
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
+from pptx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
+from pptx.opc.package import Part
+from pptx.opc.packuri import PackURI
+from pptx.oxml.ns import nsdecls
 
 import rlmc
 from rlmc import Refused, load
@@ -211,3 +215,13 @@ def test_without_the_extra_a_folder_is_still_read(save, monkeypatch):
     assert result.value == 1 and "pip install '.[office]'" in result.notes[0]
     with pytest.raises(Refused, match="office"):
         load("d/b.docx").lines()
+
+
+def test_the_text_of_a_diagram_is_read():
+    deck = slides("a.pptx", "Steps")
+    slide = deck.slides[0].part
+    xml = f"<d {nsdecls('a')}><a:p><a:r><a:t>Row</a:t></a:r><a:r><a:t>ing</a:t></a:r></a:p></d>"
+    part = Part(PackURI("/ppt/diagrams/data1.xml"), CONTENT_TYPE.XML, slide.package, xml.encode())
+    slide.relate_to(part, RELATIONSHIP_TYPE.DIAGRAM_DATA)
+    deck.save("a.pptx")
+    assert lines("a.pptx") == ["# Steps", "Rowing"]

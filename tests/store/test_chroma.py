@@ -13,6 +13,7 @@ import pytest
 import rlmc
 from rlmc.inputs import load
 from rlmc.store.embedder import embedder
+from tests.sources.office import pdf
 
 chromadb = pytest.importorskip("chromadb")
 pytestmark = pytest.mark.xdist_group("chroma")  # so that the server starts once
@@ -130,3 +131,10 @@ def test_vectors_that_chroma_would_refuse_remove_nothing(own_collection):
         with pytest.raises(rlmc.Refused, match="embeddings"):
             store.add([{"id": "cats", "text": "New."}])
         assert store.get("cats")["text"] == TEXTS["cats"]
+
+
+def test_pages_are_kept(port, save):
+    store = rlmc.Store(f"chroma://127.0.0.1:{port}/pages")
+    store.index(pdf("a.pdf", "Cats purr.", "Dogs bark."))
+    assert rlmc.run(lambda P: P.grep("Dogs").select("page"), store).value == [{"page": 2}]
+    assert list(store.get("a.pdf")) == ["id", "text", "file"]
