@@ -78,13 +78,24 @@ class Input:
         return self._scan("rows")
 
     @located
-    def grep(self, pattern: str, *, around: int = 0, ignore_case: bool = False) -> Query:
-        """One row for each matching line, with `around` lines on either side.
+    def grep(
+        self, pattern: str, *, around: int = 0, ignore_case: bool = False, window: int | None = None
+    ) -> Query:
+        """Matching lines, with `around` lines or `window` characters on either side.
+
+        With `around`, each matching line is a row. Windows that overlap are merged into one row.
 
         >>> rlmc.run(lambda P: P.grep("o.l").select("match"), ["an owl", "a wren"]).value
         [{'match': 'owl'}]
+        >>> rlmc.run(lambda P: P.grep("[ce]", window=1).select("text"), "abcdefgh").value
+        [{'text': 'bcdef'}]
         """
         lines = count_of("around", around, least=0)
+        if window is not None:
+            if lines:
+                raise Refused("grep takes `around` lines or a `window` of characters, not both.")
+            width = count_of("window", window, least=0)
+            return self._scan("grep_windows", _pattern(pattern), width, ignore_case)
         return self._scan("grep", _pattern(pattern), lines, ignore_case)
 
     @located

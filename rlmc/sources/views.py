@@ -17,6 +17,7 @@ from rlmc.sources.patterns import bounded_search
 from rlmc.sources.places import placed, text_origins
 from rlmc.sources.search import search
 from rlmc.sources.source import Source, Table
+from rlmc.sources.windows import window_rows
 
 TEXT: Schema = {"text": str, "file": str, "line": int, "offset": int}
 PAGE: Schema = {**TEXT, "page": int}
@@ -63,6 +64,11 @@ class TextSource(Source):
         return self._view(
             {**TEXT, "match": str}, lambda text: grep_rows(text, regex, around), around=around
         )
+
+    def grep_windows(self, pattern: str, width: int, ignore_case: bool) -> Table:
+        regex = compiled(pattern, re.IGNORECASE if ignore_case else 0)
+        self._count_lines()
+        return self._view({**TEXT, "match": str}, lambda text: window_rows(text, regex, width))
 
     def search(self, query: str, k: int) -> Table:
         return search(self, query, k)

@@ -16,6 +16,7 @@ from rlmc.sources.document import Document, line_ends, whole
 from rlmc.sources.places import placed, text_origins
 from rlmc.sources.search import beside_score
 from rlmc.sources.source import Source, Table
+from rlmc.sources.windows import window_rows
 from rlmc.store.backend import Backend, check_search
 from rlmc.store.entries import PAGES, Entry, Id, shown
 from rlmc.store.grep import grep_rows, prefilter_for
@@ -75,6 +76,11 @@ class StoreSource(Source):
             return grep_rows(document, exact, prefilter, around)
 
         return self._view(schema, rows, own="match", around=around)
+
+    def grep_windows(self, pattern: str, width: int, ignore_case: bool) -> Table:
+        regex = compiled(pattern, re.IGNORECASE if ignore_case else 0)
+        schema = {**views.TEXT, "match": str}
+        return self._view(schema, lambda text: window_rows(text, regex, width), own="match")
 
     def search(self, query: str, k: int) -> Table:
         """Unlike `Store.search`, this may give several passages of one long document."""
