@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from rlmc.cli import inputs, options
 from rlmc.cli.terminal import say
-from rlmc.errors import Refused
 
 if TYPE_CHECKING:
     from rlmc.api.result import Result
@@ -39,20 +38,6 @@ def execute(args: argparse.Namespace) -> int:
     except Interrupted as interrupted:
         result = interrupted.result
     return _present(result, args.json)
-
-
-def execute_saved(args: argparse.Namespace) -> int:
-    """rlmc run FILE.rlm INPUT..."""
-    from rlmc.api.result import Interrupted
-    from rlmc.cli.output import present
-    from rlmc.root.rerun import rerun
-
-    if args.param or args.out or args.stats or args.tuned:
-        raise Refused("A .rlm program takes no --param, --tuned, --stats or --out. Use --json.")
-    try:
-        return present(rerun(args.program, inputs.read(args), **options.read(args)), args.json)
-    except Interrupted as interrupted:
-        return present(interrupted.result, args.json)
 
 
 def show_turn(transcript: "Transcript", turn: "Turn") -> None:

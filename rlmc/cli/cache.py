@@ -37,6 +37,10 @@ def execute(args: argparse.Namespace) -> int:
             {"model": h.model, "answers": h.answers, "newest": date.fromtimestamp(h.newest)}
             for h in cache.holdings()
         ]
+    if args.action == "clear" and not models:
+        from rlmc.root.answered import forget_all
+
+        forget_all(folder)
     size = sum(file.stat().st_size for file in folder.glob(f"{FILE}*"))
     if args.json:
         show_json({"file": str(folder / FILE), "bytes": size, "cleared": cleared, "models": models})

@@ -26,6 +26,8 @@ COMMANDS = {
     "explain": "show a program's plan and cost, and send nothing",
     "ask": "have a root model answer a question about an input",
     "chat": "talk with a root model that searches the whole conversation",
+    "mcp": "serve the sandbox to a coding agent, over MCP",
+    "guide": "print the language in brief, for an agent that writes programs",
     "tune": "improve a program's prompts on labelled rows",
     "eval": "score a program on labelled rows",
     "index": "put files into a store",

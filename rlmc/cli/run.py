@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlmc.cli import ask, inputs, options, programs
+from rlmc.cli import inputs, options, programs
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
 from rlmc.notices import notes_to
@@ -37,7 +37,9 @@ def execute(args: argparse.Namespace) -> int:
     if args.out == "-" and args.json:
         raise Refused("--out - and --json both write to standard output. Give one of them.")
     if args.program.lower().endswith(".rlm"):
-        return ask.execute_saved(args)
+        from rlmc.cli import saved
+
+        return saved.execute(args)
     program, params = programs.load(args), programs.parameters(args)
     prepared = prepare(program, inputs.read(args), params, options.read(args))
     if args.out == "-":

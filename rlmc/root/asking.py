@@ -12,7 +12,6 @@ from rlmc.root import saved
 from rlmc.root.conversation import Problem, solve
 from rlmc.root.finals import AnswerType
 from rlmc.root.resources import OnTurn, Resources
-from rlmc.root.transcript import Transcript
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.options import AskOptions, lists_options
 
@@ -68,11 +67,10 @@ class PreparedAsk:
         self._problem, self.resources = problem, Resources(command, options, on_turn)
         self._save = saved.check_place(save) if (save := options.get("save")) else None
         self.resources.require_root_model()
-        journal = self.resources.session.journal
-        journal.kind, journal.title = command, problem.question
+        self.resources.transcript.question = self.resources.session.journal.title = problem.question
 
     async def answer(self) -> Result:
-        resources, transcript = self.resources, Transcript(self._problem.question)
+        resources, transcript = self.resources, self.resources.transcript
         try:
             await resources.prepare()
         except Stop as stop:
@@ -84,8 +82,7 @@ class PreparedAsk:
                 f"{self._save} was not written, as the answer is incomplete."
             )
         elif self._save:
-            turns = [(turn.code, turn.reached) for turn in transcript.turns]
-            notes = saved.save(self._save, self._problem.question, turns, resources.tools.keys())
-            for note in notes:
+            tools, inputs = resources.tools.keys(), self._problem.inputs
+            for note in await asyncio.to_thread(saved.save, self._save, transcript, tools, inputs):
                 resources.session.gateway.note(note)
-        return resources.result(transcript)
+        return resources.result()

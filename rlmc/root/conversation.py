@@ -16,6 +16,7 @@ from rlmc.models.exchange import Fault, Message, Reply
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted
 from rlmc.root import prompt
+from rlmc.root.answered import describe_answered
 from rlmc.root.calls import Call
 from rlmc.root.code.replies import read_reply
 from rlmc.root.finals import AnswerType
@@ -49,7 +50,11 @@ class Problem:
 async def solve(resources: Resources, problem: Problem, transcript: Transcript) -> None:
     """Fills in the transcript: its turns, its answer, and why it stopped if it did."""
     resources.require_root_model()
-    shape = problem.shape or await asyncio.to_thread(describe, problem.inputs)
+    transcript.shape = shape = problem.shape or await asyncio.to_thread(describe, problem.inputs)
+    if resources.remembers_queries and not transcript.path and resources.allows_subcalls(0):
+        session, aliases = resources.session, resources.aliases
+        answered = await asyncio.to_thread(describe_answered, session, problem.inputs, aliases)
+        shape = f"{shape}\n\n{answered}".rstrip()
     subcalls = Subcalls(resources, transcript, solve_child)
     seconds = resources.limits.turn_seconds
     async with Workspace.open(problem.inputs, subcalls, resources.tools, seconds) as workspace:
@@ -77,8 +82,7 @@ class _Conversation:
         self._subcalls, self._workspace = subcalls, workspace
         self._is_root, self._ledger = not transcript.path, resources.session.ledger
         predictor = resources.predictor
-        reader = resources.session.endpoint() if subcalls.are_allowed else None
-        guide = prompt.guide(reader, resources.limits.max_subcall_chars, resources.tools)
+        guide = prompt.guide(resources, depth=len(transcript.path))
         system = prompt.system(predictor.signature.instructions, guide, predictor.demos)
         opening = prompt.opening(problem.question, shape, problem.expected.schema)
         self._history = History(system, opening)
@@ -193,7 +197,7 @@ class _Conversation:
 
     def _accept(self, step: Step) -> str:
         """Returns what is wrong with `Final`, if anything."""
-        self._subcalls.note_failures(step.failed)
+        self._subcalls.accept(step)
         try:
             self._transcript.answer = tuple(map(self._problem.expected.validate, step.final))
         except Error as error:

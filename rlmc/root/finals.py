@@ -29,6 +29,14 @@ def unwritable(value: Any) -> str | None:
     return None
 
 
+def faults(name: str, error: pydantic.ValidationError) -> str:
+    return "\n".join(
+        f"{name}{''.join(f'[{part!r}]' for part in each['loc'])}: {each['msg']}, "
+        f"but it is {each['input']!r:.100}"
+        for each in error.errors()[:5]
+    )
+
+
 class AnswerType:
     def __init__(self, returns: Any = None) -> None:
         """With None, any plain value will do."""
@@ -55,14 +63,8 @@ class AnswerType:
         try:
             return self._adapter.validate_python(value)
         except pydantic.ValidationError as error:
-            faults = [
-                f"Final{''.join(f'[{part!r}]' for part in each['loc'])}: {each['msg']}, "
-                f"but it is {each['input']!r:.100}"
-                for each in error.errors()[:5]
-            ]
-            raise Error(
-                "\n".join(["Final has the wrong type. Assign it again.", *faults])
-            ) from None
+            wrong = faults("Final", error)
+            raise Error(f"Final has the wrong type. Assign it again.\n{wrong}") from None
 
     def first(self, values: tuple[Any, ...]) -> tuple[Any, ...]:
         """Holds the first that would do as an answer, if any would."""

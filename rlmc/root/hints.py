@@ -26,8 +26,8 @@ _HINTS = {
     r"cannot suspend in this synchronous context": (
         "rlm() and .collect() cannot run inside that built-in. Compute the values first."
     ),
-    r"name '(llm_query\w*|llm|sub_rlm|rlm_query\w*)' is not": "Use rlm(prompt) or rlm([prompts]).",
-    r"name '(FINAL\w*|SUBMIT|submit|final_answer|exit|quit)' is not|'ellipsis'": (
+    r"name '(llm_query\w+|llm|sub_rlm|rlm_query\w+)' is not": "Use rlm(prompt) or rlm([prompts]).",
+    r"name '(FINAL_\w+|submit|final_answer|exit|quit)' is not|'ellipsis'": (
         "To answer, assign the variable: Final = value."
     ),
     r"named '(pydantic|enum)'|'(TypedDict|NamedTuple)'": (
@@ -43,7 +43,7 @@ _HINTS = {
     r"'(asdict|astuple)'": "Build it from the fields. Final takes a dataclass as it is.",
     r"subclassing '\w*(Exception|Error)'": "Raise a built-in exception, such as ValueError.",
     r"method decorators": "Write a plain method, or a function outside the class.",
-    r"name '(globals|locals|dir|vars)' is not": "To test for a variable, catch NameError.",
+    r"name '(locals|dir|vars)' is not": "globals() has the variables outside functions.",
     r"'move_to_end'": "Write d[key] = d.pop(key).",
     r"no such group": "If the pattern has it: start, end and span take a group's number only.",
     r"Match' object has no|Match\.groups": (
@@ -82,6 +82,24 @@ _HINTS = {
         "around, so wrap it in a lambda."
     ),
 }
+
+
+CONTEXT_IS_A_LIST = (
+    "`context` is a list of documents, not a string. The whole input as one string is P, so write "
+    "len(P), P[:2000], P.split(...) or re.findall(pattern, P)."
+)
+
+
+def context_advice(code: str, error: str | None, documents: int) -> str:
+    """For code that takes `context` for a string, as it is in other libraries."""
+    if error and re.search(r"(Type|Attribute)Error: .*(\blist\b|\bstr\b)", error):
+        is_cause = re.search(r"(?m)^Line \d+: .*\bcontext\b(?!\[\w+\])", error)
+        is_copied = re.search(r"(?m)=\s*context\s*$|\(context[,)]", code) and "list" in error
+        if is_cause or is_copied:
+            return CONTEXT_IS_A_LIST
+    # These raise nothing, but with one document they are never what was meant.
+    quiet = r"""len\(context\)|\bcontext\[[^]]*:|['"] (not )?in context\b(?![\[.])"""
+    return CONTEXT_IS_A_LIST if documents == 1 and re.search(quiet, code) else ""
 
 
 def no_operator(name: str) -> str:

@@ -25,6 +25,7 @@ def methods_of(kind: type) -> Methods:
 
 VIEWS = methods_of(Input)
 OPERATORS = methods_of(Groups) | methods_of(Query)
+ASKS_A_MODEL = {name: each for name, each in OPERATORS.items() if name.endswith(("_llm", "using"))}
 
 
 def usage(name: str, method: Callable[..., Any]) -> str:

@@ -44,6 +44,7 @@ async def collect(resources: Resources, query: Query, sources: Mapping[str, Sour
             "first with .grep, .search, .where, .distinct or .limit, or send shorter columns."
         )
     rows = _Rows()
+    resources.query = prepared if prepared.plan.semantic else resources.query
     try:
         if prepared.cost.likely.calls:
             await _try_parses(resources, prepared, sources)
@@ -108,7 +109,7 @@ def _failed(result: Result) -> str:
     failures = [failure for failure in result.failures if not failure.tolerated]
     shown = [f"{each.operator} on {encode(each.row):.300}: {each.error}" for each in failures[:3]]
     advice = (
-        "Mend the query, or leave those rows out with .grep or .where. Or put "
-        ".using(on_error='null') after a parse or a model's operator to get None for them."
+        "Mend the query, or leave those rows out first, as .where('line > 3') does a header. Or "
+        "put .using(on_error='null') after a parse or a model's operator to get None for them."
     )
     return "\n".join([f"{counted(len(failures), 'row')} failed, such as:", *shown, advice])

@@ -12,7 +12,7 @@ from rlmc.root import saved
 from rlmc.root.conversation import solve_child
 from rlmc.root.resources import Resources
 from rlmc.root.subcalls import Subcalls
-from rlmc.root.transcript import Transcript, Turn
+from rlmc.root.transcript import Turn
 from rlmc.root.workspace import Step, Workspace
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.options import AskOptions, lists_options
@@ -35,8 +35,8 @@ def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -
 
 
 async def _run(resources: Resources, name: str, code: str, inputs: Mapping[str, Source]) -> Result:
-    turn = Turn(1, code=code)
-    transcript = Transcript(name, turns=[turn])
+    turn, transcript = Turn(1, code=code), resources.transcript
+    transcript.question, transcript.turns = name, [turn]
     subcalls = Subcalls(resources, transcript, solve_child)
     resources.keep_no_time()
     try:
@@ -51,10 +51,10 @@ async def _run(resources: Resources, name: str, code: str, inputs: Mapping[str, 
     except Stop as stop:
         step, subcalls.stopped = Step(), stop.reason
     turn.output, transcript.answer = step.output, step.final or subcalls.partial
-    subcalls.note_failures(step.failed)
+    subcalls.accept(step)
     if subcalls.stopped:
         transcript.stopped = resources.reason(subcalls.stopped)
     elif step.error or not step.final:
         kind = Error if resources.session.ledger.spent.calls else Refused
         raise kind(f"{name}: {step.error or 'The program did not assign Final.'}")
-    return resources.result(transcript, turns=0)
+    return resources.result(turns=0)

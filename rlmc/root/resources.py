@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
+from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Refused
 from rlmc.models.endpoint import Endpoint
@@ -44,6 +45,7 @@ class Resources:
         if "returns" in options:
             raise Refused("returns goes with ask. A saved program or a chat's reply takes none.")
         self.session = session = Session(command, **options)
+        session.journal.kind = "run" if command == "rerun" else command
         root = session.options["root"] or TurnPrompt()
         if not isinstance(root, TurnPrompt):
             raise Refused(f"root is an rlmc.Root. To name a model, use root_model={root!r:.100}.")
@@ -56,6 +58,12 @@ class Resources:
         self.on_turn: OnTurn = on_turn or (lambda *_: None)
         self.failures: list[Failure] = []
         self.approximations: list[Any] = []
+        self.transcript = Transcript("")
+        """The root's own."""
+        self.caveats: dict[str, None] = {}
+        self.query: PreparedQuery | None = None
+        """The latest that asks a model."""
+        self.remembers_queries = command != "chat"  # a conversation can be deleted for good
         self.own = Stats()
         """The root's own turns. Every other request is a subcall."""
         self._subcalls = Budget(calls=self.limits.max_subcalls)
@@ -67,6 +75,9 @@ class Resources:
     @property
     def root(self) -> Endpoint:
         return self.session.endpoint(self.root_model)
+
+    def allows_subcalls(self, depth: int) -> bool:
+        return depth < self.limits.max_depth and self.limits.max_subcalls != 0
 
     def require_root_model(self) -> None:
         if not (self.root_model or self.session.model) or self.root.embedded:
@@ -93,11 +104,13 @@ class Resources:
         """For a run with no last turn."""
         self._kept = 0
 
-    def result(self, transcript: Transcript, turns: int | None = None) -> Result:
+    def result(self, turns: int | None = None) -> Result:
+        transcript = self.transcript
         details = {
             "turns": len(transcript.turns) if turns is None else turns,
             "subcalls": self.subcalls,
             "children": transcript.descendants,
+            "caveats": list(self.caveats),
             "transcript": transcript.as_json(),
         }
         return Result(

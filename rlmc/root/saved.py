@@ -1,15 +1,22 @@
 """The .rlm file: the code that produced an answer, as text under a line that gives its format."""
 
+import functools
 import os
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Set
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 
-from rlmc.errors import Refused
+from rlmc.errors import Error, Refused
 from rlmc.root.code.slicing import slice_turns
+from rlmc.root.picked import picked_by_eye
+from rlmc.root.transcript import Transcript
+from rlmc.sources.source import Source
 from rlmc.temporary import atomic_write
 
 FORMAT = 1
+_SAMPLED_LINES, _SAMPLED_SIZE, _RARE_SHARE = 20_000, 2000, 0.02
 _HEADER = re.compile(r"\s*#\s*rlmc program, format (\d{1,9})\b")
 
 
@@ -26,11 +33,16 @@ def check_place(path: str | os.PathLike[str]) -> Path:
 
 
 def save(
-    path: Path, question: str, turns: Sequence[tuple[str, float]], tools: Set[str]
+    path: Path,
+    transcript: Transcript,
+    tools: Set[str],
+    inputs: Mapping[str, Source],
+    first_turn: int = 0,
 ) -> list[str]:
-    """Returns what the user should know about the file."""
-    program = slice_turns(turns, tools)
-    asked = [f"# {line}".rstrip() for line in f"Question: {question}".splitlines()]
+    """Returns what the user should know. Turns before `first_turn` ran on another input."""
+    program = slice_turns([(turn.code, turn.reached) for turn in transcript.turns], tools)
+    question = transcript.question
+    asked = [f"# {line}".rstrip() for line in f"Question: {question}".splitlines() if question]
     text = "\n".join([f"# rlmc program, format {FORMAT}", *asked, "", program.code, ""])
     try:
         with atomic_write(path) as file:
@@ -40,11 +52,35 @@ def save(
     notes = []
     if not program.needs & {"P", "context", *tools}:
         notes.append(f"{path} does not read its input: the root model typed in what it had seen.")
+    elif picked := _picked(program.code, transcript, inputs):
+        notes.append(
+            f"{path} may be wrong on other data. The root model copied these into it from what it "
+            f"had seen of this input: {', '.join(picked[:8])}{', ...' * (len(picked) > 8)}."
+        )
+    if program.first_reader < first_turn:
+        notes.append(f"Check {path}: part of it ran on an earlier input, but it will get only one.")
     if names := ", ".join(program.gaps):
         notes.append(
             f"Check {path}: it lacks a statement that failed, but may have changed {names}."
         )
     return notes
+
+
+def _picked(code: str, transcript: Transcript, inputs: Mapping[str, Source]) -> list[str]:
+    @functools.cache
+    def lines() -> list[str]:
+        rows = (islice(source.lines().read(), _SAMPLED_LINES) for source in inputs.values())
+        return [(row["text"] or "")[:_SAMPLED_SIZE] for row in chain.from_iterable(rows)]
+
+    def is_rare(word: str) -> bool:
+        with suppress(Error):
+            found = sum(word in line for line in lines())
+            is_there = found or len(lines()) >= _SAMPLED_LINES
+            return bool(is_there) and found <= max(2, _RARE_SHARE * len(lines()))
+        return False
+
+    seen = "\n".join([transcript.shape, *(turn.output for turn in transcript.turns[:-1])])
+    return picked_by_eye(code, transcript.question, seen, is_rare)
 
 
 def load(path: str | os.PathLike[str]) -> str:

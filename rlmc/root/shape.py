@@ -1,5 +1,7 @@
 """What a root model is told about its input, and how the input gets into the sandbox."""
 
+import os
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import islice
@@ -7,10 +9,14 @@ from itertools import islice
 from rlmc.errors import Refused
 from rlmc.ir.values import encode
 from rlmc.phrases import counted
-from rlmc.sources.source import Source
+from rlmc.sources.file import File
+from rlmc.sources.files import Files
+from rlmc.sources.source import Source, Table
 
 MOST_COPIED = 32_000_000  # characters. Each turn and each wave copies the sandbox's heap.
-_SAMPLES, _SAMPLE_SIZE, _SAMPLED_LINES = 5, 240, 20_000
+_SAMPLES, _SAMPLE_SIZE, _SAMPLED_LINES = 4, 240, 20_000
+_OPENING_LINES, _OPENING_SIZE = 6, 2400
+_LISTED_FILES, _LISTED_FOLDERS = 24, 12
 
 
 def copied(inputs: Mapping[str, Source]) -> set[str]:
@@ -35,11 +41,14 @@ def _documents(source: Source) -> list[str]:
     return [row["text"] or "" for row in source.documents().read()]
 
 
-def describe(inputs: Mapping[str, Source]) -> str:
+def describe(inputs: Mapping[str, Source], only: str = "") -> str:
     small = copied(inputs)
-    parts = [_describe(name, source, name in small) for name, source in inputs.items()]
+    parts = [_describe(name, inputs[name], name in small) for name in ([only] if only else inputs)]
     if "" not in inputs:
-        parts.insert(0, "P is a dict of named inputs. Write P['name'] wherever the guide has P.")
+        names = ", ".join(map(repr, inputs))
+        parts.insert(
+            0, f"P is a dict of the inputs {names}. Write P['name'] where the guide has P."
+        )
     return "\n\n".join(parts)
 
 
@@ -54,6 +63,7 @@ def _describe(name: str, source: Source, small: bool) -> str:
     if source.kind == "store":
         said.append(f"{P}.read(id, start=0, end=None).collect() gives one row, a document's text.")
         said.append("In an answer of text, cite each row that you rely on as [id:line].")
+    files = _files(source, small) if isinstance(source, Files) and len(source.files) > 1 else []
     if source.kind != "text":
         with suppress(Refused):
             rows = [_sample(encode(row), 2) for row in islice(source.rows().read(), 3)]
@@ -61,17 +71,65 @@ def _describe(name: str, source: Source, small: bool) -> str:
                 said.append("Its views rows and search have those columns. The rest see raw text.")
             if small and not name:
                 said.append("The variable `context` is a list of the same rows as JSON strings.")
-            return "\n".join([" ".join(said), f"The first of {P}.rows():", *rows])
+            return "\n".join([" ".join(said), *files, f"The first of {P}.rows():", *rows])
     lines = source.lines()
     if lines.count is not None:
         said.append(f"It has {counted(lines.count, 'line')} with text.")
     if small and not name and (count := source.documents().count or 0) > 1:
         said.append(f"`context` is the list of its {count:,} documents, as strings.")
-    step = max(1, min(lines.count or 0, _SAMPLED_LINES) // _SAMPLES)
-    rows = [_sample(encode(row["text"])) for row in islice(lines.read(), 0, step * _SAMPLES, step)]
-    return "\n".join([" ".join(said), "Some of its lines, as JSON strings:", *(rows or ["none"])])
+    return "\n".join([" ".join(said), *files, *_lines(lines)])
 
 
-def _sample(text: str, times: int = 1) -> str:
-    most = _SAMPLE_SIZE * times
+def _lines(lines: Table) -> list[str]:
+    """The opening is shown whole, since it often explains the format. The rest is sampled."""
+    rows, room, opening = lines.read(), _OPENING_SIZE, list[str]()
+    for row in rows:
+        text = encode(row["text"])
+        opening.append(
+            f"line {row['line']}: {_sample(text, max(room, _SAMPLE_SIZE) / _SAMPLE_SIZE)}"
+        )
+        room -= len(text)
+        if len(opening) == _OPENING_LINES or room <= 0:
+            break
+    step = max(1, (min(lines.count or 0, _SAMPLED_LINES) - len(opening)) // _SAMPLES)
+    later = [
+        f"line {row['line']}: {_sample(encode(row['text']))}"
+        for row in islice(rows, step - 1, step * _SAMPLES, step)
+    ]
+    heading = "Its first lines, as JSON strings:"
+    return [heading, *(opening or ["none"]), *["Some later ones:"] * bool(later), *later]
+
+
+def _files(source: Files, small: bool) -> list[str]:
+    """A short tree, and why there may be fewer documents than files."""
+    folders: defaultdict[str, list[File]] = defaultdict(list)
+    for file in source.files:
+        folders[os.path.dirname(file.name)].append(file)
+    said = ["Its files, whose paths are in the column file:"]
+    each = max(3, _LISTED_FILES // len(folders))
+    for folder, files in islice(folders.items(), _LISTED_FOLDERS):
+        names = [f"{_name(os.path.basename(f.name))} ({f.stamp[0]:,} B)" for f in files[:each]]
+        if rest := Counter(file.suffix or "other" for file in files[each:]):
+            kinds = ", ".join(f"{count:,} {suffix:.12}" for suffix, count in rest.most_common(5))
+            names.append(f"and {rest.total():,} more ({kinds})")
+        said.append(f"  {f'{_name(folder)}/: ' if folder else ''}{', '.join(names)}")
+    if len(folders) > _LISTED_FOLDERS:
+        said.append(f"  and {counted(len(folders) - _LISTED_FOLDERS, 'more folder')}")
+    if small and source.kind == "text":
+        filled = {row["file"] for row in source.documents().read()}
+        if empty := [_name(file.name) for file in source.files if file.name not in filled]:
+            said.append(
+                f"There are fewer documents than files, as {counted(len(empty), 'file')} had no "
+                f"text: {', '.join(empty[:5])}{', ...' * (len(empty) > 5)}."
+            )
+    return [*said, *(f"{note:.500}" for note in source.notes[:5])]
+
+
+def _name(path: str) -> str:
+    """A file's name is data too, and must not start a line of its own."""
+    return encode(path[-150:])[1:-1]
+
+
+def _sample(text: str, times: float = 1) -> str:
+    most = int(_SAMPLE_SIZE * times)
     return text if len(text) <= most else f"{text[:most]}... ({len(text):,} characters)"

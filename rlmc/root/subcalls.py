@@ -7,13 +7,14 @@ from typing import Any
 
 from rlmc.errors import Error, Refused
 from rlmc.lang.query import Query
-from rlmc.root import queries
+from rlmc.root import answered, queries
 from rlmc.root.calls import Call
 from rlmc.root.lookahead import Unanswered
 from rlmc.root.output import clip
 from rlmc.root.recipes import asks_a_model
 from rlmc.root.resources import Resources
 from rlmc.root.transcript import Transcript
+from rlmc.root.workspace import Step
 from rlmc.runtime import outcomes
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import prompts
@@ -31,8 +32,7 @@ class Subcalls:
     def __init__(self, resources: Resources, transcript: Transcript, solve: Solve) -> None:
         self._resources, self._transcript, self._solve = resources, transcript, solve
         self._places = asyncio.Semaphore(_CHILDREN_AT_ONCE)
-        limits = resources.limits
-        self.are_allowed = len(transcript.path) < limits.max_depth and limits.max_subcalls != 0
+        self.are_allowed = resources.allows_subcalls(len(transcript.path))
         self.aliases = resources.aliases
         self.stopped: str | None = None
         """The limit that kept something from the code. From then on, nothing more is sent."""
@@ -82,12 +82,20 @@ class Subcalls:
             raise Unanswered
         return found.value
 
-    def note_failures(self, failed: Mapping[Call, Error]) -> None:
-        """Code that catches a failure has chosen what stands in for it, but the user is told."""
+    async def remember(self, inputs: Mapping[str, Source], recipe: Any, classes: Any) -> None:
+        if self._resources.remembers_queries and not self._transcript.path:
+            session = self._resources.session
+            await asyncio.to_thread(answered.remember, session, inputs, recipe, classes)
+
+    def accept(self, step: Step) -> None:
+        """Pass on to the user the code's caveats, and the failed calls that it caught."""
         self._resources.failures += [
             outcomes.Failure({"prompt": clip(call.prompt, 500)}, "rlm", str(error), tolerated=True)
-            for call, error in failed.items()
+            for call, error in step.failed.items()
         ]
+        for caveat in step.caveats:
+            self._resources.caveats[caveat] = None
+            self._resources.session.gateway.note(f"Caveat: {caveat}")
 
     def _require_models(self) -> None:
         if not self.are_allowed:

@@ -30,6 +30,8 @@ class Transcript:
     answer: tuple[Any, ...] = ()
     """Holds the answer, if there is one."""
     stopped: str | None = None
+    shape: str = ""
+    """What the model was told about its input."""
 
     @property
     def children(self) -> list["Transcript"]:

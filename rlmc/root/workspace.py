@@ -1,25 +1,23 @@
-"""One sandbox with `P`, `rlm` and the rest bound in it, and the host's side of those names."""
+"""One sandbox with `P`, `rlm` and the rest bound in it, which runs one turn's code at a time."""
 
 import asyncio
-import inspect
-from collections.abc import AsyncIterator, Mapping, Sequence
+import math
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from rlmc.errors import Error, Refused
-from rlmc.lang.query import Query
 from rlmc.root.calls import Call
-from rlmc.root.clock import QueryClock
 from rlmc.root.code.chains import written_queries
 from rlmc.root.code.prepare import Prepared, prepare
 from rlmc.root.finals import unwritable
-from rlmc.root.hints import with_hint
+from rlmc.root.hints import context_advice, with_hint
+from rlmc.root.host import BAD_ARGUMENTS, PaidFor, Spender, TurnHost
 from rlmc.root.language import OPERATORS, VIEWS
-from rlmc.root.lookahead import Lookahead, Unanswered, later
 from rlmc.root.output import Output, clip
-from rlmc.root.recipes import Builder, asks_a_model
-from rlmc.root.sandbox import Halt, Outcome, Sandbox, Throw, portable
+from rlmc.root.recipes import Builder
+from rlmc.root.sandbox import Outcome, Sandbox
 from rlmc.root.shape import copied, corpus
 from rlmc.root.tools import Tool
 from rlmc.sources.source import Source
@@ -30,45 +28,18 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Annotated, Literal
-from _rlmc import Field, Labels, query, rlm
+from _rlmc import Field, Labels, caveat, query, rlm
+from _aliases import FINAL, FINAL_VAR, SUBMIT, globals, llm_query, llm_query_batched
+rlm_query, rlm_query_batched = llm_query, llm_query_batched
 _rlmc.declare(_views, _operators)
-P = {name: _rlmc.UncopiedInput(["input", name]) for name in _inputs}
-P = P.get("", P)
-context = _rlmc.UncopiedInput(["input", ""])
 Final, OrderedDict = _rlmc.UNSET, dict
 """
 _COPY = """
 _rlmc.texts.update(_texts)
 P = _texts.get("", P) if "" in _inputs else {**P, **_texts}
 """
-_BAD_ARGUMENTS = (
-    TypeError,
-    ValueError,
-    ArithmeticError,
-    LookupError,
-    AttributeError,
-    RecursionError,
-)
+_ASKERS = frozenset({"rlm", "llm_query", "llm_query_batched", "rlm_query", "rlm_query_batched"})
 _MOST_ALONE = 5
-_STOPPED = "a limit was reached, so no more can be asked of a model"
-
-
-class Spender(Protocol):
-    """All that code can do which costs money."""
-
-    aliases: Sequence[str]
-
-    async def send(self, calls: Sequence[Call]) -> dict[Call, Any]:
-        """See `lookahead.Send`."""
-
-    def ran_out(self) -> None:
-        """The code needed something that a limit had stopped."""
-
-    async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
-        """Raises Refused if the query is wrong."""
-
-    async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
-        """Raises Error, or Unanswered if a limit stopped it."""
 
 
 @dataclass(frozen=True)
@@ -85,25 +56,19 @@ class Step:
     """The failed calls that the code caught."""
     alone: bool = False
     """Several `rlm` calls could not be batched."""
+    advice: str = ""
+    caveats: tuple[str, ...] = ()
 
 
 class Workspace:
-    def __init__(
-        self,
-        sandbox: Sandbox,
-        inputs: Mapping[str, Source],
-        spender: Spender,
-        tools: Mapping[str, Tool],
-    ) -> None:
-        self._sandbox, self._inputs, self._spender, self._tools = sandbox, inputs, spender, tools
-        self._askers = frozenset({"rlm"})
-        self._uncopied = {"P", "context"}
-        self._answers: dict[Call, Any] = {}
-        self._collected: dict[str, Any] = {}
-        self._lookahead: Lookahead
-        self._clock: QueryClock
-        self._copy_clock: QueryClock
-        self._warned = False
+    def __init__(self, sandbox: Sandbox, spender: Spender, tools: Mapping[str, Tool]) -> None:
+        self._sandbox, self.spender, self._tools = sandbox, spender, tools
+        self._inputs: Mapping[str, Source] = {}
+        self._askers, self._paid = _ASKERS, PaidFor()
+        self._uncopied: set[str] = set()
+        self._documents = 0
+        """How many `context` holds, once it is copied in."""
+        self._unlisted, self._lists_variables = {"P", "context", *tools}, False
 
     @classmethod
     @asynccontextmanager
@@ -116,113 +81,91 @@ class Workspace:
     ) -> AsyncIterator["Workspace"]:
         async with Sandbox.open(seconds) as sandbox:
             defined = "".join(f"{name} = _rlmc.tool({name!r})\n" for name in tools)
-            await sandbox.bind(
-                _SETUP + defined, _views=[*VIEWS], _operators=[*OPERATORS], _inputs=[*inputs]
-            )
-            yield cls(sandbox, inputs, spender, tools)
+            await sandbox.bind(_SETUP + defined, _views=[*VIEWS], _operators=[*OPERATORS])
+            workspace = cls(sandbox, spender, tools)
+            await workspace.bind_inputs(inputs)
+            yield workspace
+
+    async def bind_inputs(self, inputs: Mapping[str, Source]) -> None:
+        """Other variables stay, but a lazy query over an input that was replaced is an error."""
+        new = [name for name, source in inputs.items() if self._inputs.get(name) is not source]
+        binding = "P, context = _rlmc.open_inputs(_inputs, _new)"
+        await self._sandbox.bind(binding, _inputs=[*inputs], _new=new)
+        self._inputs, self._uncopied, self._documents = inputs, {"P", "context"}, 0
+        self._paid.queries.clear()
 
     async def define(self, name: str, value: Any) -> None:
         await self._sandbox.bind("pass", **{name: value})
 
-    async def run(self, code: str) -> Step:
+    async def run(self, code: str, finish: bool = True) -> Step:
+        """Unless an answer would `finish` the work, only code that names `Final` gives one."""
+        answers = finish or "Final" in code
         try:
-            prepared = prepare(code, self._askers)
+            prepared = prepare(code, self._askers, answers)
             if "_llm" in code or prepared.names & prepared.askers:
                 await self._check(code)
         except Refused as refusal:
             return Step(error=f"{with_hint(str(refusal))}\nNone of the code ran.")
-        self._askers, self._warned = prepared.askers, False
+        self._askers = prepared.askers
+        await self._list_variables(prepared)
         await self._copy_in(prepared)
-        self._lookahead = ahead = Lookahead(
-            self._sandbox, self._answers, self._spender.send, self._serve_copy
-        )
-        self._clock = QueryClock(self._sandbox.seconds)
-        self._copy_clock = QueryClock(self._sandbox.seconds)
+        host = TurnHost(self._sandbox, self._inputs, self.spender, self._tools, self._paid)
         output = Output()
-        outcome = await self._sandbox.run(prepared.text, self._serve, output)
-        alone = ahead.alone >= _MOST_ALONE
-        if outcome.error is None and (fault := unwritable(outcome.value)):
-            outcome = Outcome(error=fault)
-        if outcome.error is None:
-            return Step(str(output), None, float("inf"), tuple(outcome.value), ahead.failed, alone)
+        outcome = await self._sandbox.run(prepared.text, host.serve, output)
+        step = self._step(code, prepared, outcome, host)
+        if answers and step.error:  # the code may have set Final before it failed
+            await self._sandbox.bind("Final = _rlmc.UNSET")
+        if "context" in prepared.assigned:
+            self._documents = 0
+        advice = context_advice(code, step.error, self._documents) if self._documents else ""
+        alone = host.lookahead.alone >= _MOST_ALONE
+        return replace(step, output=str(output), advice=advice, alone=alone)
+
+    def _step(self, code: str, prepared: Prepared, outcome: Outcome, host: TurnHost) -> Step:
         places = [prepared.origin(line) for line in outcome.lines]
-        # If the code set Final before it failed, the next turn must not find it set.
-        await self._sandbox.bind("Final = _rlmc.UNSET")
-        reached = 0 if outcome.undone or not places else places[0][1] or float("inf")
+        reached = 0 if outcome.undone else (places[0][1] if places else 0) or math.inf
+        caught = [] if outcome.undone else list(host.lookahead.failed.items())
+        if outcome.error is None or (host.submitted and not outcome.undone):
+            final = host.submitted or tuple(outcome.value)
+            fault = unwritable(final)
+            caveats = tuple(host.caveats)
+            return Step("", fault, reached, () if fault else final, dict(caught), caveats=caveats)
         # Report the failed calls that the code caught. An uncaught one is this turn's error.
-        caught = [] if outcome.undone else list(ahead.failed.items())
         if caught and str(caught[-1][1]) in outcome.error:
             caught.pop()
         report = _report(outcome, [line for line, _ in places], code, self._sandbox.behind)
-        return Step(str(output), report, reached, (), dict(caught), alone)
+        return Step("", report, reached if places else 0, (), dict(caught))
 
     async def _check(self, code: str) -> None:
         for line, recipe in written_queries(code):
-            builder = Builder(self._inputs, {}, self._spender.aliases)
+            builder = Builder(self._inputs, {}, self.spender.aliases)
             try:
                 if recipe[1][-1][0] != "group_by":  # or its `agg` is known only at run time
-                    await self._spender.check(builder.build(recipe), builder.sources)
-            except (Error, *_BAD_ARGUMENTS) as error:
+                    await self.spender.check(builder.build(recipe), builder.sources)
+            except (Error, *BAD_ARGUMENTS) as error:
                 raise Refused(f"Line {line}: {error}") from None
+
+    async def _list_variables(self, prepared: Prepared) -> None:
+        """Monty has no `globals()`, so the sandbox's own needs a getter for each variable."""
+        self._unlisted |= prepared.assigned
+        self._lists_variables |= bool({"globals", "FINAL_VAR"} & prepared.names)
+        if self._lists_variables and self._unlisted:
+            getters = ", ".join(f"{name!r}: lambda: {name}" for name in sorted(self._unlisted))
+            await self._sandbox.bind(f"_aliases.getters.update({{{getters}}})")
+            self._unlisted = set()
 
     async def _copy_in(self, prepared: Prepared) -> None:
         """The text comes in only once code wants it, since queries never do."""
         wanted = self._uncopied & prepared.names
-        self._uncopied -= wanted
         small = await asyncio.to_thread(copied, self._inputs) if wanted else set()
         if "P" in wanted:
             texts = {name: await asyncio.to_thread(self._inputs[name].text) for name in small}
             await self._sandbox.bind(_COPY, _texts=texts)
         if "context" in wanted and small == self._inputs.keys():
-            await self._sandbox.bind("pass", context=await asyncio.to_thread(corpus, self._inputs))
-
-    async def _serve(self, verb: str, *arguments: Any) -> Any:
-        try:
-            if verb == "rlm":
-                return await self._lookahead.answer(*arguments)
-            if verb == "collect":
-                return await self._collect(*arguments, may_spend=True)
-            return await self._use(*arguments)
-        except Unanswered:
-            self._spender.ran_out()
-            # An exception leaves the variables for a last answer. Code that asks again is halted.
-            if self._warned:
-                raise Halt(f"SystemExit: {_STOPPED}") from None
-            self._warned = True
-            raise Throw(SystemExit(_STOPPED)) from None
-        except _BAD_ARGUMENTS as error:
-            raise Error(f"An argument is not what was expected: {error!r}") from None
-
-    async def _serve_copy(self, verb: str, *arguments: Any) -> Any:
-        try:
-            if verb == "collect":
-                return await self._collect(*arguments, may_spend=False)
-            if self._tools[arguments[0]].reads_only:
-                return await self._use(*arguments)
-        except (Unanswered, *_BAD_ARGUMENTS):
-            raise Halt from None
-        raise later()
-
-    async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
-        builder = Builder(self._inputs, classes, self._spender.aliases)
-        query = builder.build(recipe)
-        key, is_paid = repr((recipe, classes)), asks_a_model(query)
-        with (self._clock if may_spend else self._copy_clock).timing(key, is_paid):
-            if not is_paid:
-                return await self._spender.collect(query, builder.sources)
-            if key not in self._collected:
-                if not may_spend:
-                    raise later()
-                self._collected[key] = await self._spender.collect(query, builder.sources)
-            return self._collected[key]
-
-    async def _use(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        function = self._tools[name].function
-        try:
-            value = await asyncio.to_thread(function, *args, **kwargs)
-            return portable(await value if inspect.isawaitable(value) else value)
-        except Exception as error:  # the user's own code, whose failure the model may mend
-            raise Error(f"{name} failed with {type(error).__name__}: {error}") from error
+            documents = await asyncio.to_thread(corpus, self._inputs)
+            await self.define("context", documents)
+            self._documents = len(documents)
+        self._uncopied -= wanted
 
 
 def _report(outcome: Outcome, lines: list[int], code: str, behind: bool) -> str:

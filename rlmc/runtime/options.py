@@ -23,7 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 PROGRAMS = ("run",)  # with it go explain and the streams
 ROOTS = ("ask", "chat", "rerun")
-COMMANDS = (*PROGRAMS, *ROOTS, "tune", "eval")
+SANDBOXES = (*ROOTS, "mcp")
+COMMANDS = (*PROGRAMS, *SANDBOXES, "tune", "eval")
 
 
 @dataclass(frozen=True)
@@ -191,11 +192,15 @@ class AskOptions(Options, total=False):
     ]
     max_iterations: Annotated[
         int | None,
-        Option("the root model's turns, and a child's", _count(1), "--max-iterations N", 20, ROOTS),
+        Option(
+            "the root model's turns, and a child's", _count(1), "--max-iterations N", 20, SANDBOXES
+        ),
     ]
     max_depth: Annotated[
         int | None,
-        Option("how deep children go. 0 allows no subcalls", _count(0), "--max-depth N", 2, ROOTS),
+        Option(
+            "how deep children go. 0 allows no subcalls", _count(0), "--max-depth N", 2, SANDBOXES
+        ),
     ]
     max_subcalls: Annotated[
         int | None,
@@ -203,7 +208,7 @@ class AskOptions(Options, total=False):
     ]
     max_subcall_chars: Annotated[
         int | None,
-        Option("the size of one rlm() call", _count(1), "--max-subcall-chars N", None, ROOTS),
+        Option("the size of one rlm() call", _count(1), "--max-subcall-chars N", None, SANDBOXES),
     ]
     turn_seconds: Annotated[
         float | None,
@@ -212,7 +217,7 @@ class AskOptions(Options, total=False):
             Values("from 0.1 to a day", lambda n: is_amount(n) and 0.1 <= n <= 86_400),
             "--turn-seconds SECONDS",
             10,
-            ROOTS,
+            SANDBOXES,
         ),
     ]
 

@@ -1,6 +1,5 @@
 """Find the files that a path, a folder, a glob or `-` stands for."""
 
-import glob
 import os
 import sys
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 from rlmc.errors import Refused
 from rlmc.notices import notice
 from rlmc.phrases import counted
+from rlmc.sources.confinement import expand, is_allowed
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import BINARY, check_format, identify
@@ -36,8 +36,8 @@ def find(word: str, options: Options) -> list[File]:
         return [_named(Path(word), word, options)]
     if os.path.exists(word):  # a pipe, such as a shell's <(...)
         return [_named(_spool(word), word, options)]
-    if matches := glob.glob(word, recursive=True) if "\0" not in word else []:
-        return _gather(word, [Path(match) for match in matches], options)
+    if matches := expand(word) if "\0" not in word else []:
+        return _gather(word, matches, options)
     raise Refused(_missing(word))
 
 
@@ -97,6 +97,8 @@ def _walk(path: Path, hidden: list[str], walked: set[Path]) -> Iterator[Path]:
     for child in children:
         if child.name.startswith((".", "~$")):  # ~$ marks the lock of an open workbook
             hidden.append(valid(str(child)))
+        elif not is_allowed(child):
+            notice(f"Skipped {valid(str(child))}, which is a link that leads out of the folders.")
         elif os.path.exists(child / STORE_FILE):
             notice(f"Skipped {valid(str(child))}, which is a store.")
         else:

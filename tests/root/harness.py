@@ -31,6 +31,9 @@ class Waves:
     async def check(self, query, sources):
         pass
 
+    async def remember(self, inputs, recipe, classes):
+        pass
+
     async def send(self, calls):
         self.waves.append([call.prompt for call in calls])
         return {

@@ -23,7 +23,7 @@ def test_the_root_sees_the_shape_and_the_answer_comes_from_a_variable(scripted):
     result = models.ask(LINES)
     assert result.value == LINES.upper() * 100
     assert result.usage.calls == result.details["turns"] == 2
-    assert models.turns[0].prompt.count('"item ') == 5
+    assert models.turns[0].prompt.count('"item ') == 10
     assert "200 lines" in models.told[0] and "Left: 20 turns, $1.00." in models.told[0]
     assert f"Output:\n{len(LINES)}" in models.told[1] and "Left: 19 turns, $0.99" in models.told[1]
 

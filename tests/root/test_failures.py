@@ -1,6 +1,7 @@
 """Endless loops, dead processes and answers that cannot be written out."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -59,7 +60,7 @@ def test_an_endless_loop_around_a_free_query_runs_out_of_time(saved, monkeypatch
 def test_a_value_that_cannot_be_written_out_is_a_plain_error(saved, command, tmp_path, code):
     (tmp_path / "in.txt").write_text("a")
     status, out, err = command("run", saved(code), tmp_path / "in.txt", "--json")
-    assert (status, out) == (2, "") and err.startswith("rlmc: ")
+    assert status == 2 and err.startswith("rlmc: ") and not json.loads(out)["complete"]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from rlmc.lang.handle import Input
 from rlmc.lang.query import Groups, Query
 from rlmc.root.language import methods_of, summary
 from rlmc.tokens import count_tokens
+from tests.provider import Provider
 from tests.root.harness import run_turns
 
 RUNS_A_QUERY = {"collect", "run", "explain", "to_pandas", "to_polars"}
@@ -65,3 +66,14 @@ def test_a_path_handed_to_the_host_is_only_text(scripted, tmp_path):
 source = ["value", [Path({str(tmp_path / "private.txt")!r})]]
 Final = _rlmc.host("collect", [source, [["lines", [], {{}}]]], {{}})[0]["text"]"""
     assert scripted(code).ask().value == str(tmp_path / "private.txt")
+
+
+def test_the_printed_guide_lists_every_operator_and_its_program_runs(command, tmp_path):
+    status, guide, _ = command("guide")
+    assert status == 0 and count_tokens(guide) < 2500
+    assert all(f".{name}(" in guide for _, name in METHODS)
+    (tmp_path / "topics.py").write_text(guide.split("```python")[1].split("```")[0])
+    (tmp_path / "in.txt").write_text("a\nb")
+    with Provider({"about?": "billing"}) as provider:
+        words = tmp_path / "topics.py", tmp_path / "in.txt", *provider.flags()
+        assert '"value": [{"topic": "billing", "n": 2}]' in command("run", *words, "--json")[1]

@@ -125,6 +125,41 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path, text, cause):
         rlmc.rerun(tmp_path / "a.rlm", "")
 
 
+@pytest.mark.parametrize(
+    ("answer", "out", "files"),
+    [
+        ("P.lines().select('text')", "o.csv", {"o.csv": "text\na\nb\n"}),
+        ("[{'a': 1}, {'b': 2}]", "o.csv", {"o.csv": "a,b\n1,\n,2\n"}),
+        ("P.split()", "o.jsonl", {"o.jsonl": '{"value":"a"}\n{"value":"b"}\n'}),
+        ("3", "o.json", {"o.json": "3\n"}),
+        ("P", "o.md", {"o.md": "a\nb\n"}),
+        ("{'x': [{'n': 1}], 'y': []}", "o.jsonl", {"o.x.jsonl": '{"n":1}\n', "o.y.jsonl": ""}),
+    ],
+)
+def test_the_answer_can_go_to_a_file(tmp_path, command, answer, out, files):
+    (tmp_path / "a.rlm").write_text(f"{HEADER}Final = {answer}")
+    (tmp_path / "in.txt").write_text("a\nb")
+    words = "run", tmp_path / "a.rlm", tmp_path / "in.txt", "--out"
+    assert command(*words, tmp_path / out)[:2] == (0, "")
+    assert {path.name: path.read_text() for path in tmp_path.glob("o.*")} == files
+
+
+def test_out_is_checked_first_and_a_stopped_answer_is_marked(scripted, tmp_path, command):
+    code = "try:\n    Final = [rlm('Odd? 1')]\n    rlm('Odd? 2')\nexcept SystemExit:\n    pass"
+    (tmp_path / "a.rlm").write_text(f"{HEADER}{code}")
+    models = scripted(rules=ODD)
+    words = "run", *[tmp_path / "a.rlm"] * 2, *models.flags(), "--max-calls", 1
+    assert command(*words, "--out", tmp_path / "no/o.csv")[0] == 2 and not models.calls
+    assert command(*words, "--out", tmp_path / "o.csv")[0] == 3
+    written = {path.name: path.read_text() for path in tmp_path.glob("o.*")}
+    assert written == {"o.partial.csv": "value\nyes\n"}
+
+
+def test_the_answer_can_be_piped(tmp_path, command):
+    (tmp_path / "a.rlm").write_text(f"{HEADER}Final = [1]")
+    assert command("run", *[tmp_path / "a.rlm"] * 2, "--out", "-")[:2] == (0, '{"value":1}\n')
+
+
 def test_a_saved_program_takes_no_type(tmp_path):
     (saved := tmp_path / "one.rlm").write_text("# rlmc program, format 1\nFinal = 1")
     with pytest.raises(rlmc.Refused, match="returns goes with ask"):

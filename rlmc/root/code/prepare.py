@@ -10,7 +10,7 @@ from rlmc.errors import Refused
 from rlmc.root.code.dependence import find_askers
 from rlmc.root.code.loops import Loops
 from rlmc.root.code.polyfills import Polyfills, refuse_laziness
-from rlmc.root.code.trees import bound, fill, first_line, parse
+from rlmc.root.code.trees import bound, fill, first_line, in_scope, parse
 from rlmc.root.language import VIEWS
 
 _RESERVED = {"P": "the input", "rlm": "the way to call a model"}
@@ -26,17 +26,20 @@ class Prepared:
     """The functions that call `rlm`, from this turn and earlier ones."""
     names: frozenset[str]
     """The names that it mentions, not counting `P` in `P.lines()` and the like."""
+    assigned: frozenset[str]
+    """The global variables that it may set."""
 
     def origin(self, line: int) -> tuple[int, int]:
         return self.origins.get(max((at for at in self.origins if at <= line), default=0), (1, 1))
 
 
-def prepare(code: str, askers: Set[str]) -> Prepared:
-    """Raises Refused, with a diagnostic for the model."""
+def prepare(code: str, askers: Set[str], answers: bool = True) -> Prepared:
+    """If it `answers`, its value holds `Final`. Raises Refused, with a diagnostic for the model."""
     tree = parse(code)
     starts = [(node.lineno, node.col_offset) for node in tree.body]
     try:
-        _protect(tree)
+        assigned = _assigned(tree)
+        _list_variables(tree, assigned)
         refuse_laziness(tree)
         askers = find_askers(tree, askers)
         views = _Views()
@@ -44,7 +47,9 @@ def prepare(code: str, askers: Set[str]) -> Prepared:
         if tree.body and isinstance(last := tree.body[-1], ast.Expr):
             last.value = fill("_rlmc.show(VALUE)", VALUE=last.value)
         # Asking for the answer in the same run lets a query in it be collected.
-        tree.body.append(ast.Expr(fill("_rlmc.answer(Final)"), lineno=0, col_offset=0))
+        tree.body.append(
+            ast.Expr(fill("_rlmc.answer(Final)" if answers else "[]"), lineno=0, col_offset=0)
+        )
         text = ast.unparse(tree)
     except (RecursionError, ValueError):
         raise Refused("SyntaxError: the code is nested too deeply. Use more statements.") from None
@@ -53,14 +58,14 @@ def prepare(code: str, askers: Set[str]) -> Prepared:
         first_line(new): (old.lineno, bisect_right(starts, (old.lineno, old.col_offset)))
         for new, old in pairs
     }
-    return Prepared(text, origins, frozenset(askers), frozenset(views.names))
+    return Prepared(text, origins, frozenset(askers), frozenset(views.names), frozenset(assigned))
 
 
 def _statements(tree: ast.AST) -> list[ast.stmt]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
 
 
-def _protect(tree: ast.Module) -> None:
+def _assigned(tree: ast.Module) -> set[str]:
     shared = {
         name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names
     }
@@ -69,6 +74,21 @@ def _protect(tree: ast.Module) -> None:
             f"`{name}` is {_RESERVED[name]} and is already defined, so it cannot be assigned or "
             "imported. Use another name."
         )
+    return bound(tree) | shared
+
+
+def _list_variables(tree: ast.Module, assigned: set[str]) -> None:
+    """Outside functions, `locals()`, `vars()` and `dir()` come from the sandbox's `globals()`."""
+    for node in in_scope(tree):
+        match node:
+            case ast.Call(ast.Name("locals" | "vars" | "dir" as name), []) if name not in assigned:
+                node.func = fill("lambda: sorted(globals())" if name == "dir" else "globals")
+    for node in ast.walk(tree):
+        match node:
+            case ast.Subscript(
+                ast.Call(ast.Name("globals")), _, ast.Store() | ast.Del()
+            ) | ast.Attribute(ast.Call(ast.Name("globals")), "update" | "setdefault" | "pop"):
+                raise Refused("globals() is a copy here, so changing it does nothing. Use `=`.")
 
 
 class _Views(ast.NodeTransformer):

@@ -1,15 +1,19 @@
 """Find the code in a root model's reply."""
 
 import ast
+import keyword
 import re
 import textwrap
 from dataclasses import dataclass
 
 from rlmc.errors import Refused
+from rlmc.lang.syntax import parse_expression
 from rlmc.root.code.trees import parse
 
 _OPENING = re.compile(r"(`{3,}|^[ \t]*~{3,})[ \t]*([\w+-]*)[^\n`]*\n", re.MULTILINE)
 _PYTHON = ("python", "python3", "py", "repl", "ipython")
+_ENDING = re.compile(r"^(FINAL|FINAL_VAR)\((.*)\)\Z", re.MULTILINE | re.DOTALL)
+_QUOTES = "'\""
 _INVENTED = re.compile(
     r"^[\s*#>_`<\[]*(the )?(output|result|stdout|observation)s?"
     r"( is| was| shows)?[*_`\s]*([:>\]]|$)",
@@ -47,10 +51,29 @@ def read_reply(reply: str) -> ParsedReply:
         if is_code:
             taken.append(block)
     if not taken:
-        return ParsedReply("", reply.strip())
+        return ParsedReply("" if blocks else _ending_in_prose(reply), reply.strip())
     code, rest = "\n".join(block.text for block in taken), reply[taken[-1].end :]
+    if (ending := _ENDING.fullmatch(rest.strip())) and ending[1] == "FINAL_VAR":
+        return ParsedReply(f"{code}\n{_ending_in_prose(rest)}".strip("\n"), reply.strip())
     dropped = taken[-1] is not blocks[-1] or bool(_INVENTED.search(rest))
     return ParsedReply(code.strip("\n"), reply[: taken[-1].end].strip(), dropped)
+
+
+def _ending_in_prose(text: str) -> str:
+    """Some libraries have the root end with FINAL(...) outside any block. This is it as code."""
+    if not (ending := _ENDING.search(text.strip())):
+        return ""
+    given = ending[2].strip()
+    if ending[1] == "FINAL_VAR":
+        return f"FINAL_VAR({given.strip(_QUOTES)!r})"
+    if given.isidentifier() and not keyword.iskeyword(given):
+        return f"FINAL(globals().get({given!r}, {given!r}))"
+    try:
+        return f"FINAL({ast.literal_eval(parse_expression(given))!r})"
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        # An f-string or a call was meant as code, and as text it would be a wrong answer.
+        is_code = _tree(given) and re.search(r"\w[(\['\"]", given)
+        return f"FINAL({given if is_code else repr(given)})"
 
 
 def _blocks(reply: str) -> list[_Block]:

@@ -10,6 +10,7 @@ from rlmc.root.code.trees import FUNCTIONS, bound, first_line, mutated, parse, r
 
 _DEFINITIONS = (*FUNCTIONS, ast.ClassDef)
 _IMPORTS = (ast.Import, ast.ImportFrom)
+_LISTS_VARIABLES = {"globals", "locals", "vars", "dir", "FINAL_VAR"}
 _ITERATORS = {"iter", "map", "filter", "finditer", "itertools"}
 
 
@@ -20,33 +21,52 @@ class Slice:
     """The names that it takes from outside, such as `P`."""
     gaps: tuple[str, ...]
     """Variables that it uses and that a statement which failed halfway may have changed."""
+    first_reader: int
+    """The earliest turn, from 0, of which a statement that reads the input was kept."""
 
 
 def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
-    """Each turn is its code and the statement that it reached. When in doubt, one stays."""
+    """Each turn is its code and the statement that it reached. When in doubt, one stays.
+
+    The last turn gave the answer. If it ended early, its last statement called FINAL or the like.
+    """
     statements = [
-        (node, code, number < reached)
-        for code, reached in turns
+        (node, turn, number < reached)
+        for turn, (code, reached) in enumerate(turns)
         for number, node in enumerate(parse(code).body, 1)
         if number <= reached
     ]
     nodes = [node for node, _, _ in statements]
-    acting = _acting(nodes, tools)
+    ending = None if statements[-1][2] else nodes[-1]
+    everything = set[str]().union(*map(bound, nodes))
+
+    def reads(node: ast.AST) -> set[str]:
+        return read(node) | everything if read(node) & _LISTS_VARIABLES else read(node)
+
+    answer = parse(f"Final = [{', '.join(reads(ending))}]").body if ending else []
+    acting = _acting([*nodes, *answer], tools) - {*filter(_is_fixed_caveat, nodes)}
     # A function reads its globals when it is called, so they may be set after it.
-    late = set[str]().union(*(read(each) for node in nodes for each in _definitions(node)))
+    late = set[str]().union(*(reads(each) for node in nodes for each in _definitions(node)))
     needed, gaps, kept = {"Final"}, set[str](), list[str]()
-    for node, code, finished in reversed(statements):
+    first_reader = len(turns)
+    for node, turn, finished in reversed(statements):
         changed = bound(node) | mutated(node)
-        if not finished:
+        if not finished and node is not ending:
             gaps |= _half_changed(node, nodes) & needed - {"Final"}
-        elif changed & (needed | late) or node in acting:
+        elif changed & (needed | late) or node in acting or node is ending:
             if isinstance(node, ast.Assign):
                 needed -= set().union(*map(bound, node.targets))
             elif isinstance(node, _IMPORTS):
                 needed -= bound(node)
-            needed |= read(node)
-            kept.append(_text(node, code))
-    return Slice("\n".join(reversed(kept)), frozenset(needed), tuple(sorted(gaps)))
+            needed |= reads(node)
+            first_reader = turn if read(node) & {"P", "context"} else first_reader
+            kept.append(_text(node, turns[turn][0]))
+    return Slice("\n".join(reversed(kept)), frozenset(needed), tuple(sorted(gaps)), first_reader)
+
+
+def _is_fixed_caveat(node: ast.stmt) -> bool:
+    """One that no computation decides is about this input alone."""
+    return read(node) == {"caveat"} and isinstance(node, ast.Expr)
 
 
 def _half_changed(failed: ast.stmt, nodes: Sequence[ast.stmt]) -> set[str]:
@@ -58,7 +78,7 @@ def _half_changed(failed: ast.stmt, nodes: Sequence[ast.stmt]) -> set[str]:
 
 def _acting(nodes: Sequence[ast.stmt], tools: Set[str]) -> set[ast.stmt]:
     """The statements that may change the answer under another name, or something outside."""
-    outside, inside = {"random", "exec", *tools}, {"next", "setattr", "heapq", "bisect"}
+    outside, inside = {"random", "exec", "caveat", *tools}, {"next", "setattr", "heapq", "bisect"}
     lazy, growing = set(_ITERATORS), set[str]()
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module in outside | inside:

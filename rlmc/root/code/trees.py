@@ -55,6 +55,9 @@ def read(node: ast.AST) -> set[str]:
     """The names that it takes from outside. A comprehension's variables are its own."""
     if isinstance(node, ast.Name):
         return {node.id} if isinstance(node.ctx, ast.Load) else set()
+    match node:
+        case ast.Call(ast.Name("FINAL_VAR"), [ast.Constant(str(name))]) if name.isidentifier():
+            return {name}
     names = set().union(*map(read, ast.iter_child_nodes(node)))
     if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
         names.add(node.target.id)

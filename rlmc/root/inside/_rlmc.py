@@ -8,6 +8,7 @@ from typing import Annotated
 
 host = None
 texts = {}  # the inputs that were copied in, by name
+sources = {}  # for each input, the list that stands for it in a recipe
 classes = {}
 UNSET = Ellipsis
 
@@ -25,6 +26,10 @@ def _piece(context):
     if isinstance(context, UncopiedInput):
         raise TypeError("context= takes a part of the input, not all of P")
     return plain(context)
+
+
+def caveat(text):
+    host("caveat", str(text))
 
 
 def tool(name):
@@ -58,6 +63,8 @@ class LazyQuery:
         return host("collect", self._recipe(), _fields())
 
     def _recipe(self):
+        if self._source[0] == "input" and self._source is not sources.get(self._source[1]):
+            raise ValueError("this query is about an input that is no longer open. Build it again")
         return [self._source, self._steps]
 
     def __iter__(self):
@@ -133,12 +140,22 @@ def declare(views, operators):
         setattr(LazyQuery, name, _operator(name))
 
 
+def open_inputs(names, new):
+    """Returns `P` and `context`, with nothing copied in yet."""
+    kept = {name: ["input", name] if name in new else sources[name] for name in names}
+    texts.clear()
+    sources.clear()
+    sources.update(kept)
+    P = {name: UncopiedInput(source) for name, source in kept.items()}
+    return P.get("", P), UncopiedInput(sources.setdefault("", ["input", ""]))
+
+
 def view(value):
     """What `value.lines()` and the like are called on. Any other value keeps its own methods."""
     if isinstance(value, str):
         for name, text in texts.items():
             if value is text:
-                return Views(["input", name])
+                return Views(sources[name])
     return Views(["value", plain(value)]) if isinstance(value, (str, list)) else value
 
 

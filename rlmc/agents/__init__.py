@@ -1,0 +1,1 @@
+"""A coding agent as the root model: an MCP server over the sandbox."""

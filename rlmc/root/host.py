@@ -1,0 +1,128 @@
+"""The host's side of `rlm`, `collect`, tools and the like, for one turn of sandboxed code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from rlmc.errors import Error
+from rlmc.lang.query import Query
+from rlmc.phrases import clipped
+from rlmc.root.calls import Call
+from rlmc.root.clock import QueryClock
+from rlmc.root.lookahead import Lookahead, Unanswered, later
+from rlmc.root.recipes import Builder, asks_a_model
+from rlmc.root.sandbox import Halt, Sandbox, Throw
+from rlmc.root.tools import Tool
+from rlmc.sources.source import Source
+
+BAD_ARGUMENTS = (
+    TypeError,
+    ValueError,
+    ArithmeticError,
+    LookupError,
+    AttributeError,
+    RecursionError,
+)
+_STOPPED = "a limit was reached, so no more can be asked of a model"
+_MOST_CAVEATS, _CAVEAT_SIZE = 10, 500
+
+
+class Spender(Protocol):
+    """All that code can do which costs money."""
+
+    aliases: Sequence[str]
+
+    async def send(self, calls: Sequence[Call]) -> dict[Call, Any]:
+        """See `lookahead.Send`."""
+
+    def ran_out(self) -> None:
+        """The code needed something that a limit had stopped."""
+
+    async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
+        """Raises Refused if the query is wrong."""
+
+    async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
+        """Raises Error, or Unanswered if a limit stopped it."""
+
+    async def remember(self, inputs: Mapping[str, Source], recipe: Any, classes: Any) -> None:
+        """Note a query whose answers are now in the cache."""
+
+
+@dataclass
+class PaidFor:
+    """What later turns get again for nothing, even with no cache."""
+
+    answers: dict[Call, Any] = field(default_factory=dict)
+    queries: dict[str, Any] = field(default_factory=dict)
+
+
+class TurnHost:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        inputs: Mapping[str, Source],
+        spender: Spender,
+        tools: Mapping[str, Tool],
+        paid: PaidFor,
+    ) -> None:
+        self._inputs, self._spender, self._tools, self._paid = inputs, spender, tools, paid
+        self._clock, self._copy_clock = QueryClock(sandbox.seconds), QueryClock(sandbox.seconds)
+        self._warned = False
+        self.lookahead = Lookahead(sandbox, paid.answers, spender.send, self._serve_copy)
+        self.caveats: dict[str, None] = {}
+        self.submitted: tuple[Any, ...] = ()
+        """Holds the value that the code gave to FINAL or the like."""
+
+    async def serve(self, verb: str, *arguments: Any) -> Any:
+        try:
+            match verb:
+                case "rlm":
+                    return await self.lookahead.answer(*arguments)
+                case "collect":
+                    return await self._collect(*arguments, may_spend=True)
+                case "caveat":
+                    if len(self.caveats) < _MOST_CAVEATS:
+                        self.caveats[clipped(str(arguments[0]), _CAVEAT_SIZE)] = None
+                    return None
+                case "final":
+                    self.submitted = self.submitted or arguments[:1]
+                    raise Throw(SystemExit())
+            return await self._tools[arguments[0]].call(*arguments)
+        except Unanswered:
+            self._spender.ran_out()
+            # An exception leaves the variables for a last answer. Code that asks again is halted.
+            if self._warned:
+                raise Halt(f"SystemExit: {_STOPPED}") from None
+            self._warned = True
+            raise Throw(SystemExit(_STOPPED)) from None
+        except BAD_ARGUMENTS as error:
+            raise Error(f"An argument is not what was expected: {error!r}") from None
+
+    async def _serve_copy(self, verb: str, *arguments: Any) -> Any:
+        try:
+            match verb:
+                case "collect":
+                    return await self._collect(*arguments, may_spend=False)
+                case "caveat":
+                    return None
+                case "final":
+                    raise Halt
+            if (tool := self._tools[arguments[0]]).reads_only:
+                return await tool.call(*arguments)
+        except (Unanswered, *BAD_ARGUMENTS):
+            raise Halt from None
+        raise later()
+
+    async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
+        builder = Builder(self._inputs, classes, self._spender.aliases)
+        query = builder.build(recipe)
+        key, is_paid = repr((recipe, classes)), asks_a_model(query)
+        with (self._clock if may_spend else self._copy_clock).timing(key, is_paid):
+            if not is_paid:
+                return await self._spender.collect(query, builder.sources)
+            if key not in self._paid.queries:
+                if not may_spend:
+                    raise later()
+                self._paid.queries[key] = await self._spender.collect(query, builder.sources)
+                await self._spender.remember(self._inputs, recipe, classes)
+            return self._paid.queries[key]
