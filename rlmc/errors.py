@@ -1,7 +1,12 @@
 """The errors that users see. Each message names the cause and, where there is one, the fix."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_PASSWORD = re.compile(
+    r"(\w:/+[^/\s:@]*:)[^/\s]*(?=@)|([?&;](?:password|pwd)=)[^&;\s]*", re.IGNORECASE
+)
 
 
 class Error(Exception):
@@ -10,6 +15,10 @@ class Error(Exception):
     >>> issubclass(Refused, Error) and issubclass(Incomplete, Error)
     True
     """
+
+    def __init__(self, *args: object) -> None:
+        """Messages quote what the user gave, and a database's URL may be given in any place."""
+        super().__init__(*(_PASSWORD.sub(r"\1\2***", a) if isinstance(a, str) else a for a in args))
 
 
 class Refused(Error):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import PurePath
@@ -14,6 +15,7 @@ from rlmc.sources.files import Files
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Source
+from rlmc.sources.sql import is_database
 from rlmc.sources.values import Items, Text
 from rlmc.store.store import Searchable, source_at
 
@@ -31,8 +33,10 @@ def load(
     decimal: str | None = None,
     sheet: str | int | None = None,
     key: str | None = None,
+    table: str | None = None,
+    sql: str | None = None,
 ) -> Source:
-    """Open a file, a folder, a glob, `-` for standard input, a list of those, or a store.
+    """Open a file, a folder, a glob, `-` for stdin, a list of those, a store or a database.
 
     The options are needed only where a file is ambiguous, and a message then names the one to use.
 
@@ -45,6 +49,8 @@ def load(
         decimal: "." or ",".
         sheet: a workbook's sheet by name or number, or a page's table by number, from 1.
         key: the key of a JSON object that holds the rows.
+        table: a table or view of a database, which is a SQLAlchemy URL or a SQLite or DuckDB file.
+        sql: a query on that database, in place of `table`.
 
     >>> import pathlib, rlmc
     >>> _ = pathlib.Path("prices.csv").write_text("item;price\\nrope;1,50\\n")
@@ -56,7 +62,16 @@ def load(
     words = [_word(one) for one in path] if several else [_word(path)]  # type: ignore[union-attr]
     if words.count(STDIN) > 1:
         raise Refused("Standard input can be given only once.")
+    is_named = table is not None or sql is not None
     for word in words:
+        if is_database(word, may_be_new=is_named) and (is_named or "://" in word or not format):
+            from rlmc.sources.sql.source import open_database
+
+            if len(words) > 1:
+                raise Refused("A database must be an input of its own. Give each input a name.")
+            return open_database(word, table, sql)
+        if is_named:
+            raise Refused(f"{word} is not a database, so it takes no table or sql.")
         if (store := source_at(word)) is not None:
             if len(words) > 1:
                 raise Refused(f"{word} is a store, so it must be an input of its own.")
@@ -71,6 +86,8 @@ def as_source(value: Any) -> Source:
     if isinstance(value, Searchable):
         return value._source()
     if isinstance(value, str):
+        if re.fullmatch(r"(sqlite|duckdb|postgres(ql)?|mysql)(\+\w+)?://\S+", value):
+            raise Refused("A string is read as text. Open a database's URL with rlmc.load(URL).")
         return Text(value)
     if isinstance(value, os.PathLike):
         return load(value)

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from rlmc.cli.main import main
 from rlmc.recording.folder import RecordFolder
+from tests.databases import db, duck, pg, postgres_server, sqlite  # noqa: F401 (fixtures)
 from tests.root.models import Models
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"

@@ -1,10 +1,11 @@
 """What a run gives back."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
-from rlmc.api import conversions
+from rlmc.api import conversions, writing
 from rlmc.api.conversions import M
 from rlmc.display import as_html
 from rlmc.errors import Incomplete
@@ -106,6 +107,39 @@ class Result:
         if not (self.complete or partial):
             raise incomplete(self, "Pass partial=True for the rows that were answered.")
         return conversions.rows_of(self.partial, output), self._schemas.get(output or "", {})
+
+    def write(
+        self,
+        to: str | os.PathLike[str],
+        *,
+        table: str | None = None,
+        key: str | Sequence[str] | None = None,
+        if_exists: Literal["fail", "append", "replace"] | None = None,
+        partial: bool = False,
+        output: str | None = None,
+    ) -> None:
+        """Write the rows to a file, or to a database's table, whole or not at all.
+
+        Args:
+            to: a file, whose suffix chooses the format, or a database's URL or file.
+            table: the table, which is created if it is new.
+            key: one column or several. Rows with a known key are updated, and the rest are added.
+            if_exists: what to do if the table exists. With no key, the default is to fail.
+            partial: write the rows of an incomplete result, and do not raise Incomplete.
+            output: one of a program's several.
+
+        >>> result = rlmc.run(lambda P: P.rows(), [{"id": 1, "team": "billing"}])
+        >>> result.write("teams.csv")
+        >>> result.write("shop.db", table="teams", key="id")
+        >>> rlmc.run(lambda P: P.rows(), rlmc.load("shop.db", table="teams")).value
+        [{'id': 1, 'team': 'billing'}]
+        """
+        if not (self.complete or partial):
+            raise incomplete(
+                self, "Nothing was written. partial=True writes the rows that are done."
+            )
+        rows = conversions.rows_of(self.partial, output)
+        writing.write(rows, self._schemas.get(output or "", {}), to, table, key, if_exists)
 
     _repr_html_ = as_html
 

@@ -31,6 +31,7 @@ def declare_labelled(parser: argparse.ArgumentParser) -> None:
     about = "by default f1 for filters and pairs, overlap for text and lists, and else accuracy"
     parser.add_argument("--metric", choices=("accuracy", "f1", "overlap"), help=about)
     inputs.declare_options(parser)
+    inputs.declare_database(parser)
 
 
 def execute(args: argparse.Namespace) -> int:

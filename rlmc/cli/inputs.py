@@ -11,6 +11,7 @@ from rlmc.sources.formats import FORMATS
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN
 from rlmc.sources.source import Source
+from rlmc.sources.sql import is_database
 
 _NAMED = re.compile(r"(\w[\w-]*)=(.*)", re.DOTALL)
 
@@ -20,9 +21,18 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "inputs",
         nargs="+",
         metavar="INPUT",
-        help="a file, folder, glob or store, - for standard input, or NAME=PATH",
+        help="a file, folder, glob, store or database URL, - for standard input, or NAME=PATH",
     )
     declare_options(parser)
+    declare_database(parser)
+
+
+def declare_database(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading a database").add_argument
+    about = "the table or view to read; with named inputs, repeat it for each"
+    add("--table", action="append", default=[], metavar="[INPUT=]NAME", help=about)
+    about = "a query to read in place of a table"
+    add("--sql", action="append", default=[], metavar="[INPUT=]TEXT", help=about)
 
 
 def declare_options(parser: argparse.ArgumentParser) -> None:
@@ -52,4 +62,25 @@ def read(args: argparse.Namespace) -> dict[str, Source]:
     if sum(STDIN in words for words in paths.values()) > 1:
         raise Refused("Standard input can be given only once.")
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
-    return {name: load(words, **options) for name, words in paths.items()}
+    tables, queries = _by_input("--table", args.table, paths), _by_input("--sql", args.sql, paths)
+    return {
+        name: load(words, **options, table=tables.get(name), sql=queries.get(name))
+        for name, words in paths.items()
+    }
+
+
+def _by_input(flag: str, values: list[str], paths: dict[str, list[str]]) -> dict[str, str]:
+    """A value that names no input is for every database."""
+    found: dict[str, str] = {}
+    databases = [name for name, words in paths.items() if any(map(is_database, words))]
+    for value in values:
+        named = _NAMED.fullmatch(value)
+        given = (
+            {named[1]: named[2]}
+            if named and named[1] in paths
+            else dict.fromkeys(databases or paths, value)
+        )
+        if given.keys() & found.keys():
+            raise Refused(f"{flag} is given twice for one input. Name each: {flag} INPUT=...")
+        found |= given
+    return found

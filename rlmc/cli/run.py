@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlmc.cli import inputs, options, programs
+from rlmc.cli import inputs, options, programs, tables
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
 from rlmc.notices import notes_to
@@ -25,6 +25,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     options.declare(parser, "run", "rerun")
     about = "write the rows as JSONL, CSV, xlsx or Parquet, or with - as JSONL to stdout"
     parser.add_argument("--out", metavar="FILE", help=about)
+    tables.declare(parser)
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
 
@@ -36,6 +37,7 @@ def execute(args: argparse.Namespace) -> int:
     programs.settle_positionals(args)
     if args.out == "-" and args.json:
         raise Refused("--out - and --json both write to standard output. Give one of them.")
+    to_database = tables.is_wanted(args)
     if args.program.lower().endswith(".rlm"):
         from rlmc.cli import saved
 
@@ -44,6 +46,8 @@ def execute(args: argparse.Namespace) -> int:
     prepared = prepare(program, inputs.read(args), params, options.read(args))
     if args.out == "-":
         result = _pipe(prepared)
+    elif to_database:
+        result = tables.write(prepared, args, _run)
     else:
         result = _run(prepared) if args.out is None else _write(prepared, Path(args.out))
     kinds = {node.task.kind for node in prepared.plan.semantic}

@@ -49,20 +49,24 @@ def measure(plan, count, url):
         flags = f"--model sim --api-base {url} --price 0.25,2 --max-usd 100 --out out.jsonl"
         command = COMMAND, "run", "program.py", file, *flags.split()
         code, *words = (STREAM, file, url) if plan == "stream" else command
-        process = subprocess.Popen(
-            [sys.executable, "-c", PEAK + code, *words],
-            cwd=scratch,
-            env=os.environ | {"RLMC_CACHE": scratch},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-        )
-        peak = int(re.search(rb"VmHWM:\s*(\d+)", process.stdout.read())[1])
-        _, status, used = os.wait4(process.pid, 0)
-        assert status == 0, f"{plan} failed"
+        figures = measured(scratch, code, *words)
         with open(Path(scratch, "out.jsonl")) as out:
             assert sum(1 for _ in out) == count
-    seconds = used.ru_utime + used.ru_stime
-    return f"{count:>9,} rows {peak / 1024:4.0f} MB {seconds:5.1f} s"
+    return f"{count:>9,} rows {figures}"
+
+
+def measured(scratch, code, *words):
+    process = subprocess.Popen(
+        [sys.executable, "-c", PEAK + code, *words],
+        cwd=scratch,
+        env=os.environ | {"RLMC_CACHE": scratch},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
+    peak = int(re.search(rb"VmHWM:\s*(\d+)", process.stdout.read())[1])
+    _, status, used = os.wait4(process.pid, 0)
+    assert status == 0, words
+    return f"{peak / 1024:4.0f} MB {used.ru_utime + used.ru_stime:5.1f} s"
 
 
 if __name__ == "__main__":
