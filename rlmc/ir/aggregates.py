@@ -1,14 +1,19 @@
 """The functions of `agg`, each a fold over a group's values."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rlmc.ir.functions import ANY, NUMBER, Kinds
+from rlmc.ir.expressions import Const
+from rlmc.ir.functions import ANY, NUMBER, Kinds, decimal_safe
 from rlmc.ir.types import bare, list_of
 from rlmc.ir.values import identity
 
 ORDERED: Kinds = ("number", "bool", "text", "date", "duration")
+WINDOW_FUNCTIONS = ("row_number", "lag", "lead")
+EVERY_ROW = Const(1)
+"""Stands as the argument of a call that has none."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,14 @@ def _collect(state: dict[str, Any], value: Any) -> dict[str, Any]:
     return state
 
 
+def _median(values: list[Any]) -> Any:
+    values.sort()
+    middle, is_odd = divmod(len(values), 2)
+    if is_odd or not values:
+        return values[middle] if values else None
+    return decimal_safe(operator.add)(values[middle - 1], values[middle]) / 2
+
+
 def _same(annotation: Any) -> Any:
     return annotation
 
@@ -51,6 +64,13 @@ FOLDS: dict[str, Fold] = {
         lambda state, value: (state[0] + value, state[1] + 1),
         lambda: (0, 0),
         lambda state: state[0] / state[1] if state[1] else None,
+    ),
+    "median": Fold(
+        NUMBER,
+        lambda _: float,
+        lambda values, value: _append(values, value + 0) if value == value else values,
+        list,
+        _median,
     ),
     "min": Fold(ORDERED, _same, lambda least, value: value if least is None else min(least, value)),
     "max": Fold(ORDERED, _same, lambda most, value: value if most is None else max(most, value)),

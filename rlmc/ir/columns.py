@@ -14,6 +14,9 @@ from rlmc.ir.types import fields_of, kind_of, type_name
 ANY_COLUMN = "\0*"
 """Marks the schema of an empty input whose columns are unknown. Every name is accepted there."""
 
+PLACE = "_place"
+"""An origin column of every view, for rlmc's own use. It holds the Place of the row's `text`."""
+
 
 def column_of(path: str, schema: Iterable[str]) -> str | None:
     """The longest column that `path` starts with, or else the one that is `path` but for spaces."""

@@ -12,9 +12,10 @@ import regex
 
 from rlmc.errors import Refused, unknown
 from rlmc.ir import functions
+from rlmc.ir.aggregates import FOLDS, WINDOW_FUNCTIONS
 from rlmc.ir.columns import attribute_type, resolve
 from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
-from rlmc.ir.functions import COMPARISONS, FUNCTIONS, OPERATORS, SEQUENCE, Function, Kinds
+from rlmc.ir.functions import COMPARISONS, FUNCTIONS, OPERATORS, SEQUENCE, Kinds
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.types import Kind, bare, fields_of, item_of, kind_of, list_of, members, type_name
 from rlmc.ir.values import identity, unwrapped
@@ -96,11 +97,29 @@ def _typed(parts: Sequence[Term]) -> bool:
     return all(part.kind != "any" for part in parts)
 
 
+def is_function(name: str) -> bool:
+    return name in FUNCTIONS or name in OPERATORS or name in _RULES
+
+
+def no_function(name: str) -> Refused:
+    if name in WINDOW_FUNCTIONS:
+        return Refused(
+            f"{name}() goes by a row's place, so it works only in derive(). Name it there first."
+        )
+    if name in FOLDS:
+        return Refused(
+            f"{name}() works across rows, so it goes in agg() or group_by(...).derive()."
+        )
+    return Refused(
+        unknown("function", name, sorted({*FUNCTIONS, *FOLDS, *WINDOW_FUNCTIONS, "coalesce"}))
+    )
+
+
 def _function(call: Call, parts: list[Term]) -> Term:
     name = call.function
-    function: Function | None = OPERATORS.get(name) or FUNCTIONS.get(name)
-    if function is None:
-        raise Refused(unknown("function", name, sorted([*FUNCTIONS, "coalesce", "max", "min"])))
+    if not is_function(name):
+        raise no_function(name)
+    function = OPERATORS.get(name) or FUNCTIONS[name]
     most = len(function.takes)
     if not most - function.optional <= len(parts) <= most:
         count = f"{most - function.optional} to {most}" if function.optional else most

@@ -1,10 +1,11 @@
 """Split the expressions of `agg` into folds over rows and arithmetic over their results."""
 
 from rlmc.errors import Refused
-from rlmc.ir.aggregates import FOLDS
-from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
+from rlmc.ir.aggregates import EVERY_ROW, FOLDS
+from rlmc.ir.expressions import Call, Expr, Host, Ref
 from rlmc.ir.functions import COMPARISONS
 from rlmc.ir.nodes import Aggregate, Columns, Node, Select
+from rlmc.ir.terms import is_function, no_function
 
 
 def aggregate(child: Node, by: tuple[str, ...], columns: Columns) -> Node:
@@ -17,9 +18,11 @@ def aggregate(child: Node, by: tuple[str, ...], columns: Columns) -> Node:
 
     def lift(expr: Expr, name: str | None = None) -> Expr:
         if isinstance(expr, Call) and expr.function in FOLDS and len(expr.arguments) <= 1:
-            folds.append((name or f"_{len(folds) + 1}", expr.function, _argument(expr)))
+            folds.append((name or f"_{len(folds) + 1}", expr.function, argument_of(expr)))
             return Ref(folds[-1][0])
         if isinstance(expr, Call):
+            if not is_function(expr.function):
+                raise no_function(expr.function)
             return Call(expr.function, tuple(map(lift, expr.arguments)))
         if isinstance(expr, Host) or (isinstance(expr, Ref) and expr.path not in by):
             raise Refused(f"{expr} differs from row to row. Wrap it in one of: {', '.join(FOLDS)}.")
@@ -32,11 +35,13 @@ def aggregate(child: Node, by: tuple[str, ...], columns: Columns) -> Node:
     return Select(node, tuple((name, Ref(name)) for name in by) + results)
 
 
-def _argument(fold: Call) -> Expr:
-    if not fold.arguments:
-        if fold.function != "count":
-            raise Refused(f"{fold} needs a column or an expression.")
-        return Const(1)
+def argument_of(fold: Call) -> Expr:
+    if not fold.arguments and fold.function in ("count", "row_number"):
+        return EVERY_ROW
+    if fold.function == "row_number":
+        raise Refused(f"{fold} takes no argument. To number in some order, sort first.")
+    if len(fold.arguments) != 1:
+        raise Refused(f"{fold} needs one column or expression.")
     [argument] = fold.arguments
     tests = (*COMPARISONS, "in", "and", "or", "not", "is None")
     if fold.function == "count" and isinstance(argument, Call) and argument.function in tests:

@@ -11,6 +11,7 @@ from rlmc.lang.arguments import count_of, error_mode, keys_of, names_of
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.expressions import Expression
 from rlmc.lang.joins import check_kind
+from rlmc.lang.windows import windowed
 
 
 class PlainOperators(Builder):
@@ -27,10 +28,12 @@ class PlainOperators(Builder):
     def derive(self, /, **columns: Expression) -> Self:
         """Add or replace columns. Each may use the ones before it.
 
+        `row_number()`, `lag(x)` and `lead(x)` go by the order of the rows.
+
         >>> rlmc.run(lambda P: P.rows().derive(twice="2 * n"), [{"n": 2}]).value
         [{'n': 2, 'twice': 4}]
         """
-        return self._then(nodes.Derive(self._rows, self._columns(columns)))
+        return self._then(windowed(self._rows, None, self._columns(columns)))
 
     @located
     def select(self, /, *names: str, **columns: Expression) -> Self:
@@ -43,6 +46,44 @@ class PlainOperators(Builder):
         if not kept and not columns:
             raise Refused("select needs at least one column.")
         return self._then(nodes.Select(self._rows, kept + self._columns(columns)))
+
+    @located
+    def rename(self, /, **names: str) -> Self:
+        """Rename columns, as in `new="old"`.
+
+        >>> rlmc.run(lambda P: P.rows().rename(price="Unit price"), [{"Unit price": 2}]).value
+        [{'price': 2}]
+        """
+        old = names_of(list(names.values()))
+        if not old or len(set(old)) < len(old):
+            raise Refused('rename takes one new name for each column, as in rename(new="old").')
+        return self._then(nodes.Rename(self._rows, tuple(zip(old, names, strict=True))))
+
+    @located
+    def drop(self, /, *columns: str) -> Self:
+        """Keep all columns but these.
+
+        >>> rlmc.run(lambda P: P.rows().drop("b"), [{"a": 1, "b": 2}]).value
+        [{'a': 1}]
+        """
+        if not columns:
+            raise Refused("drop needs at least one column.")
+        return self._then(nodes.Drop(self._rows, names_of(columns)))
+
+    @located
+    def chunks(self, column: str, /, tokens: int = 300, overlap: int = 0) -> Self:
+        """One row for each chunk of a text column.
+
+        The chunk replaces the column. A row whose text is None or blank gives none.
+
+        >>> program = lambda P: P.rows().chunks("body", tokens=4)
+        >>> rlmc.run(program, [{"id": 1, "body": "One owl. Two cats."}]).value
+        [{'id': 1, 'body': 'One owl.'}, {'id': 1, 'body': 'Two cats.'}]
+        """
+        [column], size = names_of([column]), count_of("tokens", tokens, least=4)
+        if count_of("overlap", overlap, least=0) >= size:
+            raise Refused(f"overlap ({overlap}) must be less than tokens ({tokens}).")
+        return self._then(nodes.Chunks(self._rows, column, size, overlap))
 
     @located
     def parse(self, pattern: str, /, **types: Any) -> Self:

@@ -8,12 +8,13 @@ from rlmc.display import as_html
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.lang.aggregates import aggregate
-from rlmc.lang.arguments import count_of as count_of
-from rlmc.lang.arguments import names_of
+from rlmc.lang.arguments import count_of, names_of
 from rlmc.lang.builder import located, no_operator
+from rlmc.lang.expressions import Expression
 from rlmc.lang.locations import caller
 from rlmc.lang.plain import PlainOperators
 from rlmc.lang.semantic import SemanticOperators
+from rlmc.lang.windows import windowed
 
 AnyQuery = TypeVar("AnyQuery", bound="Query")
 
@@ -80,6 +81,31 @@ class Groups(Generic[AnyQuery]):
         """
         query = self._query
         return query._then(aggregate(query._rows, names_of(self._by), query._columns(columns)))
+
+    @located
+    def derive(self, /, **columns: Expression) -> AnyQuery:
+        """Add columns that use the group: aggregates, `row_number()`, `lag(x)`, `lead(x)`.
+
+        Every row keeps its place.
+
+        >>> program = lambda P: P.rows().group_by("k").derive(share="n / sum(n)").select("share")
+        >>> rlmc.run(program, [{"k": "a", "n": 1}, {"k": "b", "n": 5}, {"k": "a", "n": 3}]).value
+        [{'share': 0.25}, {'share': 1.0}, {'share': 0.75}]
+        """
+        query = self._query
+        return query._then(windowed(query._rows, names_of(self._by), query._columns(columns)))
+
+    @located
+    def limit(self, n: int, /) -> AnyQuery:
+        """The first `n` rows of each group, in their places.
+
+        >>> program = lambda P: P.rows().sort("n", descending=True).group_by("k").limit(1)
+        >>> rlmc.run(program, [{"k": "a", "n": 1}, {"k": "b", "n": 2}, {"k": "a", "n": 3}]).value
+        [{'k': 'a', 'n': 3}, {'k': 'b', 'n': 2}]
+        """
+        query = self._query
+        size = count_of("limit", query._value(n), least=0)
+        return query._then(nodes.GroupLimit(query._rows, names_of(self._by), size))
 
     if not TYPE_CHECKING:
         __getattr__ = no_operator

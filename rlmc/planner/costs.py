@@ -15,6 +15,7 @@ from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves, sides
 from rlmc.planner import profiles
+from rlmc.planner.chunking import chunker
 from rlmc.planner.estimates import QUICK, Cost, Estimate, Estimator, estimate, price
 from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.profiles import PASSING, Profile
@@ -38,6 +39,32 @@ def _where(node: nodes.Where, costs: Estimator, rows: Profile) -> Estimate:
 @estimate.register
 def _projection(node: nodes.Projection, costs: Estimator, rows: Profile) -> Estimate:
     return profiles.of_columns(node, costs.catalog.schema(node.child), rows), Cost()
+
+
+@estimate.register
+def _reshaping(node: nodes.Reshaping, costs: Estimator, rows: Profile) -> Estimate:
+    return estimate(node.lowered(*costs.catalog.inputs(node)), costs, rows)
+
+
+@estimate.register
+def _chunks(node: nodes.Chunks, costs: Estimator, rows: Profile) -> Estimate:
+    if node.reads(costs.catalog.schema(node.child)) & rows.unknown:
+        return rows, Cost()
+    return profiles.applying(chunker(node, costs.catalog), rows), Cost()
+
+
+@estimate.register
+def _window(node: nodes.Window, costs: Estimator, rows: Profile) -> Estimate:
+    return rows.awaiting(node.writes), Cost()
+
+
+@estimate.register
+def _group_limit(node: nodes.GroupLimit, costs: Estimator, rows: Profile) -> Estimate:
+    schema = costs.catalog.schema(node)
+    if not node.reads(schema) & rows.unknown:
+        return profiles.of_distinct(node.by, schema, rows, node.n), Cost()
+    kept = profiles.of_groups(node.by, (), schema, rows).rows * node.n
+    return rows.scaled(min(1, kept / max(1, rows.rows)), 1), Cost()
 
 
 @estimate.register

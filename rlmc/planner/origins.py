@@ -4,31 +4,61 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rlmc.errors import Refused
-from rlmc.ir.nodes import Node, Scan
+from rlmc.ir.columns import PLACE
+from rlmc.ir.nodes import Chunks, Drop, Node, Scan, Unary
+from rlmc.ir.rows import Schema
+from rlmc.lang.locations import blame
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 
 
 def with_origins(dag: Dag, catalog: Catalog) -> Dag:
-    """Only a name that would be refused brings one in, so no other program's columns change."""
+    """Only a name that would be refused brings one in, so no other program's columns change.
+
+    A node that can use PLACE gets it if there is one, and no result shows it.
+    """
     for node in dag.nodes:
+        inputs = catalog.inputs(node)
         try:
             catalog.schema(node)
+            wanted = _wanted(node, inputs, catalog, only=PLACE)
         except Refused:
-            inputs = catalog.inputs(node)
-            wanted: dict[Scan, set[str]] = {}
-            for child, schema, needs in zip(
-                node.children, inputs, node.needs(set(), *inputs), strict=True
-            ):
-                for column in needs - schema.keys():
-                    for scan, origin in _offering(child, column, catalog):
-                        wanted.setdefault(scan, set()).add(origin)
-            if not wanted:
+            if not (wanted := _wanted(node, inputs, catalog)):
                 raise
-            for scan, origins in wanted.items():
-                dag = dag.replacing(scan, replace(scan, origins=(*scan.origins, *sorted(origins))))
+        for scan, origins in wanted.items():
+            dag = dag.replacing(scan, replace(scan, origins=(*scan.origins, *sorted(origins))))
+        if wanted:
             return with_origins(dag, catalog)
-    return dag
+    return Dag({name: _without_places(root, catalog) for name, root in dag.outputs.items()})
+
+
+def scanned_as(node: Node, column: str, catalog: Catalog) -> tuple[Scan, str] | None:
+    """The scan that a column comes from, and its name there, if it is unchanged or only chunked."""
+    if isinstance(node, Scan):
+        return (node, column) if column in catalog.schema(node) else None
+    if not isinstance(node, Unary):
+        return None
+    carried = node.carried(catalog.schema(node.child))
+    name = column if isinstance(node, Chunks) else carried.get(column)
+    return None if name is None else scanned_as(node.child, name, catalog)
+
+
+def _wanted(
+    node: Node, inputs: list[Schema], catalog: Catalog, only: str | None = None
+) -> dict[Scan, set[str]]:
+    wanted: dict[Scan, set[str]] = {}
+    with blame(node.at):
+        needs = node.needs(set(), *inputs)
+    for child, columns in zip(node.children, needs, strict=True):
+        for column in columns & {only} if only else columns:
+            for scan, origin in _offering(child, column, catalog):
+                wanted.setdefault(scan, set()).add(origin)
+    return wanted
+
+
+def _without_places(root: Node, catalog: Catalog) -> Node:
+    places = [name for name in catalog.schema(root) if name.rpartition(".")[2] == PLACE]
+    return Drop(root, tuple(places), at=root.at) if places else root
 
 
 def _offering(node: Node, column: str, catalog: Catalog) -> Iterator[tuple[Scan, str]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlmc.errors import Refused, unknown
-from rlmc.ir.nodes import Outputs, Semantic
+from rlmc.ir.nodes import Outputs, Semantic, transform
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
@@ -63,7 +63,8 @@ def make_plan(
     schemas = _schemas(written, catalog)
     # Rules never look at the cache, so that a second run has the same plan and finds its answers.
     estimator = Estimator(catalog, form)
-    dag, rewrites = written, []
+    lowered = transform(written.outputs, lambda node: node.lowered(*catalog.inputs(node)))
+    dag, rewrites = Dag(lowered), []
     while rewrite := _next_rewrite(Context(dag, catalog, estimator), disabled):
         dag = rewrite.after
         rewrites.append(rewrite)

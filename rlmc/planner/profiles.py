@@ -1,7 +1,7 @@
 """Follow a sample of the input through the plan, to see what would reach each operator."""
 
 import contextlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,7 +10,7 @@ from typing import Any
 from rlmc.ir import nodes
 from rlmc.ir.columns import column_of, prefixed
 from rlmc.ir.expressions import Call, Expr, Ref, conjuncts, is_opaque, paths
-from rlmc.ir.rows import Row, Schema
+from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.types import members
 from rlmc.planner.catalog import Catalog
@@ -162,9 +162,12 @@ def of_columns(node: nodes.Projection, schema: Schema, rows: Profile) -> Profile
     return rows
 
 
-def of_distinct(keys: Sequence[str], schema: Schema, rows: Profile) -> Profile:
-    key = _lenient(keyer(keys, schema))
-    firsts = list({key(row): row for row in reversed(rows.sample)}.values())[::-1]
+def of_distinct(keys: Sequence[str], schema: Schema, rows: Profile, each: int = 1) -> Profile:
+    """The first few rows with each value of the keys."""
+    key, seen, firsts = _lenient(keyer(keys, schema)), Counter[str](), []
+    for row in rows.sample:
+        seen[found := key(row)] += 1
+        firsts += [row] * (seen[found] <= each)
     # Keys that repeat in the sample have mostly been seen. Rare ones grow with the input.
     if 2 * len(firsts) <= len(rows.sample) or not keys:
         return replace(rows, sample=firsts, likely=1, most=1)
@@ -172,7 +175,11 @@ def of_distinct(keys: Sequence[str], schema: Schema, rows: Profile) -> Profile:
 
 
 def _apply(node: nodes.Computed, schema: Schema, rows: Profile) -> Profile:
-    apply = _lenient(node.kernel(schema))
+    return applying(node.kernel(schema), rows)
+
+
+def applying(kernel: Kernel, rows: Profile) -> Profile:
+    apply = _lenient(kernel)
     return replace(rows, sample=[new for row in rows.sample for new in apply(row) or ()])
 
 

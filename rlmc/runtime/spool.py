@@ -72,6 +72,9 @@ class Spool:
             yield piece
             piece = list(islice(items, ITEMS_IN_MEMORY))
 
+    def remove(self, key: Any) -> None:
+        self._by_key("DELETE FROM items WHERE k0 = ?", key)
+
     def has(self, key: Any) -> bool:
         return bool(self._by_key("SELECT 1 FROM items WHERE k0 = ? LIMIT 1", key).fetchall())
 
@@ -113,6 +116,26 @@ class Spool:
                 yield _Unpickler(io.BytesIO(blob), self._kept, self._text_of).load()
             else:
                 yield pickle.loads(blob)
+
+
+class SpilledDict:
+    """Its first keys are in memory, and any more on disk."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._first: dict[Any, Any] = {}
+        self._spool = spool
+
+    def get(self, key: Any, default: Any) -> Any:
+        if key in self._first or len(self._first) < ITEMS_IN_MEMORY:
+            return self._first.get(key, default)
+        return [default, *self._spool.get(key)][-1]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key in self._first or len(self._first) < ITEMS_IN_MEMORY:
+            self._first[key] = value
+        else:
+            self._spool.remove(key)
+            self._spool.add([((key,), value)])
 
 
 def sort_key(value: Any) -> tuple[Any, Any]:

@@ -5,11 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from rlmc.ir.columns import PLACE as PLACE
 from rlmc.ir.rows import Row, Schema
 from rlmc.sources.document import LINE_END, Document, line_ends
-
-PLACE = "_place"
-"""An origin column of every view, for rlmc's own use. It holds the Place of the row's `text`."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from rlmc.errors import Incomplete, Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
-from rlmc.lang.query import count_of
+from rlmc.lang.arguments import count_of
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
 from rlmc.runtime.options import Options, lists_options

@@ -2,12 +2,15 @@
 
 import itertools
 import re
+import statistics
+from collections import Counter
 from types import SimpleNamespace
 
 FOLDS = {
     "count": len,
     "sum": lambda values: sum(values) if values else None,
     "max": lambda values: max(values, default=None),
+    "median": lambda values: statistics.median(values) if values else None,
     "unique": lambda values: list(dict.fromkeys(values)),
 }
 
@@ -82,7 +85,20 @@ class Rows:
     def where(self, condition):
         return self._then(row for row in self.value if evaluate(condition, row))
 
+    def rename(self, **names):
+        new = {old: name for name, old in names.items()}
+        return self._then({new.get(k, k): v for k, v in row.items()} for row in self.value)
+
+    def drop(self, *columns):
+        return self._then({k: v for k, v in r.items() if k not in columns} for r in self.value)
+
+    def chunks(self, column, tokens):
+        """For texts whose paragraphs each fill over half a chunk."""
+        return self._then(r | {column: p} for r in self.value for p in r[column].split("\n\n"))
+
     def derive(self, **columns):
+        if any(re.match("row_number|lag|lead", e) for e in columns.values()):
+            return self.group_by().derive(**columns)
         return self._then(r | {k: evaluate(e, r) for k, e in columns.items()} for r in self.value)
 
     def select(self, *names, **columns):
@@ -105,8 +121,9 @@ class Rows:
         return self._then(self.value[:n])
 
     def union(self, *others):
+        """For parts that have these three columns between them."""
         rows = [row for part in (self, *others) for row in part.value]
-        blank = dict.fromkeys(name for row in rows for name in row)
+        blank = dict.fromkeys(["text", "n", "m"])
         return self._then(blank | row for row in rows)
 
     def join(self, other, on, how="inner"):
@@ -134,7 +151,32 @@ class Rows:
                 for key, rows in groups.items()
             )
 
-        return SimpleNamespace(groups=groups, agg=agg)
+        def window(expression, rows, at):
+            name, argument = re.fullmatch(r"(\w+)\((.*)\)", expression).groups()
+            if name in FOLDS:
+                return fold(expression, rows)
+            other = {"row_number": at, "lag": at - 1, "lead": at + 1}[name]
+            return (
+                evaluate(argument or str(at + 1), rows[other]) if 0 <= other < len(rows) else None
+            )
+
+        def placed():
+            seen = Counter()
+            for row in self.value:
+                key = tuple(row[name] for name in keys)
+                seen[key] += 1
+                yield row, groups[key], seen[key] - 1
+
+        def derive(**columns):
+            return self._then(
+                row | {k: window(e, rows, at) for k, e in columns.items()}
+                for row, rows, at in placed()
+            )
+
+        def limit(n):
+            return self._then(row for row, _, at in placed() if at < n)
+
+        return SimpleNamespace(groups=groups, agg=agg, derive=derive, limit=limit)
 
     def count(self):
         return SimpleNamespace(value=len(self.value))

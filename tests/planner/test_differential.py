@@ -63,6 +63,20 @@ STEPS = [
     (".limit(3)", (), ()),
     (".limit(12)", (), ()),
     (".limit(0)", (), ()),
+    (".group_by('m').limit(1)", (), ()),
+    (".group_by('kind').limit(2)", ("kind",), ()),
+    (".derive(at='row_number()', before='lag(text)')", (), ("at",)),
+    (".group_by('m').derive(at='row_number()')", (), ("at",)),
+    (".group_by('m').derive(after='lead(n)', middle='median(n)')", (), ()),
+    (".group_by('n').derive(most='max(size)')", ("size",), ()),
+    (".where('at < 3')", ("at",), ()),
+    (".rename(k='n').where('k < 4').rename(n='k')", (), ()),
+    (
+        ".map_llm('Describe it. {text}', first=str, size=int).drop('first').derive(first='text')",
+        (),
+        ("first", "size"),
+    ),
+    (r""".derive(bit="'a b c d\\n\\ne f g h'").chunks('bit', tokens=6)""", (), ()),
 ]
 # Neighbours that ask a model are what fusion and ordering work on, so they come up often.
 STEPS += [(a + b, (), x + y) for a, _, x in STEPS[:4:3] + STEPS[5:6] for b, _, y in STEPS[1:7:5]]
@@ -73,7 +87,7 @@ ENDINGS = [
     ".sort('m', descending=True).limit(3)",
     ".select('text', k='n')",
     ".select('text', k='n').where('k > 1').limit(4)",
-    ".group_by('m').agg(k='count()', total='sum(n)', most='max(m)', texts='unique(text)')",
+    ".group_by('m').agg(k='count()', total='sum(n)', most='median(m)', texts='unique(text)')",
     ".reduce_llm('Join up {text}', by='n')",
     ".reduce_llm('Join up {text}', by='n').where('n > 1')",
 ]
@@ -100,7 +114,7 @@ def programs(draw):
         return shared, f"{{'a': {a}{ending}, 'b': {b}}}"
     a, b = (f"{side}.select('text', 'n', 'm')" for side in (a, b))
     if shape == "union":
-        joined = f"{a}.union({b}.select('text', 'm', 'n'), {a})"
+        joined = f"{a}.union({b}.drop('m'), {a}.select('m', 'n', 'text'))"
     elif shape == "join":
         how = draw(st.sampled_from(["inner", "left"]))
         back = BACK.replace("right.n", "left.n")
@@ -161,3 +175,50 @@ def test_every_plan_gives_the_reference_result():
 
     compare()
     assert fired.keys() == REWRITES.keys(), "a rule was never exercised"
+
+
+def test_an_incomplete_result_holds_only_rows_of_the_whole_one():
+    """Aggregates are left out, since they cover the rows that were answered."""
+    endings = Counter()
+
+    def failing(rule, last):
+        return lambda *texts: "unreadable" if texts[0][-1:] == last else rule(*texts)
+
+    @settings(max_examples=120)
+    @given(
+        programs().filter(lambda source: not re.search(r"agg|count|reduce", source[1])),
+        st.lists(ROWS, min_size=6, max_size=14),
+        st.sampled_from("0123"),
+        st.sampled_from([None, None, 1, 2, 4]),
+    )
+    def compare(source, rows, last, calls):
+        shared = source[0].replace("P.rows()", "P.rows().filter_llm('Keep? {text}')")
+        program, rules = function_of(shared, source[1]), RULES | {"Keep?": lambda text: True}
+        naive = program(Rows(rows, rules))
+        if not calls:
+            rules |= {
+                name: failing(rules[name], last) for name in ("Keep?", "Which kind?")[last < "2" :]
+            }
+        options = {"model": fake_model(rules), "pack": 3, "budget": rlmc.Budget(calls=calls)}
+        try:
+            result = rlmc.run(program, rows, cache=False, **options)
+        except rlmc.Refused as refusal:
+            assert "passes the cap" in str(refusal)
+            return
+        pairs = (
+            [(naive, result.partial)]
+            if type(naive) is not dict
+            else zip(naive.values(), result.partial.values(), strict=True)
+        )
+        for whole, found in pairs:
+            assert not rows_in(found) - rows_in(whole.value)
+            assert not result.complete or found == whole.value
+            endings[result.stopped or result.complete, bool(found)] += 1
+
+    compare()
+    assert endings[False, True] and endings["calls", True], endings
+
+
+def rows_in(table):
+    """Entities are numbered as they are met, so a missing row may shift the numbers."""
+    return Counter(repr(sorted((row | {"entity": 0}).items())) for row in table)

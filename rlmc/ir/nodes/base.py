@@ -67,6 +67,10 @@ class Node(_Frozen):
         """How it is inexact by request, if that is known before the run."""
         return None
 
+    def lowered(self, *inputs: Schema) -> "Node":
+        """What it is planned and run as."""
+        return self
+
     def streams(self, position: int) -> bool:
         """Whether it reads this input only as far as it is read itself."""
         return False

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from rlmc.ir.columns import reader, types_of
+from rlmc.ir.columns import PLACE, reader, types_of
 from rlmc.ir.expressions import Expr, Ref
-from rlmc.ir.nodes.base import Columns, Computed
+from rlmc.ir.nodes.base import Columns, Computed, RowWise, keywords
 from rlmc.ir.patterns import LinePattern
 from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.tasks import OnError
@@ -165,3 +165,31 @@ class Value(OnColumn):
 
     def kernel(self, schema: Schema) -> Kernel:
         return lambda row: (row,)
+
+
+class Chunks(RowWise):
+    """One row for each chunk of a column. Chunks of an input's own text get places of their own."""
+
+    name, adds_rows = "chunks", True
+    column: str
+    tokens: int
+    overlap: int
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [Ref(self.column)]
+
+    @property
+    def writes(self) -> Sequence[str]:
+        return [self.column, "line", "offset", "page", PLACE]
+
+    def schema(self, *inputs: Schema) -> Schema:
+        term(Ref(self.column), inputs[0]).expect(("text",), "chunks")
+        return {**inputs[0], self.column: str}
+
+    def shown(self) -> Iterable[object]:
+        return [self.column, *keywords(tokens=self.tokens, overlap=self.overlap)]
+
+    def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
+        [needs] = super().needs(above, *inputs)
+        return [needs | {PLACE} if inputs[0].keys() & {"line", "offset", "page"} else needs]

@@ -10,7 +10,7 @@ levels of its tree read them.
 from dataclasses import replace
 
 from rlmc.ir import nodes
-from rlmc.ir.columns import columns_read
+from rlmc.ir.columns import ANY_COLUMN, columns_read
 from rlmc.ir.nodes import Node
 from rlmc.planner.rules.context import Context, Rewritten
 
@@ -33,7 +33,7 @@ def _drop_outputs(node: nodes.Map, needed: set[str]) -> Rewritten:
 
 def _drop_columns(node: nodes.Projection, context: Context) -> Rewritten:
     """An unused column would keep alive the outputs that it is computed from."""
-    needed = set(context.needed[node])
+    needed = context.needed[node] | {name for name, _ in node.columns if ANY_COLUMN in name}
     if isinstance(node, nodes.Derive):
         needed |= columns_read(node.expressions, context.catalog.schema(node))
     unused = dict(node.columns).keys() - needed

@@ -3,12 +3,14 @@
     P.lines().map_llm(...).limit(5)        P.lines().rank_llm(...).limit(5)
     P.lines().limit(5).map_llm(...)        P.lines().rank_llm(..., k=5)
 
-A limit or a sample passes only operators that give one row for each row, and no cascade. Above
-any other, the executor still pulls no more than the limit needs. So that it can, a sort under a
+A limit or a sample passes only operators that give one row for each row, and no cascade. A group's
+limit passes those that keep its keys, and a plain one is copied into a union's parts. Above any
+other, the executor still pulls no more than the limit needs. So that it can, a sort under a
 limit goes below the operators that it does not read from, if its keys cannot fail on a row that
 they would have dropped.
 """
 
+import math
 from dataclasses import replace
 
 from rlmc.ir import nodes
@@ -16,14 +18,16 @@ from rlmc.ir.nodes import Node
 from rlmc.ir.terms import operand
 from rlmc.planner.rules.context import Context, Rewritten, names
 
+Thinning = nodes.Limit | nodes.GroupLimit | nodes.Sample
+
 
 def push_limits(node: Node, context: Context) -> Rewritten:
-    if not (isinstance(node, nodes.Limit | nodes.Sample) and node.n):
+    if not (isinstance(node, Thinning) and node.n):
         return None
     return _push(node, node.child, context)
 
 
-def _push(limit: nodes.Limit | nodes.Sample, node: Node, context: Context) -> Rewritten:
+def _push(limit: Thinning, node: Node, context: Context) -> Rewritten:
     if context.is_fixed(node):
         return None
     match node:
@@ -33,14 +37,44 @@ def _push(limit: nodes.Limit | nodes.Sample, node: Node, context: Context) -> Re
         case nodes.Sort() if isinstance(limit, nodes.Limit):
             pushed = _sort_first(node, node.child, context)
             return pushed and (limit.with_children(pushed[0]), pushed[1])
-        case nodes.RowWise(adds_rows=False, drops_rows=False, is_opaque=False):
+        case nodes.Union() if isinstance(limit, nodes.Limit):
+            return _into_parts(limit, node, context)
+        case nodes.RowWise() if _is_one_for_one(node):
+            carried = node.carried(context.catalog.schema(node.child))
+            if any(carried.get(key) != key for key in limit.reads(context.catalog.schema(node))):
+                return None
             if not isinstance(node, nodes.Semantic):
                 pushed = _push(limit, node.child, context)
                 return pushed and (node.with_children(pushed[0]), pushed[1])
-            which = "first" if isinstance(limit, nodes.Limit) else "sampled"
-            sentence = f"{names(node)} is asked about only the {which} {limit.n:,} rows."
+            which = "sampled" if isinstance(limit, nodes.Sample) else "first"
+            each = " of each group" if isinstance(limit, nodes.GroupLimit) else ""
+            sentence = f"{names(node)} is asked about only the {which} {limit.n:,} rows{each}."
             return replace(node, child=limit.with_children(node.child)), sentence
     return None
+
+
+def _is_one_for_one(node: nodes.RowWise) -> bool:
+    return not (node.adds_rows or node.drops_rows or node.is_opaque)
+
+
+def _into_parts(limit: nodes.Limit, union: nodes.Union, context: Context) -> Rewritten:
+    """No part need give more rows than the limit, which stays above them."""
+    for at, part in enumerate(parts := list(union.parts)):
+        if _most_rows(part) > limit.n and (pushed := _push(limit, part, context)):
+            parts[at] = pushed[0]
+            return limit.with_children(union.with_children(*parts)), pushed[1]
+    return None
+
+
+def _most_rows(node: Node) -> float:
+    match node:
+        case nodes.Limit():
+            return node.n
+        case nodes.Rank() if node.k:
+            return node.k
+        case nodes.Unary(adds_rows=False):
+            return _most_rows(node.child)
+    return math.inf
 
 
 def _sort_first(sort: nodes.Sort, node: Node, context: Context) -> Rewritten:

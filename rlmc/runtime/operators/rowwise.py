@@ -8,12 +8,13 @@ from itertools import takewhile
 
 from rlmc.ir import nodes
 from rlmc.ir.rows import Kernel, Row
+from rlmc.planner.chunking import chunker
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Batch, Stopped, Stream
 from rlmc.runtime.run import Run, failure, operate
-from rlmc.runtime.streams import batches
+from rlmc.runtime.streams import batches, flow
 
 
 @operate.register
@@ -48,7 +49,15 @@ async def computed(node: nodes.Computed, run: Run, rows: Stream) -> Stream:
             yield _apply(node, apply, batch)
 
 
-def _apply(node: nodes.Computed, apply: Kernel, batch: Batch) -> Batch:
+@operate.register
+async def chunks(node: nodes.Chunks, run: Run, rows: Stream) -> Stream:
+    cut = chunker(node, run.plan.catalog)
+    async for batch in rows:
+        async for chunked in flow(await asyncio.to_thread(_apply, node, cut, batch)):
+            yield chunked
+
+
+def _apply(node: nodes.RowWise, apply: Kernel, batch: Batch) -> Batch:
     result: Batch = []
     for row in batch:
         try:

@@ -1,0 +1,147 @@
+"""Union, rename, drop, windows, the first of each group, median, chunks and origins."""
+
+import statistics
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal
+
+import pytest
+
+import rlmc
+from rlmc.testing import fake_model
+
+SCORES = [{"film": film, "n": n} for film, n in zip("abaab", (4, 1, 2, 9, 3), strict=True)]
+
+
+def column(program, name="x", data=SCORES):
+    return [row[name] for row in rlmc.run(program, data).value]
+
+
+@pytest.fixture(params=[20_000, 1], ids=["in memory", "spilled"])
+def memory(request, monkeypatch):
+    monkeypatch.setattr("rlmc.runtime.spool.ITEMS_IN_MEMORY", request.param)
+    monkeypatch.setattr("rlmc.runtime.operators.blocking._GROUPS_IN_MEMORY", request.param)
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("row_number()", [1, 1, 2, 3, 2]),
+        ("lag(n)", [None, None, 4, 2, 1]),
+        ("lead(n)", [2, 3, 9, None, None]),
+        ("n - lag(n)", [None, None, -2, 7, 2]),
+        ("lag(lag(n))", [None, None, None, 4, None]),
+        ("n == max(n)", [False, False, False, True, True]),
+        ("sum(abs(n - median(n)))", [7, 2, 7, 7, 2]),
+        ("row_number() == count()", [False, False, False, True, True]),
+        ("list(n)", [[4, 2, 9], [1, 3], [4, 2, 9], [4, 2, 9], [1, 3]]),
+    ],
+)
+def test_windows(expression, expected, memory):
+    rows = rlmc.run(lambda P: P.rows().group_by("film").derive(x=expression), SCORES).value
+    assert rows == [row | {"x": x} for row, x in zip(SCORES, expected, strict=True)]
+
+
+def test_a_window_sees_the_columns_before_it_and_none_is_a_group():
+    def program(P):
+        rows = P.rows().derive(film="None if film == 'b' else film")
+        return rows.group_by("film").derive(was="sum(n)", n="10 * n", x="sum(n) - was")
+
+    assert column(program) == [135, 36, 135, 135, 36]
+    assert column(lambda P: P.rows().derive(x="row_number() + lead(n)")) == [2, 4, 12, 7, None]
+
+
+def test_the_first_of_each_group(memory):
+    assert column(lambda P: P.rows().group_by("film").limit(2), "n") == [4, 1, 2, 3]
+    assert column(lambda P: P.rows().group_by("film").limit(0), "n") == []
+
+
+@pytest.mark.parametrize("values", [[3, 1, 2], [4, 1], [Decimal("0.1"), Decimal("0.2")], [2.5]])
+def test_median(values):
+    rows = [{"n": value} for value in [*values, None]]
+    assert column(lambda P: P.rows().agg(x="median(n)"), data=rows) == [statistics.median(values)]
+    assert column(lambda P: P.rows().limit(0).agg(x="median(n)"), data=rows) == [None]
+
+
+def test_a_union_widens_types_and_takes_an_empty_part():
+    def program(P):
+        a = P["a"].rows().map_llm("Kind? {n}", kind=Literal["x"])
+        b = P["b"].rows().map_llm("Sort? {n}", kind=Literal["y"])
+        return a.union(P["none"].rows(), b).where("kind == 'y' or n < 1.2")
+
+    data = {"a": [{"n": 1}, {"n": 2}], "b": [{"day": date.min, "n": 1.5}], "none": []}
+    assert rlmc.run(program, data, model=fake_model({"Kind": "x", "Sort": "y"})).value == [
+        {"n": 1, "kind": "x", "day": None},
+        {"n": 1.5, "kind": "y", "day": date.min},
+    ]
+
+
+def test_a_limit_that_the_first_part_fills_asks_nothing_of_the_second():
+    def program(P):
+        return P.rows().union(P.rows().filter_llm("Good? {n}")).limit(5)
+
+    result = rlmc.run(program, SCORES, model=fake_model({}))
+    assert (result.value, result.usage.calls) == (SCORES, 0)
+
+
+def test_rename_keeps_places_and_a_dropped_output_is_not_paid_for():
+    swapped = rlmc.run(lambda P: P.rows().rename(n="film", film="n"), SCORES).value[0]
+    assert list(swapped.items()) == [("n", "a"), ("film", 4)]
+    dropped = rlmc.run(
+        lambda P: P.rows().map_llm("Why? {n}", why=str).drop("why"), SCORES, model=fake_model({})
+    )
+    assert (dropped.value, dropped.usage.calls) == (SCORES, 0)
+
+
+@pytest.mark.parametrize(
+    ("program", "message"),
+    [
+        (lambda R: R.union(R.select(n="film")), r"n is int in one part and str in another\. Cast"),
+        (lambda R: R.union([R]), "needs another query"),
+        (lambda R: R.agg(x="mdian(n)"), "Did you mean 'median'"),
+        (lambda R: R.group_by("film").derive(x="mdian(n)"), "Did you mean 'median'"),
+        (lambda R: R.derive(x="sum(n)"), r"goes in agg\(\) or group_by"),
+        (lambda R: R.where("row_number() < 2"), r"only in derive\(\)"),
+        (lambda R: R.derive(x="lag(n, 2)"), "needs one column"),
+        (lambda R: R.derive(x="row_number(n)"), "sort first"),
+        (lambda R: R.agg(x="median(film)"), "median needs number"),
+        (lambda R: R.group_by("film").derive(film="lag(film)"), "group's key"),
+        (lambda R: R.group_by("flim").limit(1), "Did you mean 'film'"),
+        (lambda R: R.rename(n="film"), "already a column 'n'"),
+        (lambda R: R.rename(title="flim"), "Did you mean 'film'"),
+        (lambda R: R.drop("film", "n"), "no column"),
+        (lambda R: R.chunks("n"), "chunks needs text"),
+        (lambda R: R.chunks("film", tokens=10, overlap=10), "less than tokens"),
+    ],
+)
+def test_mistakes_are_refused_with_their_line(program, message):
+    with pytest.raises(rlmc.Refused, match=rf"test_table_work\.py:\d+: .*{message}"):
+        rlmc.run(lambda P: program(P.rows()), SCORES)
+
+
+def test_chunks_of_a_document_are_placed_as_the_views_are(save):
+    data = rlmc.load(save("a.txt", "An owl hoots.\r\n\r\nA wren sings. It is small.\n" * 40))
+    for overlap in (0, 4):
+        chunked = rlmc.run(lambda P, n=overlap: P.documents().chunks("text", 12, n), data).value
+        assert chunked == rlmc.run(lambda P, n=overlap: P.chunks(12, n), data).value
+
+
+def test_chunks_leave_a_tables_own_positions_alone():
+    rows = [{"text": "One owl. Two cats.", "line": 7}, {"text": None, "line": 8}]
+    assert column(lambda P: P.rows().chunks("text", tokens=4), "line", rows) == [7, 7]
+
+
+def test_a_row_knows_its_file_only_if_the_program_asks(save):
+    for name in "ab":
+        save(f"in/{name}.csv", f"id,body\n1,{name}\n")
+    data = rlmc.load("in")
+    assert list(rlmc.run(lambda P: P.rows(), data).value[0]) == ["id", "body"]
+    programs = [
+        lambda P: P.rows().drop("id").rename(x="file"),
+        lambda P: P.rows().limit(1).union(P.rows().where("body == 'b'")).select(x="file"),
+        lambda P: P.rows().join(P.rows(), on="left.body != right.body").select(x="left.file"),
+        lambda P: P.rows().group_by("file").agg(x="first(file)"),
+    ]
+    for program in programs:
+        assert [Path(file).name for file in column(program, data=data)] == ["a.csv", "b.csv"]
