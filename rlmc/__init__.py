@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rlmc.errors import Incomplete as Incomplete
     from rlmc.errors import Refused as Refused
     from rlmc.inputs import load as load
+    from rlmc.ir.quotes import Quote as Quote
     from rlmc.lang.handle import Input as Input
     from rlmc.lang.query import Query as Query
     from rlmc.lang.tasks import Labels as Labels
@@ -61,6 +62,7 @@ _HOMES = {
     "Options": "runtime.options",
     "Program": "tuning.program",
     "Query": "lang.query",
+    "Quote": "ir.quotes",
     "Refused": "errors",
     "Result": "api.result",
     "Root": "root.module",

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import pydantic
 
+from rlmc.ir.quotes import asks_for_quotes
 from rlmc.ir.values import encode
 from rlmc.phrases import headline
 
@@ -95,6 +96,10 @@ class Task:
     @property
     def shape(self) -> Shape:
         return SHAPES[self.kind]
+
+    @cached_property
+    def has_quotes(self) -> bool:
+        return any(asks_for_quotes(output.schema) for output in self.outputs)
 
     def derived(self, **changes: Any) -> "Task":
         """Another question, asked on this task's behalf."""

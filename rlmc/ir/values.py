@@ -72,6 +72,8 @@ def _canonical(value: Any) -> Any:
         return value
     if isinstance(value, enum.Enum):
         return _canonical(value.value)
+    if isinstance(value, str):
+        return str.__str__(value)
     if isinstance(value, bool | float | Decimal):
         exact = Decimal(as_decimal(value))
         if not exact.is_finite():

@@ -8,6 +8,8 @@ import pydantic
 
 from rlmc.errors import Refused
 from rlmc.ir.patterns import Slot, split_template
+from rlmc.ir.quote_search import find
+from rlmc.ir.quotes import Quote, as_words, inside, texts_in
 from rlmc.ir.tasks import Output, Task, as_asked
 from rlmc.ir.values import encode, in_order, jsonable
 
@@ -61,20 +63,29 @@ def state_parameters(instruction: str, parameters: Mapping[str, Any]) -> str:
 
 def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...]:
     """Examples as JSON values. Each needs every input and every output of the task."""
-    needed = [*as_asked([task]).inputs, *(output.name for output in task.outputs)]
+    inputs = as_asked([task]).inputs
+    needed = [*inputs, *(output.name for output in task.outputs)]
     demos = []
     for example in examples:
         given = dict(example) if hasattr(example, "keys") else {}
         if missing := [name for name in needed if name not in given]:
             raise Refused(f"The example {example!r:.200} lacks {', '.join(map(repr, missing))}.")
-        demo = jsonable({name: given[name] for name in needed})
+        demo = jsonable({name: as_words(given[name]) for name in needed})
         for output in task.outputs:
             try:
-                output.validate(demo[output.name])
+                value = output.validate(demo[output.name])
             except ValueError:
                 raise Refused(f"The example {demo!r:.200} has an invalid {output.name}.") from None
+            _check_quotes(value, [given[name] for name in inputs])
         demos.append(demo)
     return tuple(demos)
+
+
+def _check_quotes(value: Any, inputs: list[Any]) -> None:
+    """An example with an invented quote would teach the model to invent them."""
+    for quote in inside(value, Quote):
+        if not any(find(quote.text, text) for text in texts_in(jsonable(inputs))):
+            raise Refused(f"An example's quote, {quote.text!r:.200}, is not in its own text.")
 
 
 def _read_instruction(template: str, parameters: Mapping[str, Any]) -> tuple[str, list[str]]:

@@ -1,14 +1,15 @@
 """Binds a program's nodes to its inputs and knows every node's schema."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from rlmc.errors import Refused, unknown
-from rlmc.ir.columns import ANY_COLUMN
+from rlmc.ir.columns import ANY_COLUMN, PLACE
 from rlmc.ir.nodes import Node, Scan
 from rlmc.ir.rows import Row, Schema
 from rlmc.lang.locations import blame
 from rlmc.planner.dag import Dag
+from rlmc.sources.placed import with_places
 from rlmc.sources.source import Source, Table
 
 
@@ -17,6 +18,8 @@ class Catalog:
         self._sources = sources
         self.wanted: Mapping[Node, set[str]] = {}
         """The columns that the program needs of each node, once that is known."""
+        self.quoted: Collection[Node] = ()
+        """The scans whose texts are given their places."""
         self._tables: dict[Scan, Table] = {}
         self._schemas: dict[Node, Schema] = {}
 
@@ -45,7 +48,10 @@ class Catalog:
         table, wanted = self.table(scan), self.wanted.get(scan)
         if not table.read_columns:
             return table.read()
-        return table.read_columns([n for n in self.columns(scan) if wanted is None or n in wanted])
+        columns = [name for name in self.columns(scan) if wanted is None or name in wanted]
+        if scan not in self.quoted or PLACE not in table.origins:
+            return table.read_columns(columns)
+        return (with_places(row, PLACE in columns) for row in table.read_columns([*columns, PLACE]))
 
     def schema(self, node: Node) -> Schema:
         if node not in self._schemas:

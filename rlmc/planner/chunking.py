@@ -1,15 +1,13 @@
 """What `chunks` does to one row."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import PLACE, reader
 from rlmc.ir.rows import Kernel, Row
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.origins import scanned_as
-from rlmc.sources.chunks import chunk_rows
-from rlmc.sources.document import Document, blocks_of
+from rlmc.sources.placed import chunks_of
 from rlmc.sources.places import Place
 
 
@@ -28,15 +26,8 @@ def chunker(node: nodes.Chunks, catalog: Catalog) -> Kernel:
             raise TypeError(f"chunks needs text, not {text!r:.60}")
         page = row.get("page") if one_page else None
         whole = row.get(PLACE) or Place(None, page, row.get("line"), row.get("offset"))
-        for chunk in chunk_rows(
-            Document(None, blocks_of(text or "")), node.tokens, node.overlap, None
-        ):
-            changes = {node.column: chunk["text"]}
-            if moving:
-                # Lines are counted as the text is cut, since counting for each chunk is quadratic.
-                line = whole.line and whole.line + chunk["line"] - 1
-                place = replace(replace(whole, line=None).at("", chunk["offset"]), line=line)
-                changes |= {n: place if n == PLACE else getattr(place, n) for n in moving}
-            yield row | changes
+        for chunk, place in chunks_of(text or "", node.tokens, node.overlap, whole):
+            moved = {n: place if n == PLACE else getattr(place, n) for n in moving}
+            yield row | {node.column: chunk} | moved
 
     return lambda row: list(chunks(row))

@@ -12,6 +12,7 @@ from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.origins import with_origins
+from rlmc.planner.quoting import quoted
 from rlmc.planner.rules import RULES
 from rlmc.planner.rules.context import Context
 from rlmc.planner.sampling import Sampling, estimated, on_trial
@@ -60,6 +61,7 @@ def make_plan(
     catalog = Catalog(sources)
     written = with_origins(Dag(on_trial(outputs, sampling.sample)), catalog)
     catalog.wanted = catalog.needed(written)
+    catalog.quoted = quoted(written)
     schemas = _schemas(written, catalog)
     # Rules never look at the cache, so that a second run has the same plan and finds its answers.
     estimator = Estimator(catalog, form)

@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rlmc.errors import Error
 from rlmc.ir.nodes import Node, RowWise
@@ -15,6 +15,7 @@ from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
 from rlmc.runtime.outcomes import Failure, Stopped, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Tee
+from rlmc.sources.placed import without_places
 
 _MOST_KEPT = 200  # characters
 
@@ -55,8 +56,9 @@ async def execute(run: Run, sink: Sink) -> Gaps:
                         gaps.stopped = gaps.stopped or item.reason
                     elif type(item) is Failure and id(item) not in seen:  # once, if it is shared
                         seen.add(id(item))
-                        gaps.failures.append(item)
-                await sink(name, [row for row in batch if type(row) is dict])
+                        gaps.failures.append(replace(item, row=without_places(item.row)))
+                found = [row for row in batch if type(row) is dict]
+                await sink(name, without_places(found) if run.plan.catalog.quoted else found)
 
     try:
         async with run.closing:
@@ -91,8 +93,7 @@ async def _slimmed(rows: Stream, unread: set[str]) -> Stream:
 
 
 def _is_bulky(value: object) -> bool:
-    kind = type(value)
-    return len(value) > _MOST_KEPT if kind is str else kind in (list, dict, bytes)  # type: ignore[arg-type]
+    return len(value) > _MOST_KEPT if isinstance(value, str) else type(value) in (list, dict, bytes)
 
 
 def _checking_order(run: Run, node: Node, position: int, rows: Stream) -> Stream:

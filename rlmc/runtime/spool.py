@@ -19,6 +19,7 @@ import pydantic
 
 from rlmc.ir.values import unwrapped
 from rlmc.runtime.outcomes import Missing
+from rlmc.sources.placed import PlacedText
 
 ITEMS_IN_MEMORY = 20_000
 _LONG_TEXT, _SHARED_TEXTS = 1000, 64
@@ -165,7 +166,7 @@ def _is_copied(value: Any) -> bool:
     if isinstance(value, BuiltinMethodType | MethodType):  # such as the one that remakes a zone
         return isinstance(value.__self__, type)
     is_record = dataclasses.is_dataclass(type(value)) and not isinstance(value, Missing)
-    return is_record or isinstance(value, _COPIED)
+    return is_record or isinstance(value, (*_COPIED, PlacedText))
 
 
 def _kept_object(number: int) -> Any:

@@ -65,7 +65,7 @@ def batches(rows: Iterable[Any]) -> Iterator[Batch]:
 def weight(row: Any) -> int:
     """Roughly the characters in a row."""
     values = row.values() if type(row) is dict else ()
-    return 1 + sum([len(value) for value in values if type(value) is str])
+    return 1 + sum([len(value) for value in values if isinstance(value, str)])
 
 
 async def flow(rows: Iterable[Any]) -> Stream:

@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from rlmc.ir.columns import side_of, unprefixed
+from rlmc.ir.quotes import Quote, as_words, inside, texts_in
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Message, Reply, Request
+from rlmc.models.forms.quoting import RULE, Quotable, located
 from rlmc.models.replies import Reading
 from rlmc.models.schemas import Json
 from rlmc.tokens import count_tokens
@@ -47,6 +49,7 @@ Packed = TypeVar("Packed", bound=Item)
 
 def payload(names: Sequence[str], values: Sequence[Any]) -> str:
     """One side of an item: a string for one input, an object for several."""
+    values = list(map(as_words, values))
     if len(values) != 1:
         return encode(dict(zip(names, values, strict=True)))
     text = encode(values[0])
@@ -83,6 +86,8 @@ class Form(ABC):
         """The most rows in a pack. It falls if the model cannot keep up."""
         self.stretch = 1.0
         """Multiplies output limits. It follows the length of the replies."""
+        self.quotable: Quotable | None = None
+        """Where quotes must be found, if not in the item itself."""
         self._sizes: dict[str, int] = {}
         self._sized = 0
 
@@ -136,8 +141,12 @@ class Form(ABC):
                 raise ValueError("; ".join(f"{at}: {e['msg']}" for at, e in faults[:3])) from None
         return row
 
-    def verify(self, item: Item, answer: Row) -> None:  # noqa: B027 (most forms have no such test)
+    def verify(self, item: Item, answer: Row) -> None:
         """Raise ValueError, with a reason for the model, if the answer does not fit its item."""
+        if self.task.has_quotes:
+            texts = list(texts_in(list(map(json.loads, item.parts))))
+            for quote in inside(answer, Quote):
+                located(quote, self.quotable or (lambda _: texts))
 
     def size(self, part: str) -> int:
         """The tokens in a row's line."""
@@ -225,7 +234,8 @@ class ChatForm(Form):
 
     @cached_property
     def prefix(self) -> tuple[Message, ...]:
-        turns: list[Message] = [("system", f"{self.instruction}\n\n{self.rules()}".strip())]
+        rules = f"{self.rules()}\n{RULE}" if self.task.has_quotes else self.rules()
+        turns: list[Message] = [("system", f"{self.instruction}\n\n{rules}".strip())]
         demos = self.task.demos
         for group in [demos] if demos and self.packs_demos else [(demo,) for demo in demos]:
             pack = [Item(self.parts(demo)) for demo in group]

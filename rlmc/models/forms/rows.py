@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
+from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Output, Task
 from rlmc.ir.values import as_text, encode, jsonable
@@ -162,7 +163,7 @@ def answer_from(entry: Row, fields: Mapping[str, Output]) -> Row:
 def entry_for(answer: Mapping[str, Any], fields: Mapping[str, Output]) -> Row:
     """The inverse of `answer_from`."""
     return {
-        name: schemas.convert(jsonable(answer[output.name]), output, to_wire=True)
+        name: schemas.convert(jsonable(as_words(answer[output.name])), output, to_wire=True)
         for name, output in fields.items()
         if output.name in answer
     }

@@ -9,9 +9,11 @@ from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, verdicts_of
 from rlmc.models.forms import Item
 from rlmc.planner.kernels import Encoder, encoder
+from rlmc.planner.quoting import texts_of
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.outcomes import Batch, Failure, Question, Stream
+from rlmc.runtime.quoting import placed_in
 from rlmc.runtime.run import Run, missing, operate
 from rlmc.runtime.streams import Demand, Reader, flow, weight
 
@@ -63,6 +65,7 @@ def _cost(task: Task, node: nodes.Filter, run: Run, batch: Batch) -> float:
 async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: Stream) -> Stream:
     task, verdicts = as_asked(tasks), verdicts_of(tasks)
     blank = dict.fromkeys(output.name for output in task.outputs)
+    texts = texts_of(task, run.schema(node.child))
     async with aclosing(_submitted(node, task, run, rows)) as submitted:
         async for entries in submitted:
             done: Batch = []
@@ -75,6 +78,8 @@ async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: S
                         yield done
                         done = []
                     entry = entry.outcome or await entry.wait()
+                if task.has_quotes and type(entry) is dict:
+                    entry = placed_in(entry, [row], texts)
                 if entry is None:
                     entry = blank
                 elif type(entry) is not dict:

@@ -20,9 +20,11 @@ from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, payload
 from rlmc.models.usage import Usage
 from rlmc.planner.kernels import encoder, keyer
+from rlmc.planner.quoting import texts_of
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Hold
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
+from rlmc.runtime.quoting import GroupQuotes
 from rlmc.runtime.run import Run, consume, missing, operate
 from rlmc.runtime.streams import Demand
 
@@ -44,20 +46,24 @@ async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
     key, text = keyer(node.by, schema), encoder(node.task.inputs, schema, lambda _: False)
     keys = {name: reader(name, schema) for name in node.by}
     named = {n: reader(n, schema) for n in node.task.inputs if column_of(n, node.by)}
+    texts = texts_of(node.task, schema)
     lowest, upper = run.lane(node, node.task), run.lane(node, combining(node.task))
 
     async def group(found: str, hold: Hold) -> list[Row | Missing]:
         members = spool.get(found)
         first = next(members)
+        quotes = GroupQuotes(lambda: spool.get(found), texts) if node.task.has_quotes else None
 
         @functools.cache
         def combiner() -> Lane:
             values = {name: read(first) for name, read in named.items()}
-            return run.lane(node, combining(node.task, values)) if values else upper
+            lane = run.lane(node, combining(node.task, values)) if values or quotes else upper
+            lane.form.quotable = quotes.quotable if quotes else None
+            return lane
 
         pieces = ((text(row) or "", row) for row in chain([first], members))
         group_keys = {name: read(first) for name, read in keys.items()}
-        return await _Reduction(run, lowest, combiner, hold, group_keys).answer(pieces)
+        return await _Reduction(run, lowest, combiner, hold, group_keys, quotes).answer(pieces)
 
     with run.session.ledger.hold(_last_step(upper, run)) as hold:
         yield await consume(rows, lambda batch: spool.add(((key(row),), row) for row in batch))
@@ -101,9 +107,15 @@ class _Reduction:
     """One group's steps: `lane` reads its rows, and `combiner` gives the lane for their answers."""
 
     def __init__(
-        self, run: Run, lane: Lane, combiner: Callable[[], Lane], hold: Hold, keys: Row
+        self,
+        run: Run,
+        lane: Lane,
+        combiner: Callable[[], Lane],
+        hold: Hold,
+        keys: Row,
+        quotes: GroupQuotes | None,
     ) -> None:
-        self._run, self._hold, self._keys = run, hold, keys
+        self._run, self._hold, self._keys, self._quotes = run, hold, keys, quotes
         self._lane, self._combiner, self._task = lane, combiner, lane.form.task
         self._serial = next(run.session.gateway.serials)  # earlier groups finish first
         self._missing: list[Missing] = []
@@ -183,7 +195,11 @@ class _Reduction:
         return self._run.session.recall(lane.form, [_item(pieces)]) != [None]
 
     async def _ask(self, lane: Lane, pieces: list[Piece], hold: Hold | None) -> Outcome:
-        return (await lane.ask([_item(pieces)], hold, self._serial))[0]
+        [outcome] = await lane.ask([_item(pieces)], hold, self._serial)
+        if not (self._quotes and isinstance(outcome, dict)):
+            return outcome
+        place = self._quotes.from_rows if lane is self._lane else self._quotes.from_answers
+        return place(outcome, [row for _, row in pieces])
 
     async def _salvage(self, answers: list[Row]) -> list[Row]:
         """Spend what was kept back on one answer, from all the answers or rows that it covers."""

@@ -10,6 +10,7 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Kernel, Row
 from rlmc.planner.chunking import chunker
 from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.quoting import keeping_places
 from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Batch, Stopped, Stream
@@ -41,7 +42,8 @@ def _read(node: nodes.Scan, run: Run) -> Iterator[Row]:
 
 @operate.register
 async def computed(node: nodes.Computed, run: Run, rows: Stream) -> Stream:
-    apply, calls_host = node.kernel(run.schema(node.child)), node.is_opaque
+    schema, calls_host = run.schema(node.child), node.is_opaque
+    apply = keeping_places(node, schema) if run.plan.catalog.quoted else node.kernel(schema)
     async for batch in rows:
         if calls_host:  # it may block, or start a run of its own
             yield await asyncio.to_thread(_apply, node, apply, batch)
