@@ -16,10 +16,6 @@ WITH_EXAMPLES = [
     for file in sorted(PACKAGE.rglob("*.py"))
     if ">>> " in file.read_text("utf-8") and "inside" not in file.parts
 ]
-NOT_WRITTEN_YET = {
-    *("rlmc.testing.fake_model", "Memory.append"),
-    *("Memory.reply", "Memory.import_messages", "Memory.export_messages", "Memory.delete"),
-}
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
@@ -34,4 +30,4 @@ def test_everything_public_has_an_example():
     callables = {name: each for name, each in public_names().items() if callable(each)}
     assert {"rlmc.run", "Query.map_llm", "Input.lines", "Store.search"} <= callables.keys()
     lacking = {name for name, each in callables.items() if ">>>" not in (each.__doc__ or "")}
-    assert lacking <= NOT_WRITTEN_YET
+    assert not lacking

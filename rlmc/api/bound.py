@@ -42,7 +42,7 @@ def query(data: Any) -> "BoundQuery":
             "or for a dict of columns pass a DataFrame."
         )
     bound = Data(data)
-    view = "rows" if bound.source.kind == "table" else "documents"
+    view = "rows" if bound.source.kind == "table" or hasattr(type(data), "columns") else "documents"
     return BoundQuery(BoundScan("", view, data=bound, at=caller()), {})
 
 

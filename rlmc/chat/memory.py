@@ -50,7 +50,12 @@ class Memory(Searchable):
         return map(row_of_turn, self._local.entries())
 
     def append(self, speaker: str, text: str, id: Id | None = None) -> Id:
-        """Store a turn and return its id. It is on disk when this returns."""
+        """Store a turn and return its id. It is on disk when this returns.
+
+        >>> memory = rlmc.Memory("talk", embeddings=False)
+        >>> memory.append("Ana", "Hello.", id="greeting")
+        'greeting'
+        """
         return self._keep([turn(speaker, text, id, "A turn")])[0]
 
     @lists_options("chat")
@@ -67,22 +72,44 @@ class Memory(Searchable):
         In place of the defaults below, a turn has 8 iterations, 40 subcalls of 200,000
         characters and 90 seconds. The result's `details["history_tokens"]` is what one request
         with the whole conversation in it would have taken.
+
+        >>> memory = rlmc.Memory("talk", embeddings=False)
+        >>> model = fake_model({"": "```python\\nFinal = 'Hello.'\\n```"})
+        >>> memory.reply("Hi!", model=model).value
+        'Hello.'
         """
         return self._reply(message, speaker, max_seconds, None, options)
 
     def import_messages(self, path: str | os.PathLike[str]) -> int:
-        """Append a JSONL file's messages, all or none, and return how many were new."""
+        """Append a JSONL file's messages, all or none, and return how many were new.
+
+        >>> _ = Path("old.jsonl").write_text('{"role": "user", "content": "Hi!"}')
+        >>> rlmc.Memory("imported", embeddings=False).import_messages("old.jsonl")
+        1
+        """
         before = len(self)
         self._keep(read_turns(Path(path)))
         self._local.refresh()
         return len(self) - before
 
     def export_messages(self, path: str | os.PathLike[str]) -> None:
-        """Write every turn as a line of JSON."""
+        """Write every turn as a line of JSON.
+
+        >>> memory = rlmc.Memory("talk", embeddings=False)
+        >>> _ = memory.append("Ana", "Goodbye.")
+        >>> memory.export_messages("talk.jsonl")
+        >>> "Goodbye." in Path("talk.jsonl").read_text()
+        True
+        """
         write_turns(self, Path(path))
 
     def delete(self) -> None:
-        """Remove the conversation from the disk, for good."""
+        """Remove the conversation from the disk, for good.
+
+        >>> rlmc.Memory("secret", embeddings=False).delete()
+        >>> Path("secret").exists()
+        False
+        """
         self._local.destroy()
 
     def _reply(

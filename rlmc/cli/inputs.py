@@ -6,7 +6,6 @@ import re
 from dataclasses import fields
 
 from rlmc.errors import Refused
-from rlmc.inputs import load
 from rlmc.sources.formats import FORMATS
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN
@@ -49,6 +48,8 @@ def declare_options(parser: argparse.ArgumentParser) -> None:
 
 def read(args: argparse.Namespace) -> dict[str, Source]:
     """Paths with the same name form one input, and so do those with none."""
+    from rlmc.inputs import load
+
     paths: dict[str, list[str]] = {}
     for word in args.inputs:
         named = None if os.path.lexists(word) else _NAMED.fullmatch(word)
