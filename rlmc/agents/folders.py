@@ -5,21 +5,25 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from rlmc.errors import Refused, unknown
 from rlmc.inputs import load
 from rlmc.sources.confinement import confined_to
 from rlmc.sources.files import Files
 from rlmc.sources.source import Source
+from rlmc.sources.sql import file_dialect
 from rlmc.store.places import is_store
 
 # A list of its own, so that a new option of `load` cannot open a way out of the folders.
-READING_OPTIONS = ("format", "encoding", "delimiter", "quote", "header", "decimal", "sheet", "key")
+_READING = ("format", "encoding", "delimiter", "quote", "header", "decimal", "sheet", "key")
+_OPTIONS = (*_READING, "table")
 
 
 class Folders:
     def __init__(self, paths: Iterable[str]) -> None:
         self.roots = [Path(os.path.realpath(os.path.expanduser(path))) for path in paths]
+        self._places: WeakKeyDictionary[Source, Path] = WeakKeyDictionary()
         for root in self.roots:
             if not os.path.isdir(root):
                 raise Refused(
@@ -35,19 +39,25 @@ class Folders:
         return any(real.is_relative_to(root) for root in self.roots)
 
     def load(self, word: str, options: Mapping[str, Any]) -> Source:
-        """A file, a folder, a glob or a store."""
+        """A file, a folder, a glob, a store or a table of a SQLite file."""
         for name, value in options.items():
-            if name not in READING_OPTIONS:
-                raise Refused(unknown("option", name, READING_OPTIONS))
+            if name not in _OPTIONS:
+                raise Refused(unknown("option", name, _OPTIONS))
             if not isinstance(value, str) and name not in ("header", "sheet"):
                 raise Refused(f"The option {name} is text, not {value!r:.50}.")
         path = self._locate(word)
         if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
             raise Refused(f"{word} is a pipe or a device. Open a file, a folder or a glob.")
+        if (dialect := file_dialect(str(path))) not in (None, "sqlite"):
+            raise Refused(
+                f"{word} is a {dialect} database, whose views can read any file. Export the table "
+                "to CSV or Parquet, and open that."
+            )
         if is_store(path):
             self._require_inside(path.rglob("*"))
         with confined_to(self.holds):
             source = load(str(path), **options)
+        self._places[source] = path
         if isinstance(source, Files):
             if not source.files:
                 raise Refused(f"{word} holds no file that can be read. The folders are: {self}")
@@ -60,7 +70,7 @@ class Folders:
         stamps: list[object] = []
         for source in inputs:
             files = source.files if isinstance(source, Files) else []
-            self._require_inside(file.path for file in files)
+            self._require_inside([file.path for file in files] or [self._places[source]])
             stamps.append([file.stamp for file in files] or source.size)
         return stamps
 

@@ -14,6 +14,7 @@ from rlmc.agents.folders import Folders
 from rlmc.api.result import Result, shortfall
 from rlmc.api.waiting import await_
 from rlmc.errors import Error, Refused
+from rlmc.ir.quotes import Quote
 from rlmc.ir.values import encode
 from rlmc.notices import notes_to
 from rlmc.phrases import clipped, counted
@@ -56,6 +57,7 @@ class AgentSession:
 
     def __init__(self, folders: Folders, options: Mapping[str, Any]) -> None:
         self.folders, self._options = folders, dict(options)
+        self._quotes: dict[Quote, None] = {}
         first = self._new_run()
         # The default cap is made for each run, so the first run's must serve them all.
         self._options["budget"] = first.session.budgets[-1]
@@ -136,6 +138,7 @@ class AgentSession:
     def _new_run(self) -> Resources:
         run = Resources("mcp", self._options)
         run.keep_no_time()
+        run.quotes = self._quotes
         return run
 
     def _subcalls(self, run: Resources) -> Subcalls:
@@ -194,6 +197,7 @@ class AgentSession:
             told.append(await self._stopped(run, subcalls))
         elif step.final:
             run.transcript.answer, self._final = step.final, (step.final[0], len(self._turns))
+            await subcalls.cite(step.final[0], inputs)
             told.append(f"Final is {clip(encode(step.final[0]), _FINAL_SHOWN)}")
         turn.output = _joined(*told, clip(_remarks(run.result()), 2000), _status(run))
         if step.error or subcalls.stopped:
@@ -226,6 +230,8 @@ class AgentSession:
 def _remarks(result: Result) -> str:
     """What `ask` would tell its user, since here the agent has to pass it on."""
     remarks = [*result.notes, *(f"Approximate: {a['message']}" for a in result.approximations)]
+    if citations := result.details["citations"]:
+        remarks.append(f"{counted(len(citations), 'quote')} in Final checked against the input.")
     if failures := result.failures:
         remarks.append(f"{counted(len(failures), 'row')} failed. The first: {failures[0].error}")
     return "\n".join(remarks)

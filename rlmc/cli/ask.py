@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rlmc.api.result import Result
     from rlmc.root.transcript import Transcript, Turn
 
-_OUTPUT_SHOWN = 1500
+_OUTPUT_SHOWN, _CITATIONS_SHOWN = 1500, 10
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -55,9 +55,14 @@ def show_turn(transcript: "Transcript", turn: "Turn") -> None:
 
 def _present(result: "Result", as_data: bool) -> int:
     from rlmc.cli.output import present
-    from rlmc.phrases import counted
+    from rlmc.ir.quotes import Quote, citation
+    from rlmc.ir.values import encode
+    from rlmc.phrases import clipped, counted
 
     status, counts = present(result, as_data), result.details
+    for quote in counts["citations"][:_CITATIONS_SHOWN]:
+        place = citation(Quote(**quote))
+        say(f"rlmc: Cited: {clipped(encode(quote['text']), 200)}{f' ({place})' * bool(place)}")
     children = f"{counts['children']:,} {'child' if counts['children'] == 1 else 'children'}"
     turns, subcalls = counted(counts["turns"], "turn"), counted(counts["subcalls"], "subcall")
     say(f"rlmc: {turns}, {subcalls}, {children}")

@@ -14,6 +14,7 @@ import pydantic
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from rlmc.errors import Refused
+from rlmc.ir.quotes import Quote
 from rlmc.lang.syntax import parse_expression
 from rlmc.lang.tasks import Labels
 
@@ -26,11 +27,12 @@ _NAMED: dict[str, Any] = {
     "Dict": dict,
     "Tuple": tuple,
     "Any": Any,
+    "Quote": Quote,
 }
 _CONSTRAINTS = {"description", "ge", "gt", "le", "lt", "min_length", "max_length"}
 _ADVICE = (
-    "Use str, int, float, bool, date, Literal['a', 'b'], Labels([...]), list[...], `... | None`, "
-    "Annotated[int, Field(ge=1, le=5)] or a @dataclass."
+    "Use str, int, float, bool, date, Quote, Literal['a', 'b'], Labels([...]), list[...], "
+    "`... | None`, Annotated[int, Field(ge=1, le=5)] or a @dataclass."
 )
 
 

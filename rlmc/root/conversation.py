@@ -138,7 +138,9 @@ class _Conversation:
             await self._act(reply, nullcontext())
             if "```" not in reply.text and reply.text.strip() and not reply.cut_off:
                 fallbacks = (reply.text.strip(), *partial)  # it answered in words
-        self._transcript.answer = self._transcript.answer or self._problem.expected.first(fallbacks)
+        for value in () if self._transcript.answer else self._problem.expected.first(fallbacks):
+            with suppress(Error):
+                self._transcript.answer = (await self._subcalls.cite(value, self._problem.inputs),)
 
     def _worst(self, messages: list[Message], more: int = 0) -> Usage:
         root = self._resources.root
@@ -180,7 +182,7 @@ class _Conversation:
                 async with resources.session.gateway.until_halted(), deadline:
                     step = await self._workspace.run(parsed.code)
                 turn.reached = step.reached
-                told = [prompt.observation(step), self._accept(step)]
+                told = [prompt.observation(step), await self._accept(step)]
         finally:
             turn.output = "\n\n".join(filter(None, [*told, prompt.DROPPED * parsed.dropped]))
             self._history.add(turn.reply, turn.output)
@@ -195,11 +197,12 @@ class _Conversation:
             trace.append((self._resources.predictor, situation, dspy.Prediction(reply=reply)))
             del trace[:-most]
 
-    def _accept(self, step: Step) -> str:
+    async def _accept(self, step: Step) -> str:
         """Returns what is wrong with `Final`, if anything."""
         self._subcalls.accept(step)
         try:
-            self._transcript.answer = tuple(map(self._problem.expected.validate, step.final))
+            for value in map(self._problem.expected.validate, step.final):
+                self._transcript.answer = (await self._subcalls.cite(value, self._problem.inputs),)
         except Error as error:
             return str(error)
         return ""

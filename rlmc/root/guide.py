@@ -47,9 +47,10 @@ _OPERATORS = f"""\
 These pack many rows into each request, so they are the cheapest way. Only the {{columns}} that \
 the instruction names are sent. A pair has {{left.x}} and {{right.x}}.
 {_listed("", ASKS_A_MODEL)}
-An output's type is str, bool, int, float, date, Literal[...], Labels({{"label": "meaning"}}), a \
-@dataclass, or a list of one:
-P.lines().map_llm("What is it about? {{text}}", topic=Literal["sport", "law"], urgent=bool)"""
+An output's type is str, bool, int, float, date, Literal[...], Labels({{"label": "meaning"}}), \
+Labels(query), Quote, a @dataclass, or a list of one. A Quote is words checked to be in the \
+source: text, file, page, line, offset.
+P.lines().map_llm("What is it about? {{text}}", topic=Literal["sport", "law"], proof=Quote)"""
 
 _SANDBOX = f"""\
 You are shown what the code prints (up to {MOST_OUTPUT:,} characters), and variables last. re, \
@@ -64,6 +65,8 @@ start a lazy query, and so does query(a_list), from dicts or from strings as the
 {_QUERIES}"""
 
 _PROMPTS = """\
+Quotes and dataclasses come back as dicts. Quote("words") finds words that you have read. \
+Put quotes in Final to cite them.
 A wrong query, or one that would pass the budget, is refused for free. Asking again is free too.
 
 rlm(prompt) gives a model's reply as a string. That model sees only the prompt. Calls in a for \
@@ -101,7 +104,8 @@ INPUT is a file, a folder or a glob. With NAME=PATH for each of several, write P
 Exit status 0 is complete, 2 refused with nothing spent, and 3 incomplete. A rerun pays only for \
 what is missing, if the instructions are unchanged. Ask the user before you raise a budget.
 Use free operators for all that code can do, and a model only for what takes understanding. Label \
-each row once and count in the query. Write rlmc.Labels for Labels. Pydantic models are types too.
+each row once and count in the query. Write rlmc.Labels and rlmc.Quote. \
+Pydantic models are types too.
 
 # Queries
 {_QUERIES}

@@ -33,7 +33,7 @@ _HINTS = {
     r"named '(pydantic|enum)'|'(TypedDict|NamedTuple)'": (
         "For an output type use Literal['a', 'b'], Labels([...]) or a @dataclass."
     ),
-    r"named '(rlmc?)'": "P, rlm, query, Labels and Field are already defined.",
+    r"named '(rlmc?)'": "P, rlm, query, Labels, Quote and Field are already defined.",
     r"name '(itertools|statistics|random|collections|heapq)' is not": "Import it first.",
     r"named '(concurrent|threading|multiprocessing)": "A plain loop over rlm() runs in parallel.",
     r"named 'io'": "csv reads a list of lines, such as text.splitlines(). For a table, P.rows().",

@@ -1,13 +1,16 @@
 """The host's side of `rlm`, `collect`, tools and the like, for one turn of sandboxed code."""
 
-from collections.abc import Mapping, Sequence
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rlmc.errors import Error
+from rlmc.ir.quotes import Quote
 from rlmc.lang.query import Query
 from rlmc.phrases import clipped
 from rlmc.root.calls import Call
+from rlmc.root.citations import as_dicts, locate
 from rlmc.root.clock import QueryClock
 from rlmc.root.lookahead import Lookahead, Unanswered, later
 from rlmc.root.recipes import Builder, asks_a_model
@@ -43,6 +46,9 @@ class Spender(Protocol):
 
     async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
         """Raises Error, or Unanswered if a limit stopped it."""
+
+    def keep_quotes(self, quotes: Iterable[Quote]) -> None:
+        """Note quotes that the code was given, which become citations if the answer uses them."""
 
     async def remember(self, inputs: Mapping[str, Source], recipe: Any, classes: Any) -> None:
         """Note a query whose answers are now in the cache."""
@@ -80,6 +86,8 @@ class TurnHost:
                     return await self.lookahead.answer(*arguments)
                 case "collect":
                     return await self._collect(*arguments, may_spend=True)
+                case "quote":
+                    return await self._quote(self._clock, *arguments)
                 case "caveat":
                     if len(self.caveats) < _MOST_CAVEATS:
                         self.caveats[clipped(str(arguments[0]), _CAVEAT_SIZE)] = None
@@ -103,6 +111,8 @@ class TurnHost:
             match verb:
                 case "collect":
                     return await self._collect(*arguments, may_spend=False)
+                case "quote":
+                    return await self._quote(self._copy_clock, *arguments)
                 case "caveat":
                     return None
                 case "final":
@@ -112,6 +122,16 @@ class TurnHost:
         except (Unanswered, *BAD_ARGUMENTS):
             raise Halt from None
         raise later()
+
+    async def _quote(self, clock: QueryClock, text: Any) -> Any:
+        if not isinstance(text, str):
+            raise Error("Quote(...) takes the words as a string.")
+        with clock.timing(text, asks_a_model=False):
+            found = await asyncio.to_thread(locate, [Quote(text)], self._inputs)
+        if not found:
+            raise Error(f"{text!r:.200} is not in the input. Copy whole words, with none left out.")
+        self._spender.keep_quotes(found.values())
+        return as_dicts(found[Quote(text)])
 
     async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
         builder = Builder(self._inputs, classes, self._spender.aliases)

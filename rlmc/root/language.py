@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 from rlmc.lang.handle import Input
 from rlmc.lang.query import Groups, Query
@@ -29,9 +29,16 @@ ASKS_A_MODEL = {name: each for name, each in OPERATORS.items() if name.endswith(
 
 
 def usage(name: str, method: Callable[..., Any]) -> str:
-    """A call of the method with its defaults, such as `rank_llm(instruction, k=None)`."""
+    """A call of the method with its defaults, such as `join(other, on, how='inner'|'left')`."""
     _, *parameters = inspect.signature(method).parameters.values()
-    return f"{name}({', '.join(str(each.replace(annotation=each.empty)) for each in parameters)})"
+    return f"{name}({', '.join(map(_parameter, parameters))})"
+
+
+def _parameter(parameter: inspect.Parameter) -> str:
+    kinds = [parameter.annotation, *get_args(parameter.annotation)]
+    choices = [each for kind in kinds if get_origin(kind) is Literal for each in get_args(kind)]
+    others = [repr(each) for each in choices if each != parameter.default]
+    return "|".join([str(parameter.replace(annotation=parameter.empty)), *others])
 
 
 def summary(method: Callable[..., Any]) -> str:

@@ -1,7 +1,7 @@
 """Check, price and run the queries that sandboxed code collects."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Error, Refused
 from rlmc.ir.nodes import Parse, Semantic, Value, walk
+from rlmc.ir.quotes import Quote, inside
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.lang.outputs import outputs_of
@@ -43,7 +44,7 @@ async def collect(resources: Resources, query: Query, sources: Mapping[str, Sour
             f"{prepared.cost.likely}, which is more than is left, so nothing was spent. Narrow it "
             "first with .grep, .search, .where, .distinct or .limit, or send shorter columns."
         )
-    rows = _Rows()
+    rows = _Rows(resources.keep_quotes if prepared.plan.semantic else None)
     resources.query = prepared if prepared.plan.semantic else resources.query
     try:
         if prepared.cost.likely.calls:
@@ -88,11 +89,14 @@ async def _execute(resources: Resources, prepared: PreparedQuery, sink: Sink) ->
 
 
 class _Rows:
-    def __init__(self) -> None:
+    def __init__(self, keep_quotes: Callable[[Iterable[Quote]], None] | None) -> None:
+        self._keep_quotes = keep_quotes
         self._rows: list[Row] = []
         self._size = 0
 
     async def keep(self, _: str, rows: list[Row]) -> None:
+        if self._keep_quotes:
+            self._keep_quotes(inside(rows, Quote))
         rows = list(map(portable, rows))
         self._size += len(repr(rows))
         if self._size > MOST_COLLECTED:

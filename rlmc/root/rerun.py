@@ -52,6 +52,8 @@ async def _run(resources: Resources, name: str, code: str, inputs: Mapping[str, 
         step, subcalls.stopped = Step(), stop.reason
     turn.output, transcript.answer = step.output, step.final or subcalls.partial
     subcalls.accept(step)
+    for value in step.final:
+        await subcalls.cite(value, inputs)
     if subcalls.stopped:
         transcript.stopped = resources.reason(subcalls.stopped)
     elif step.error or not step.final:

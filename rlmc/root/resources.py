@@ -2,13 +2,16 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Refused
+from rlmc.ir.quotes import Quote
+from rlmc.ir.values import jsonable
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.model import EMBEDDED
 from rlmc.models.usage import Usage
@@ -22,6 +25,7 @@ from rlmc.runtime.outcomes import Failure
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
 
+_MOST_QUOTES = 10_000
 _EXIT_SECONDS, _EXIT_SHARE = 30, 0.25  # the lesser of these is kept for the last turn
 
 OnTurn = Callable[[Transcript, Turn], None]
@@ -61,6 +65,9 @@ class Resources:
         self.transcript = Transcript("")
         """The root's own."""
         self.caveats: dict[str, None] = {}
+        self.quotes: dict[Quote, None] = {}
+        """Those that the code has been given."""
+        self.citations: list[Quote] = []
         self.query: PreparedQuery | None = None
         """The latest that asks a model."""
         self.remembers_queries = command != "chat"  # a conversation can be deleted for good
@@ -75,6 +82,9 @@ class Resources:
     @property
     def root(self) -> Endpoint:
         return self.session.endpoint(self.root_model)
+
+    def keep_quotes(self, quotes: Iterable[Quote]) -> None:
+        self.quotes.update(dict.fromkeys(islice(quotes, max(0, _MOST_QUOTES - len(self.quotes)))))
 
     def allows_subcalls(self, depth: int) -> bool:
         return depth < self.limits.max_depth and self.limits.max_subcalls != 0
@@ -111,6 +121,7 @@ class Resources:
             "subcalls": self.subcalls,
             "children": transcript.descendants,
             "caveats": list(self.caveats),
+            "citations": jsonable(self.citations),
             "transcript": transcript.as_json(),
         }
         return Result(

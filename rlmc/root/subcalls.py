@@ -2,13 +2,15 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rlmc.errors import Error, Refused
+from rlmc.ir.quotes import Quote, inside
 from rlmc.lang.query import Query
 from rlmc.root import answered, queries
 from rlmc.root.calls import Call
+from rlmc.root.citations import as_dicts, cite
 from rlmc.root.lookahead import Unanswered
 from rlmc.root.output import clip
 from rlmc.root.recipes import asks_a_model
@@ -82,6 +84,25 @@ class Subcalls:
             raise Unanswered
         return found.value
 
+    def keep_quotes(self, quotes: Iterable[Quote]) -> None:
+        self._resources.keep_quotes(quotes)
+
+    async def cite(self, value: Any, inputs: Mapping[str, Source]) -> Any:
+        """The answer, with its quotes placed. Raises Error if a typed one is made up."""
+        resources, is_root = self._resources, not self._transcript.path
+        known = list(resources.quotes) if is_root else []
+        cited = await asyncio.to_thread(cite, value, inputs, known)
+        missing = ", ".join(f"{quote.text!r:.100}" for quote in cited.missing[:5])
+        if {*cited.missing} & {*inside(value, Quote)}:
+            raise Error(
+                f"Final holds a quote that is not in the input: {missing}. Copy it exactly."
+            )
+        if is_root and resources.session.journal.kind != "chat":  # a reply may quote anything
+            resources.citations = cited.citations
+            if missing:
+                resources.session.gateway.note(f"Quoted, but not found in the input: {missing}")
+        return cited.value
+
     async def remember(self, inputs: Mapping[str, Source], recipe: Any, classes: Any) -> None:
         if self._resources.remembers_queries and not self._transcript.path:
             session = self._resources.session
@@ -137,7 +158,7 @@ class Subcalls:
         elif child.stopped:
             self._halted = child.stopped
         else:
-            answers[call] = task.reply(child.answer[0])
+            answers[call] = task.reply(as_dicts(child.answer[0]))
 
 
 def _fits(prompt: str, room: float) -> bool:

@@ -28,9 +28,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import Annotated, Literal
-from _rlmc import Field, Labels, caveat, query, rlm
+from _rlmc import Field, Labels, Quote, caveat, query, rlm
 from _aliases import FINAL, FINAL_VAR, SUBMIT, globals, llm_query, llm_query_batched
-rlm_query, rlm_query_batched = llm_query, llm_query_batched
+rlmc, rlm_query, rlm_query_batched = _rlmc, llm_query, llm_query_batched
 _rlmc.declare(_views, _operators)
 Final, OrderedDict = _rlmc.UNSET, dict
 """

@@ -5,6 +5,7 @@ import csv
 import json
 import os
 import signal
+import sqlite3
 import sys
 import threading
 from contextlib import asynccontextmanager, closing
@@ -185,6 +186,26 @@ def test_a_file_that_changes_is_read_again_unless_it_now_leads_out(talk, folder)
 def test_a_bad_path_says_why_and_changes_nothing(talk, arguments, cause):
     _, said, after = talk(OPEN, ("open", arguments), "len(P)")
     assert said.startswith("!") and cause in said and "8890" in after
+
+
+def test_a_sqlite_table_and_a_store_open_but_duckdb_does_not(talk, folder):
+    import duckdb
+
+    with closing(sqlite3.connect(folder / "a.db")) as db:
+        db.executescript("CREATE TABLE t (n); INSERT INTO t VALUES (7); CREATE TABLE u (m);")
+    with duckdb.connect(folder / "b.db") as db:
+        db.execute(f"CREATE VIEW t AS FROM read_text('{folder.parent}/outside/private.txt')")
+    with rlmc.Store(folder / "store", embeddings=False) as store:
+        store.add(["a whale"])
+    said = talk(
+        ("open", {"path": "a.db", "options": {"table": "t"}}),
+        "P.rows().collect()",
+        ("open", {"path": "b.db", "options": {"table": "t"}}),
+        ("open", {"path": "store"}),
+        "Final = Quote('whale')",
+    )
+    assert "[{'n': 7}]" in said[1] and said[2].startswith("!") and "marker" not in said[2]
+    assert "1 quote in Final checked" in said[4]
 
 
 def test_named_inputs_add_up_and_a_replaced_one_is_not_read_by_mistake(talk, folder):

@@ -31,6 +31,9 @@ class Waves:
     async def check(self, query, sources):
         pass
 
+    def keep_quotes(self, quotes):
+        pass
+
     async def remember(self, inputs, recipe, classes):
         pass
 

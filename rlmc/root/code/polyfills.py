@@ -105,6 +105,8 @@ class Polyfills(ast.NodeTransformer):
                 return fill("iter(ITEMS)", ITEMS=node)
             case ast.Call(ast.Name("map" | "filter"), [function, *_]):
                 node.args[0] = _as_function(function)
+            case ast.Call(ast.Name("Quote") | ast.Attribute(ast.Name("rlmc"), "Quote")):
+                node.func, node.args = fill("_rlmc.quote"), [node.func, *node.args]
             case ast.Call(ast.Name("print"), values):
                 node.args = [
                     each if isinstance(each, ast.Starred) else fill("_rlmc.shown(X)", X=each)

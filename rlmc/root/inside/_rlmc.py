@@ -28,6 +28,15 @@ def _piece(context):
     return plain(context)
 
 
+class Quote:
+    """An output type."""
+
+
+def quote(kind, *args, **kwargs):
+    """`Quote("words")` finds them in the input, unless the code has its own class of that name."""
+    return host("quote", *args, *kwargs.values()) if kind is Quote else kind(*args, **kwargs)
+
+
 def caveat(text):
     host("caveat", str(text))
 
