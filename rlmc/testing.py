@@ -97,6 +97,11 @@ def _by_score(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     return {"better": "a" if a >= b else "b"}
 
 
+def _in_order(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+    scores = {n: _apply(rules, task.instruction, value) for n, value in enumerate(values, 1)}
+    return {"order": sorted(scores, key=scores.__getitem__, reverse=True)}
+
+
 def _by_prompt(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     """The phrase is in the prompt itself, or in the template that the pack's prompts share."""
     return {"answer": str(_apply(rules, task.template or values[0], values[0]))}
@@ -104,6 +109,7 @@ def _by_prompt(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
 
 _ANSWERS: dict[str, Callable[[Rules, Task, Sequence[Any]], Row]] = {
     "rank": _by_score,
+    "order": _in_order,
     "prompt": _by_prompt,
 }
 """By kind of task, where a rule does not simply give the outputs."""

@@ -17,6 +17,9 @@ def reply_by_rules(rules, system, body, schema):
         return str(_apply(rules, f"{system}\n{body}", body))
     if any(side == "R" for side, _, _ in rows):
         return _pairs(rules, instruction, rows)
+    if "Rank the rows" in layout:
+        ranked = sorted(rows, key=lambda row: _apply(rules, instruction, row[2]), reverse=True)
+        return " ".join(number for _, number, _ in ranked)
     if "one answer for them all" in layout:
         answer = _apply(rules, instruction, [value for _, _, value in rows])
         return encode(_record(fields, answer)) if fields else str(answer)

@@ -17,7 +17,7 @@ Shape = Literal["row", "pair", "group"]
 SHAPES: dict[str, Shape] = {
     **dict.fromkeys(("map", "filter", "rank", "prompt"), "row"),
     **dict.fromkeys(("join", "resolve"), "pair"),
-    "reduce": "group",
+    **dict.fromkeys(("reduce", "order"), "group"),
 }
 OnError = Literal["fail", "null"]
 
@@ -90,6 +90,8 @@ class Task:
     """The operators that it serves, by the names that they have in the program."""
     parts: tuple["Task", ...] = ()
     """The tasks that it was fused from."""
+    is_tuned: bool = False
+    """An optimizer wrote its instruction."""
     is_derived: bool = False
     """It asks something other than they do, so it is neither tuned nor learnt from."""
 
@@ -140,6 +142,11 @@ def as_asked(tasks: Sequence[Task]) -> Task:
         ),
         outputs=tuple(output for _, outputs in parts for output in outputs),
     )
+
+
+def as_lists(task: Task) -> Task:
+    """A ranking's task, asked about several rows at a time."""
+    return task.derived(kind="order", outputs=(Output("order", list[int]),))
 
 
 def combining(task: Task, keys: Mapping[str, Any] | None = None) -> Task:

@@ -98,8 +98,10 @@ class SemanticOperators(Builder):
         return self._then(node if named or node.by else nodes.Value(node, "summary"))
 
     @located
-    def rank_llm(self, instruction: str, /, k: int | None = None) -> Self:
-        """The rows, or the top `k`, best first by the instruction.
+    def rank_llm(self, instruction: str, /, k: int | None = None, by: Names | None = None) -> Self:
+        """The rows, or the top `k`, best first; with `by`, within each group.
+
+        The instruction is the criterion. Groups come in first-seen order.
 
         >>> longest = lambda P: P.rows().rank_llm("The longest {word}", k=1)
         >>> words = [{"word": "owl"}, {"word": "heron"}]
@@ -107,7 +109,7 @@ class SemanticOperators(Builder):
         [{'word': 'heron'}]
         """
         tasks = self._tasks("rank", instruction, {"better": Literal["a", "b"]})
-        return self._then(nodes.Rank(self._rows, optional_count("k", k), tasks=tasks))
+        return self._then(nodes.Rank(self._rows, optional_count("k", k), names_of(by), tasks=tasks))
 
     @located
     def resolve_llm(self, instruction: str, /, candidates: int | None = None) -> Self:

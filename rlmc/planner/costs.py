@@ -5,7 +5,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import column_of, unprefixed
@@ -13,12 +12,13 @@ from rlmc.ir.rows import Schema
 from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
-from rlmc.models.forms.base import Parts, comparison, leaf_room, leaves, sides
+from rlmc.models.forms.base import Parts, leaf_room, leaves, sides
 from rlmc.planner import profiles
 from rlmc.planner.chunking import chunker
 from rlmc.planner.estimates import QUICK, Cost, Estimate, Estimator, estimate, price
 from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.profiles import PASSING, Profile
+from rlmc.planner.ranking_cost import cost_of_ranking
 
 
 @estimate.register
@@ -156,14 +156,15 @@ def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimate:
 
 @estimate.register
 def _rank(node: nodes.Rank, costs: Estimator, rows: Profile) -> Estimate:
-    texts = _distinct_texts(node.task.inputs, costs.catalog.schema(node), rows)
-    n = max(2, len(texts) * rows.likely)
-    k = min(n, node.k or n)
-    # Knuth's average for a partial quicksort, for each row.
-    rounds = max(1, 2 + 2 * math.log(n) * k / n - 4.8 * k / n + 2 * k / n * math.log(n / k))
-    items = [comparison(a, b) for a, b in pairwise(texts)]
-    cost, _ = costs.ask(as_asked(node.tasks), items, rows.scaled(rounds, 2 * rounds))
-    return rows.first(node.k) if node.k else rows, cost
+    schema = costs.catalog.schema(node)
+    key, groups = keyer(node.by, schema), defaultdict[str, dict[str, None]](dict)
+    for row, text in zip(rows.sample, _texts(node.task.inputs, schema, rows), strict=True):
+        groups[key(row)].update({text: None} if text else {})
+    cost = cost_of_ranking(node, costs, [*map(list, groups.values())], rows)
+    if not node.k:
+        return rows, cost
+    top = profiles.of_distinct(node.by, schema, rows, node.k) if node.by else rows.first(node.k)
+    return top, cost
 
 
 @estimate.register

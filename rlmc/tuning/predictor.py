@@ -70,7 +70,7 @@ class Operator(dspy.Predict):  # type: ignore[misc]
         if self.instruction is not None:
             lines = (f"{name}: {text}" for name, text in _input_descriptions(task).items())
             text = "\n".join([self.instruction, *(x for x in lines if x not in self.instruction)])
-            task = replace(task, instruction=state_parameters(text, task.parameters))
+            task = replace(task, instruction=state_parameters(text, task.parameters), is_tuned=True)
         fields, demos = input_fields(task) | output_fields(task), list(task.demos)
         for example in self.examples if takes_demos(task) else ():
             try:

@@ -21,10 +21,14 @@ from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform, walk
 from rlmc.notices import notice
 from rlmc.runtime.notices import ShownNotices
+from rlmc.runtime.options import Options
 from rlmc.runtime.session import Session
 from rlmc.tuning import tuned
 from rlmc.tuning.predictor import Operator
 from rlmc.tuning.tracing import steps_of, trace
+
+# An optimizer learns from traces of pairs, as the predictor has them.
+_TRACEABLE: Options = {"disable": ["rank_by_lists"]}
 
 
 class Program(dspy.Module):  # type: ignore[misc]
@@ -48,11 +52,11 @@ class Program(dspy.Module):  # type: ignore[misc]
         self._said = ShownNotices()
 
     def forward(self, P: Any, **params: Any) -> Any:
-        prepared = prepare(self, P, params, {})
+        prepared = prepare(self, P, params, _TRACEABLE)
         return self._prediction(prepared, prepared.wait())
 
     async def aforward(self, P: Any, **params: Any) -> Any:
-        prepared = await asyncio.to_thread(prepare, self, P, params, Session())
+        prepared = await asyncio.to_thread(prepare, self, P, params, Session(**_TRACEABLE))
         return self._prediction(prepared, await await_(prepared.session, prepared.execute))
 
     def named_parameters(self) -> Any:

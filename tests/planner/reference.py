@@ -67,7 +67,10 @@ class Rows:
         summaries = {key: rule([sent(row)[0] for row in rows]) for key, rows in groups.items()}
         return self._then({by: key[0], "summary": text} for key, text in summaries.items())
 
-    def rank_llm(self, instruction, k=None):
+    def rank_llm(self, instruction, k=None, by=None):
+        if by:
+            groups = map(self._then, self.group_by(by).groups.values())
+            return self._then(r for rows in groups for r in rows.rank_llm(instruction, k).value)
         rule, sent = self._rule(instruction)
         return self._then(sorted(self.value, key=lambda row: rule(*sent(row)), reverse=True)[:k])
 

@@ -47,6 +47,8 @@ STEPS = [
     (".filter_llm('Any o? {first}')", ("first",), ()),
     (".rank_llm('Last in the alphabet {text}')", (), ()),
     (".rank_llm('Last in the alphabet {text}', k=3)", (), ()),
+    (".rank_llm('Last in the alphabet {text}', k=2, by='m')", (), ()),
+    (".rank_llm('Last in the alphabet {text}', by='n')", (), ()),
     (".resolve_llm('Same start? {text}')", (), ("entity",)),
     (".where('n > 1')", (), ()),
     (".where('m < 2')", (), ()),

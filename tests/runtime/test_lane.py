@@ -211,7 +211,7 @@ def test_a_form_can_reject_an_answer_by_its_item(monkeypatch):
         (lambda d: d.map_llm("Sort {text}", x=Literal["no"]), "Sort the row's text\n"),
         (lambda d: d.join_llm(d, "Is {left.text} {right.text}?"), "the L row's text the R row's"),
         (lambda d: d.reduce_llm("Sum {text} up."), "Sum the rows' text up."),
-        (lambda d: d.rank_llm("Is {text} good?"), "Is a candidate's text good?"),
+        (lambda d: d.rank_llm("Is {text} good?"), "Is a row's text good?"),
     ],
 )
 def test_no_prompt_has_a_blank_in_it(program, words):

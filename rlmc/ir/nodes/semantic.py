@@ -129,13 +129,19 @@ class Reduce(Semantic, Grouping):
 class Rank(Semantic, Selection):
     name = "rank_llm"
     k: int | None
+    by: tuple[str, ...] = ()
+    by_lists: bool = False
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [*map(Ref, self.by), *super().expressions]
 
     def schema(self, *inputs: Schema) -> Schema:
         self.check_tasks(inputs[0])
-        return inputs[0]
+        return super().schema(*inputs)
 
     def shown(self) -> Iterable[object]:
-        return [*self.tasks, *keywords(k=self.k)]
+        return [*self.tasks, *keywords(k=self.k, by=self.by)]
 
     def independent(self, schema: Schema) -> Collection[str]:
-        return () if self.k else schema
+        return self.by if self.k or self.by else schema

@@ -7,6 +7,7 @@ from rlmc.planner.rules.hash_joins import hash_joins
 from rlmc.planner.rules.order_filters import order_filters
 from rlmc.planner.rules.push_filters import push_filters
 from rlmc.planner.rules.push_limits import push_limits
+from rlmc.planner.rules.rank_by_lists import rank_by_lists
 
 # A rule is tried only when none before it applies.
 RULES = {
@@ -16,4 +17,5 @@ RULES = {
     "drop_unused": Rule(drop_unused),
     "fuse": Rule(fuse),
     "order_filters": Rule(order_filters),
+    "rank_by_lists": Rule(rank_by_lists),
 }

@@ -31,7 +31,7 @@ def _push(limit: Thinning, node: Node, context: Context) -> Rewritten:
     if context.is_fixed(node):
         return None
     match node:
-        case nodes.Rank() if isinstance(limit, nodes.Limit):
+        case nodes.Rank(by=()) if isinstance(limit, nodes.Limit):
             k = min(limit.n, node.k or limit.n)
             return replace(node, k=k), f"{names(node)} orders only the top {k:,}."
         case nodes.Sort() if isinstance(limit, nodes.Limit):
@@ -70,7 +70,7 @@ def _most_rows(node: Node) -> float:
     match node:
         case nodes.Limit():
             return node.n
-        case nodes.Rank() if node.k:
+        case nodes.Rank(by=()) if node.k:
             return node.k
         case nodes.Unary(adds_rows=False):
             return _most_rows(node.child)

@@ -1,95 +1,157 @@
-"""rank_llm: a quicksort whose comparisons are packed, and which skips what the top k rules out."""
+"""rank_llm: put the questions of `planner.ranking` to the model, for many groups at a time."""
 
-import random
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
-from rlmc.ir.tasks import as_asked
-from rlmc.models.forms.base import comparison
+from rlmc.ir.tasks import as_asked, as_lists
+from rlmc.models.forms.base import Parts, comparison
+from rlmc.models.forms.lists import ListForm
 from rlmc.planner.kernels import encoder
+from rlmc.planner.ranking import (
+    Comparison,
+    Failed,
+    Ranker,
+    Ranking,
+    Shortlist,
+    merged,
+    split,
+    together,
+)
 from rlmc.runtime.doubt import Doubt
-from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
+from rlmc.runtime.outcomes import Batch, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing, operate
 
-Segment = list[int]
-"""Distinct texts, by position, that belong together in the order but are not yet sorted."""
+_ROWS_AT_ONCE = 10_000
+_LEAST_TRIED = 3  # lists, before the model is judged unable to order them
+
+Group = dict[str | None, list[Row]]
+"""A group's rows by the text that is sent for them."""
 
 
 @operate.register
 async def rank_llm(node: nodes.Rank, run: Run, rows: Stream) -> Stream:
     skips = f"Some rows have None for {' and '.join(node.task.inputs)}, so they rank last."
     encode = run.noting_skips(encoder(node.task.inputs, run.schema(node)), skips)
-    everything, doubt = list[Row](), Doubt(run, node.child)
-    doubt.add(gaps := await consume(rows, everything.extend))
-    equal: dict[str, list[Row]] = defaultdict(list)
-    for row in everything:
-        equal[encode(row) or ""].append(row)
-    unranked = equal.pop("", [])
-    texts, lane = list(equal), run.lane(node, as_asked(node.tasks))
-    segments: list[Segment] = [list(range(len(texts)))] if texts else []
-    below: list[Segment] = []  # the top k rules these out, unless one of its rows fails
-    failed: dict[int, Unanswered] = {}
-    pivots = random.Random(0)  # seeded, so that a second run finds its comparisons in the cache
+    doubt, spool = Doubt.by_columns(run, node.child, node.by), run.spool()
+    yield (
+        gaps := await consume(rows, lambda batch: spool.add(((doubt.key(r),), r) for r in batch))
+    )
+    doubt.add(gaps)
 
-    while not lane.stopped and any(len(segment) > 1 for segment in segments):
-        chosen = [pivots.choice(segment) for segment in segments]
-        pairs = [
-            sorted((at, p)) for s, p in zip(segments, chosen, strict=True) for at in s if at != p
+    def waves() -> Iterator[dict[str, Group]]:
+        wave: dict[str, Group] = defaultdict(lambda: defaultdict(list))
+        size = 0
+        for key in spool.keys():  # noqa: SIM118
+            if size >= _ROWS_AT_ONCE:
+                yield wave
+                wave.clear()
+                size = 0
+            for row in spool.get(key):
+                wave[key][encode(row)].append(row)
+                size += 1
+        yield wave
+
+    judge = _Judge(node, run)
+    for wave in waves():
+        for key, (ranked, failures) in zip(wave, await judge.rank([*wave.values()]), strict=True):
+            # A row that is missing could be above any of these.
+            rivals = doubt.rows(key) + sum(not failure.tolerated for failure in failures)
+            top = ranked[: node.k]
+            if node.k and len(top) + rivals > node.k:
+                run.note_withheld(node, f"among the best {node.k:,}")
+                top = top[: int(max(0, node.k - rivals))]
+            yield [*failures, *filter(None, [judge.stopped]), *top]
+
+
+class _Judge:
+    def __init__(self, node: nodes.Rank, run: Run) -> None:
+        self._node, self._run = node, run
+        self._pairs = run.lane(node, as_asked(node.tasks))
+        self._lists = run.lane(node, as_lists(node.task)) if node.by_lists else None
+        self._tried = self._unreadable = 0
+        self.stopped: Stopped | None = None
+
+    async def rank(self, groups: list[Group]) -> list[tuple[list[Row], Batch]]:
+        """For each group, its rows in order as far as that is known, and its failures."""
+        self._texts, numbers = list[str](), []
+        for group in groups:
+            start = len(self._texts)
+            self._texts += filter(None, group)
+            numbers.append(range(start, len(self._texts)))
+        copies = [len(rows) for group in groups for text, rows in group.items() if text]
+        self._ranker = Ranker(self._list_rows(), copies.__getitem__)
+        search = together([self._ranker.best(each, self._node.k) for each in numbers])
+        try:
+            questions = next(search)
+            while True:
+                questions = search.send(await self._ask(questions))
+        except StopIteration as end:
+            return list(map(self._result, groups, numbers, end.value))
+
+    def _list_rows(self) -> int:
+        """A ranking that has been begun in pairs goes on in pairs, since those are paid for."""
+        if not (self._lists and isinstance(self._lists.form, ListForm) and self._texts[1:]):
+            return 0
+        first = next(Ranker(0).best(range(len(self._texts)), None))
+        if None not in self._run.session.recall(self._pairs.form, self._pair_items(first)):
+            return 0
+        return self._lists.form.list_rows(self._texts)
+
+    def _result(self, group: Group, numbers: range, found: Ranking) -> tuple[list[Row], Batch]:
+        failed = [at for at in numbers if at in self._ranker.failed]
+        failures = [
+            missing(row, self._node.task, self._ranker.failed[at].reason)
+            for at in failed
+            for row in group[self._texts[at]]
         ]
-        outcomes = iter(await lane.ask([comparison(texts[a], texts[b]) for a, b in pairs]))
-        divided = (_divide(s, p, outcomes, failed) for s, p in zip(segments, chosen, strict=True))
-        whole = [part for parts in divided for part in parts if part] + below
-        segments = list(_top(whole, [len(equal[text]) for text in texts], node.k))
-        below = whole[len(segments) :]
+        texts: list[str | None] = [self._texts[at] for at in found.order]
+        if not found.is_stopped:
+            is_tolerated = self._node.task.on_error == "null"
+            texts += [None, *(self._texts[at] for at in failed if is_tolerated)]
+        return [row for text in texts for row in group.get(text, ())], failures
 
-    ranked: list[Row] = []
-    for segment in segments:
-        if len(segment) > 1:  # the run was stopped, and only the rows before these are in order
-            gaps.append(lane.stopped or Stopped("interrupt"))
-            unranked = []
-            break
-        ranked += equal[texts[segment[0]]]
-    rivals = doubt.rows()  # rows that are missing, and could be above any of these
-    for at, outcome in failed.items():
-        gaps += [missing(row, node.task, outcome) for row in equal[texts[at]]]
-        if node.task.on_error == "null":
-            unranked += equal[texts[at]]
-        else:
-            rivals += len(equal[texts[at]])
-    top = (ranked + unranked)[: node.k]
-    if node.k and len(top) + rivals > node.k:
-        run.note_withheld(node, f"among the best {node.k:,}")
-        top = top[: int(max(0, node.k - rivals))]
-    result: list[Row | Missing] = [*gaps, *top]
-    yield result
+    async def _ask(self, questions: Sequence[Comparison | Shortlist]) -> list[Any]:
+        lists = self._run.start(self._order([q for q in questions if isinstance(q, Shortlist)]))
+        outcomes = await self._pairs.ask(self._pair_items(questions))
+        verdicts = (o["better"] == "a" if isinstance(o, dict) else self._gap(o) for o in outcomes)
+        orders = iter(await lists)
+        return [next(orders if isinstance(q, Shortlist) else verdicts) for q in questions]
 
+    def _pair_items(self, questions: Sequence[Comparison | Shortlist]) -> list[Parts]:
+        pairs = [question for question in questions if isinstance(question, Comparison)]
+        return [comparison(self._texts[pair.a], self._texts[pair.b]) for pair in pairs]
 
-def _divide(
-    segment: Segment, pivot: int, outcomes: Iterator[Outcome], failed: dict[int, Unanswered]
-) -> list[Segment]:
-    verdicts = {at: next(outcomes) for at in segment if at != pivot}
-    if any(isinstance(verdict, Stopped) for verdict in verdicts.values()):
-        return [segment]
-    lost = {at: verdict for at, verdict in verdicts.items() if isinstance(verdict, Unanswered)}
-    if len(lost) == len(verdicts) > 1:  # what they have in common is the pivot
-        failed[pivot] = lost.popitem()[1]
-        return [list(verdicts)]
-    failed.update(lost)
-    # The earlier row is always `a`, so each pair has one key in the cache.
-    above = {
-        at: (v["better"] == "a") == (at < pivot)
-        for at, v in verdicts.items()
-        if isinstance(v, dict)
-    }
-    return [[at for at in above if above[at]], [pivot], [at for at in above if not above[at]]]
+    async def _order(self, lists: list[Shortlist]) -> list[Any]:
+        if not (lists and self._lists):
+            return []
+        requests = merged(lists, self._ranker.list_rows)
+        items = [tuple(self._texts[row] for row in rows) for rows in requests]
+        outcomes = await self._lists.ask(items)
+        orders = [
+            [rows[n - 1] for n in outcome["order"]]
+            if isinstance(outcome, dict)
+            else self._gap(outcome)
+            for rows, outcome in zip(requests, outcomes, strict=True)
+        ]
+        self._watch(outcomes)
+        return list(split(lists, requests, orders))
 
+    def _watch(self, outcomes: Sequence[Outcome]) -> None:
+        self._tried += len(outcomes)
+        self._unreadable += sum(
+            isinstance(o, Unanswered) and o.cause == "unreadable" for o in outcomes
+        )
+        if self._tried >= _LEAST_TRIED and 2 * self._unreadable > self._tried:
+            self._lists, self._ranker.list_rows = None, 0
+            self._run.note(
+                f"The model could not order lists, so {self._node.task.name} compares pairs."
+            )
 
-def _top(segments: list[Segment], sizes: list[int], k: int | None) -> Iterator[Segment]:
-    count = 0
-    for segment in segments:
-        if k is not None and count >= k:
-            return
-        count += sum(sizes[at] for at in segment)
-        yield segment
+    def _gap(self, outcome: Outcome) -> Failed | None:
+        if isinstance(outcome, Stopped):
+            self.stopped = outcome
+            return None
+        return Failed(outcome)
