@@ -27,6 +27,11 @@ PLANS = {
     "distinct": 'rows.distinct("text")',
     "group": 'rows.group_by("text").agg(n="count()")',
     "join": 'rows.join(rows.select("text", at="offset"), on="text")',
+    "union": 'rows.where("line % 2 == 0").union(rows.where("line % 2 == 1"))',
+    "window": 'rows.group_by("text").derive(at="row_number()", after="lead(line)", n="count()")',
+    "median": 'rows.derive(k="line % 10").group_by("k").derive(middle="median(offset)")',
+    "first": 'rows.group_by("text").limit(1)',
+    "chunks": 'rows.chunks("text")',
     "skewed": 'rows.limit(1).join(rows.select("file", at="offset"), on="file")',
 }
 STREAM = """import sys, rlmc
