@@ -1,7 +1,5 @@
 """Fixtures for an empty SQLite, DuckDB or PostgreSQL database."""
 
-import uuid
-
 import pytest
 import sqlalchemy as sa
 
@@ -14,8 +12,8 @@ class Scratch:
     def __init__(self, url):
         self.url, self.dialect = url, url.partition(":")[0]
 
-    def connect(self, **options):
-        return sa.create_engine(self.url, poolclass=sa.NullPool, **options).connect()
+    def connect(self):
+        return sa.create_engine(self.url, poolclass=sa.NullPool).connect()
 
     def __call__(self, *statements):
         with self.connect() as connection:
@@ -38,10 +36,12 @@ def postgres_server():
 
 @pytest.fixture
 def pg(postgres_server):
-    name = f"db_{uuid.uuid4().hex}"
-    with Scratch(postgres_server + "postgres").connect(isolation_level="AUTOCOMMIT") as connection:
-        connection.exec_driver_sql(f"create database {name}")
-    return Scratch(postgres_server + name)
+    """One database serves every test, since a new one is hundreds of files."""
+    pg = Scratch(postgres_server + "postgres")
+    schemas = pg("select nspname from pg_namespace where nspname !~ '^(pg_|information_schema)'")
+    pg(*(f"drop schema {name} cascade" for (name,) in schemas), "create schema public")
+    pg("grant usage on schema public to public")
+    return pg
 
 
 @pytest.fixture

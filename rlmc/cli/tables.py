@@ -59,8 +59,8 @@ def write(
     if result.complete or args.out_partial:
         try:
             counts = writer.commit()
-        except Refused as refusal:  # which would mean that nothing was spent
-            raise Error(f"{refusal} Nothing was changed.") from None
+        except Error as error:  # a Refused too, whose exit status would say that nothing was spent
+            raise Error(f"{error}\nRun again: answers that are cached cost nothing.") from None
     else:
         say(f"rlmc: Nothing was written to {writer.name}. --out-partial writes what is done.")
     for table, count in counts.items():

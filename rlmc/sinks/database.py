@@ -71,8 +71,7 @@ class DatabaseWriter:
 
     def commit(self) -> dict[str, int]:
         """Returns how many rows each table was given."""
-        advice = " Nothing was changed. Run again: answers that are cached cost nothing."
-        for message in self._write(Error, advice, commit=True):
+        for message in self._write(Error, " Nothing was changed.", commit=True):
             notice(message)
         return {table.name: table.count for table in self._tables.values()}
 

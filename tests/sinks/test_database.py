@@ -309,7 +309,7 @@ def test_what_cannot_be_written_is_refused_before_any_request(db, label, provide
 
 def test_permissions_are_checked_first_and_an_update_needs_no_others(pg, label, provider):
     seats(pg, 1, 3)
-    user, owner = f"user_{pg.url[-8:]}", pg.url
+    user, owner = "writer", pg.url
     pg(f"create user {user} password '{PASSWORD}'", "alter table seats add odd boolean")
     pg(f"grant select on seats to {user}")
     limited = type(pg)(owner.replace("ann", user, 1))
@@ -337,7 +337,7 @@ def test_a_lost_connection_leaves_the_table_and_the_rerun_pays_nothing(pg, label
         status, _, err = label(pg, "--out-table", "t", *flags)
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", cut)
-    assert status == 1 and "Nothing was changed" in err and PASSWORD not in err
+    assert status == 1 and "Nothing was changed.\nRun again" in err and PASSWORD not in err
     assert read(pg) == [{"id": 1, "v": "old"}]
     paid = len(provider.calls)
     assert label(pg, "--out-table", "t", *flags)[0] == 0

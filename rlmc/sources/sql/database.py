@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -82,12 +82,13 @@ class Database:
                 raise Refused(f"{self._url.drivername} is an async driver. Use {self.dialect}://.")
             if self.dialect == "sqlite":
                 options["connect_args"] = {"isolation_level": None, "timeout": PATIENCE_SECONDS}
-            elif self.dialect == "duckdb":
-                options["creator"] = lambda: _connect_duckdb(self._url, writes)
             elif "psycopg" in self._url.get_driver_name():
                 seconds = self._url.query.get("connect_timeout", PATIENCE_SECONDS)
                 options["connect_args"] = {"connect_timeout": seconds}
-            return sa.create_engine(self._url, **options)
+            engine = sa.create_engine(self._url, **options)
+            if self.dialect == "duckdb":
+                sa.event.listen(engine, "do_connect", lambda *_: _connect_duckdb(self._url, writes))
+            return engine
         except (ImportError, sa.exc.NoSuchModuleError) as error:
             raise Refused(self._no_driver(error)) from None
         except (sa.exc.ArgumentError, TypeError, ValueError) as error:
@@ -105,6 +106,8 @@ class Database:
 
     def _cause(self, error: Exception) -> str:
         """The driver's own words, without the statement and its values."""
+        if isinstance(error, sa.exc.NoSuchTableError):
+            return f"there is no table {error}"
         said = str(getattr(error, "orig", None) or error)
         named = [
             v
@@ -118,18 +121,16 @@ class Database:
 
 
 def _connect_duckdb(url: sa.URL, writes: bool) -> Any:
-    """A process can open a file with one configuration only, so this uses DuckDB's defaults, as
-    the user's own connection probably does. The dialect would add settings of its own."""
+    """A process can open a file with one configuration only, and the user may have it open. So
+    this tries DuckDB's defaults first. None leaves it to the dialect, which has its own."""
     import duckdb
     from duckdb_engine import ConnectionWrapper
 
     path, config = url.database or ":memory:", dict[str, Any](url.query)
-    try:
-        return ConnectionWrapper(duckdb.connect(path, config=config))
-    except duckdb.Error:
-        if writes:
-            raise
-        return ConnectionWrapper(duckdb.connect(path, read_only=True, config=config))
+    for read_only in [False] if writes else [False, True]:
+        with suppress(duckdb.Error):
+            return ConnectionWrapper(duckdb.connect(path, read_only=read_only, config=config))
+    return None
 
 
 def _parse(text: str) -> sa.URL:

@@ -93,6 +93,8 @@ def resolve(connection: sa.Connection, name: str) -> TableName:
     is_split = dot and rest and connection.dialect.name != "sqlite"
     if is_split and name not in sa.inspect(connection).get_table_names():
         return TableName(rest, schema)
+    if connection.dialect.name == "sqlite":  # it ignores case, but SQLAlchemy's reflection does not
+        name = next((n for n in table_names(connection) if n.lower() == name.lower()), name)
     return TableName(name)
 
 

@@ -112,6 +112,22 @@ def test_a_duckdb_file_that_this_process_has_open(tmp_path):
         assert own.execute("from u").fetchall() == [(1,)]
     with duckdb.connect(file, read_only=True):
         assert rows(file, table="u") == [{"a": 1}]
+    with sa.create_engine(f"duckdb:///{file}", poolclass=sa.NullPool).connect():
+        assert rows(file, table="u") == [{"a": 1}]
+
+
+@pytest.mark.parametrize("db", ["sqlite", "duck"], indirect=True)
+def test_a_file_ignores_the_case_of_a_tables_name(db):
+    db(*TICKETS)
+    assert [row["id"] for row in rows(db.url, table="Tickets")] == [1, 2]
+
+
+def test_a_table_that_is_dropped_after_loading_is_named(db):
+    db(*TICKETS)
+    source = rlmc.load(db.url)
+    db("drop table tickets")
+    with pytest.raises(rlmc.Refused, match=r"(?i)table.* tickets"):
+        rlmc.run(lambda P: P.rows(), source)
 
 
 def test_names_are_only_names(db):
@@ -141,10 +157,9 @@ def test_rows_come_in_a_fixed_order(db):
 
 
 def test_only_the_needed_columns_are_read(pg):
-    reader = f"reader_{pg.url[-8:]}"
-    pg(*TICKETS, f"create user {reader} password '{PASSWORD}'")
-    pg(f"grant select (id, body) on tickets to {reader}")
-    source, model = rlmc.load(pg.url.replace("ann", reader, 1)), fake_model(RULES | {"?": True})
+    pg(*TICKETS, f"create user reader password '{PASSWORD}'")
+    pg("grant select (id, body) on tickets to reader")
+    source, model = rlmc.load(pg.url.replace("ann", "reader", 1)), fake_model(RULES | {"?": True})
 
     def program(P):
         return route(P).filter_llm("Late? {body}").filter_llm("Rude? {team}").select("team")
@@ -167,10 +182,13 @@ def test_a_failed_row_has_its_key(db):
 def test_one_read_is_consistent_and_blocks_no_writer(db):
     db(*NUMBERS)
     source, seen = rlmc.load(db.url), []
-    for row in rlmc.stream(lambda P: P.rows(), source):
-        if not seen:
-            db("update numbers set note = 'new'", "delete from numbers where n > 5000")
-        seen.append(row)
+    with db.connect() as other:
+        for row in rlmc.stream(lambda P: P.rows(), source):
+            if not seen:
+                other.exec_driver_sql("update numbers set note = 'new'")
+                other.exec_driver_sql("delete from numbers where n > 5000")
+                other.commit()
+            seen.append(row)
     assert seen == [{"n": n, "note": "old"} for n in range(1, 6001)]
     assert rlmc.run(lambda P: P.rows().where("note == 'new'").count(), source).value == 5000
 
