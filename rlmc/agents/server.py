@@ -1,8 +1,10 @@
 """The MCP tools. Their docstrings are what an agent reads."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Awaitable
+from concurrent.futures import Future, wait
 from typing import Any
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -19,6 +21,25 @@ _INSTRUCTIONS = (
     "classify, filter, match, extract, find themes or summarise. A cheap model reads the rows, "
     "within a budget that the user set, and you write the Python. Start with `open`. Its folders: "
 )
+
+
+def serve(session: AgentSession) -> None:
+    """Until standard input ends, or Ctrl-C."""
+    ended: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            make_server(session).run("stdio")
+            ended.set_result(None)
+        except BaseException as error:  # noqa: BLE001 (the main thread raises it)
+            ended.set_exception(error)
+
+    # The SDK reads standard input on a thread that no signal stops. Unless that thread inherits
+    # `daemon` from this one, Python would wait for it at exit.
+    threading.Thread(target=run, daemon=True).start()
+    while not wait([ended], 0.2).done:  # Windows delivers no signal in a wait
+        pass
+    ended.result()
 
 
 def make_server(session: AgentSession) -> MCPServer[Any]:

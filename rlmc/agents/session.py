@@ -68,6 +68,7 @@ class AgentSession:
         self._final: tuple[Any, int] | None = None
         """The last answer, and how many turns led to it."""
         self._running: Resources | None = None
+        self._closed = False
 
     def guide(self) -> str:
         return self._guide
@@ -128,6 +129,7 @@ class AgentSession:
         """Stop any call that is running, and end the sandbox."""
 
         async def close() -> None:
+            self._closed = True
             if self._running:
                 self._running.session.interrupt()
             async with self._one_at_a_time:
@@ -151,8 +153,8 @@ class AgentSession:
         async def alone() -> Result:
             try:
                 async with self._one_at_a_time:
-                    if run.session.gateway.halted == "interrupt":  # it was cancelled as it waited
-                        return run.result()
+                    if self._closed or run.session.gateway.halted == "interrupt":
+                        raise Refused("The call was cancelled before it began.")
                     self._running = run
                     try:
                         said.append(await work(run))

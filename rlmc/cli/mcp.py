@@ -19,9 +19,9 @@ def execute(args: argparse.Namespace) -> int:
 
     folders = Folders(args.folders)
     need("mcp.server.mcpserver", "mcp", "rlmc mcp")
-    from rlmc.agents.server import make_server
+    from rlmc.agents.server import serve
     from rlmc.agents.session import AgentSession
 
     with closing(AgentSession(folders, options.read(args))) as session:
-        make_server(session).run("stdio")
+        serve(session)
     return COMPLETE

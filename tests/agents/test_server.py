@@ -6,8 +6,10 @@ import json
 import os
 import signal
 import sqlite3
+import subprocess
 import sys
 import threading
+import time
 from contextlib import asynccontextmanager, closing
 
 import pytest
@@ -21,6 +23,7 @@ from tests.provider import Provider
 
 ODD = {"Odd?": lambda text: "yes" if int(text.split()[-1]) % 2 else "no"}
 COUNT = 'P.lines().limit(%d).filter_llm("Odd? {text}").count().collect()'
+SERVER = ["-c", "import sys, rlmc.cli.main as m; sys.exit(m.main())", "mcp"]
 OPEN = ("open", {"path": "items.txt"})
 
 
@@ -323,7 +326,7 @@ def test_calls_that_arrive_together_take_turns(connect):
 
 def test_the_command_speaks_only_the_protocol_and_its_work_is_recorded(folder, provider, command):
     (folder / "blob.bin").write_bytes(bytes(range(256)))  # which logs a warning
-    words = ["-c", "import sys, rlmc.cli.main as m; sys.exit(m.main())", "mcp", str(folder)]
+    words = [*SERVER, str(folder)]
     server = StdioServerParameters(
         command=sys.executable, args=[*words, *provider.flags()], env=dict(os.environ)
     )
@@ -344,6 +347,31 @@ def test_the_command_speaks_only_the_protocol_and_its_work_is_recorded(folder, p
     [run] = json.loads(command("runs", "--json")[1])
     assert run["kind"] == "mcp" and "filter_llm" in run["title"]
     assert command("report", "--out", folder / "r.html")[0] == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends SIGTERM")
+def test_a_signal_stops_the_spending_and_ends_the_server(folder, provider):
+    asked = threading.Event()
+    provider.before = lambda _: (asked.set(), time.sleep(0.5))
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    words = [*SERVER, str(folder), *provider.flags(), "--concurrency", "1"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, *words], **pipes) as server:
+
+        def send(method, params, **id):
+            message = {"jsonrpc": "2.0", "method": method, "params": params, **id}
+            print(json.dumps(message), file=server.stdin, flush=True)
+
+        send("initialize", hello | {"clientInfo": {"name": "test", "version": "1"}}, id=0)
+        server.stdout.readline()
+        send("notifications/initialized", {})
+        send("tools/call", {"name": "open", "arguments": OPEN[1]}, id=1)
+        server.stdout.readline()
+        for id in 2, 3:
+            send("tools/call", {"name": "python", "arguments": {"code": COUNT % 1000}}, id=id)
+        assert asked.wait(60)
+        server.terminate()
+        assert server.wait(60) == 130 and len(provider.calls) <= 3
 
 
 def test_a_missing_folder_is_refused(command, tmp_path):
