@@ -13,6 +13,7 @@ from rich.text import Text
 from rlmc.api.result import Result, as_json, remedy, shortfall
 from rlmc.cli.main import COMPLETE, INCOMPLETE, INTERRUPTED
 from rlmc.cli.terminal import printable, say, show
+from rlmc.ir.quotes import readable
 from rlmc.ir.values import encode, jsonable
 from rlmc.phrases import clipped, counted
 
@@ -121,6 +122,6 @@ def _is_number(value: Any) -> bool:
 def _cell(value: Any) -> str:
     if isinstance(value, float):
         value = round(value, 6) if abs(value) > 1e-3 else value
-    plain = value if isinstance(value, str | int | float) else jsonable(value)
+    plain = value if isinstance(value, str | int | float) else jsonable(readable(value))
     text = "" if value is None else plain if isinstance(plain, str) else encode(plain)
     return printable(text.replace("\n", "\\n").replace("\t", " "))

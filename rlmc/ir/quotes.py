@@ -20,7 +20,7 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 @dataclass(frozen=True)
 class Setting:
-    """What was around a quote in its source."""
+    """What was around a quote in its source. An end that was cut short has an ellipsis."""
 
     before: str = ""
     after: str = ""
@@ -83,7 +83,13 @@ def _written(value: Any) -> Any:
 def is_written_quote(value: Any) -> bool:
     """Whether a JSON value is a quote."""
     has_keys = isinstance(value, Mapping) and value.keys() == set(FIELDS)
-    return has_keys and isinstance(value["text"], str)
+    places = (value[name] for name in FIELDS[2:])
+    return (
+        has_keys
+        and isinstance(value["text"], str)
+        and isinstance(value["file"], str | None)
+        and all(isinstance(place, int | None) for place in places)
+    )
 
 
 def with_setting(quote: Quote, setting: Setting) -> Quote:
@@ -95,6 +101,22 @@ def citation(quote: Quote) -> str:
     """Its place in a few words, as in "terms.pdf, page 2". Empty if it has none."""
     where = f"page {quote.page}" if quote.page else f"line {quote.line}" if quote.line else None
     return ", ".join(filter(None, [quote.file, where]))
+
+
+def readable(value: Any) -> Any:
+    """For a table's cell: each quote, even one read from JSON, as its words and its place."""
+    if is_written_quote(value):
+        value = Quote(**value)
+    if isinstance(value, Quote):
+        where = citation(value)
+        return f"“{' '.join(value.text.split())}”{f' ({where})' if where else ''}"
+    if isinstance(value, list) and value and all(map(_is_quote, value)):
+        return "; ".join(map(readable, value))
+    return replacing(value, Quote, readable)
+
+
+def _is_quote(value: Any) -> bool:
+    return isinstance(value, Quote) or is_written_quote(value)
 
 
 def asks_for_quotes(schema: Any) -> bool:

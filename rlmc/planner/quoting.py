@@ -1,6 +1,7 @@
 """Check a model's quotes against the text that it was given, and work out each one's place."""
 
 import json
+import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from rlmc.sources.placed import PlacedText, excerpt
 from rlmc.sources.places import Place
 
 _AROUND = 160  # characters on each side of a quote, for the report
+_WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 
 Texts = Callable[[Row], Iterator[str | Quote]]
 
@@ -61,10 +63,15 @@ def _quote(source: str | Quote, start: int, end: int) -> Quote:
         source = PlacedText(source.text, start_of)
     words = excerpt(source, start, end)
     at = words.place if isinstance(words, PlacedText) else Place()
-    before = (outer.before + source[max(0, start - _AROUND) : start])[-_AROUND:]
-    after = (source[end : end + _AROUND] + outer.after)[:_AROUND]
+    before = _shortened((outer.before + source[max(0, start - _AROUND - 1) : start])[::-1])[::-1]
+    after = _shortened(source[end : end + _AROUND + 1] + outer.after)
     quote = Quote(str(words), at.file, at.page, at.line, at.offset)
     return with_setting(quote, Setting(before, after, at.breaks))
+
+
+def _shortened(text: str) -> str:
+    """Without the word that is cut, which could be half of a secret that a record must hide."""
+    return text if len(text) <= _AROUND else f"{text[:_AROUND].rstrip(_WORD_CHARACTERS)}…"
 
 
 def keeping_places(node: nodes.Computed, schema: Schema) -> Kernel:

@@ -11,6 +11,7 @@ from rlmc.ir.values import encode
 from rlmc.models.credentials import secrets_of
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.recording import format
+from rlmc.recording.evidence import evidence_in
 from rlmc.recording.format import Exchange, FailedRow, Record, RecordedQuery, Step, Summary
 from rlmc.recording.savings import savings
 from rlmc.runtime.budget import UNITS
@@ -97,7 +98,10 @@ def _query(run: Run, rows: dict[str, list[Row]]) -> RecordedQuery:
         for node in dag.nodes
     ]
     outputs = {name: places[root] for name, root in dag.outputs.items()}
-    return RecordedQuery(steps, outputs, [rewrite.sentence for rewrite in run.plan.rewrites], rows)
+    rewrites = [rewrite.sentence for rewrite in run.plan.rewrites]
+    quoting = [task for node in run.plan.semantic for task in node.tasks if task.has_quotes]
+    evidence = evidence_in(rows, quoting) if quoting else []
+    return RecordedQuery(steps, outputs, rewrites, rows, evidence=evidence)
 
 
 def _exchange(attempt: Attempt, request: Request, ending: Reply | Fault) -> Exchange:

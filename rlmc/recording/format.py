@@ -8,7 +8,7 @@ from rlmc.runtime.timeline import Attempt, Timeline
 
 VERSION = 1
 CAUSES = ("rewrites", "duplicates", "cache", "unreached", "packing", "faults")
-MOST_FAILURES, MOST_NOTES = 50, 30
+MOST_FAILURES, MOST_NOTES, MOST_EVIDENCE = 50, 30, 100
 
 
 @dataclass
@@ -53,6 +53,18 @@ class Step:
 
 
 @dataclass
+class Evidence:
+    output: str
+    row: int
+    """Its row's place in that output, from 1."""
+    name: str
+    value: str
+    passage: tuple[str, str, str]
+    """What comes before the quote, the quote, and what comes after it."""
+    citation: str
+
+
+@dataclass
 class RecordedQuery:
     steps: list[Step]
     """Inputs come before the steps that read them."""
@@ -61,6 +73,7 @@ class RecordedQuery:
     rows: dict[str, list[dict[str, Any]]]
     """The first few of each output."""
     times: int = 1
+    evidence: list[Evidence] = field(default_factory=list)
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from rlmc.ir.quotes import readable
 from rlmc.ir.values import as_text
 from rlmc.phrases import counted, dollars, headline
 from rlmc.report import wording
@@ -43,7 +44,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> Table:
 def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}" if abs(value) < 1e5 else str(round(value, 2))
-    return str(value) if isinstance(value, int | None) else as_text(value)
+    return str(value) if isinstance(value, int | None) else as_text(readable(value))
 
 
 def _cell(value: Any) -> str | None:

@@ -1,6 +1,6 @@
 """A record as one HTML page. It has no script, and loads nothing."""
 
-from rlmc.recording.format import Record
+from rlmc.recording.format import MOST_EVIDENCE, Record
 from rlmc.report.graph import lay_out
 from rlmc.report.markup import render
 from rlmc.report.timeline import chart
@@ -18,5 +18,6 @@ def page(record: Record) -> str:
         details=details,
         plans=[(query, lay_out(query)) for query in record.queries],
         bars=waterfall(record),
+        most_evidence=MOST_EVIDENCE,
         chart=chart(record.timeline),
     )

@@ -10,6 +10,7 @@ from typing import BinaryIO, Protocol, cast
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.sinks.parquet import Parquet
+from rlmc.sinks.quotes import QuoteColumns
 from rlmc.sinks.text import Csv, Json, JsonLines
 from rlmc.sinks.workbook import Workbook
 from rlmc.sources.records import plain
@@ -35,14 +36,15 @@ FORMATS: dict[str, Callable[[BinaryIO, Schema], FileFormat]] = {
 
 
 class OutputFile:
-    def __init__(self, path: Path, format: RowWriter) -> None:
+    def __init__(self, path: Path, format: RowWriter, quotes: QuoteColumns | None) -> None:
         self.path = path
         """Where the file goes on a clean exit. It may be changed until then."""
-        self.format = format
+        self.format, self._quotes = format, quotes
 
     def write(self, rows: list[Row]) -> None:
         with _writing(self.path):
-            self.format.write([plain(row) for row in rows])
+            spread = map(self._quotes.spread, rows) if self._quotes else rows
+            self.format.write([plain(row) for row in spread])
 
 
 @contextmanager
@@ -57,9 +59,10 @@ def open_outputs(path: Path, schemas: Mapping[str, Schema]) -> Iterator[dict[str
             return
         file = stack.enter_context(open_writer(path, {}))
         book = cast(Workbook, file.format)
-        sheets = {
-            name: OutputFile(file.path, book.add_sheet(name, schemas[name])) for name in schemas
-        }
+        sheets = {}
+        for name, schema in schemas.items():
+            quotes = QuoteColumns(schema)
+            sheets[name] = OutputFile(file.path, book.add_sheet(name, quotes.schema), quotes)
         yield sheets
         file.path = next(iter(sheets.values()), file).path
 
@@ -75,8 +78,10 @@ def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Output
     path = Path(os.path.expanduser(path))
     draft = _begin(path)
     try:
-        format = FORMATS[path.suffix.lower()](draft.file, schema)
-        writer = OutputFile(path, format)
+        kind = FORMATS[path.suffix.lower()]
+        quotes = QuoteColumns(schema) if kind in (Csv, Workbook) else None
+        format = kind(draft.file, quotes.schema if quotes else schema)
+        writer = OutputFile(path, format, quotes)
         yield writer
         with _writing(writer.path):
             format.finish()

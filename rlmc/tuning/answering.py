@@ -134,6 +134,6 @@ async def _ask(
             task, _, outputs = step
             named = dict(zip((o.name for o in task.outputs), outputs.values(), strict=True))
             answer.steps[task.name], answer.outputs[task.name] = step, jsonable(named)
-            row = row | named if task.kind == "map" else row
+            row = row | {name: outcome[name] for name in named} if task.kind == "map" else row
         done.append((answer, row))
     return done

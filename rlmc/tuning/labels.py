@@ -11,6 +11,7 @@ from typing import Any
 from rlmc.errors import Refused, unknown
 from rlmc.inputs import as_source
 from rlmc.ir.nodes import Outputs, Semantic, walk
+from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Output, Task, as_asked
 from rlmc.ir.terms import term
@@ -147,7 +148,7 @@ def _label(target: Target, read: Callable[[Row], Any], row: Row, number: int) ->
         return None
     for reading in _readings(cell, target.output):
         with contextlib.suppress(ValueError):
-            return jsonable(target.output.validate(reading))
+            return jsonable(as_words(target.output.validate(reading)))
     advice = ""
     if target.output.type is bool:
         advice = f' An expression can make one: --label "{target.name}=COLUMN == {cell!r:.40}".'

@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode, identity, jsonable
+from rlmc.lang.tasks import make_demos
 from rlmc.models.forms.base import PACK_ROWS
 from rlmc.runtime.accounts import Allowance
 from rlmc.tuning.answering import Answer, CutShort, Predictions
 from rlmc.tuning.evaluator import Evaluator
 from rlmc.tuning.labels import LabelledRow
-from rlmc.tuning.predictor import Operator
+from rlmc.tuning.predictor import Operator, input_fields, output_fields
 from rlmc.tuning.program import Program
 from rlmc.tuning.split import Split
 
@@ -118,7 +121,9 @@ class Leaderboard:
 
         def right(name: str, demos: Sequence[Row]) -> list[Row]:
             given = self.original[name]["demos"]
-            return [d for d in demos if d in given or identity([name, d]) not in self._wrong]
+            task = next(task for task in self.evaluator.tasks if task.name == name)
+            kept = (d for d in demos if d in given or identity([name, d]) not in self._wrong)
+            return [demo for demo in kept if _has_true_quotes(task, demo)]
 
         return {name: {**s, "demos": right(name, s["demos"])} for name, s in prompts.items()}
 
@@ -134,3 +139,15 @@ class Leaderboard:
         self.scores[key] = 0.0 if fails else score
         verdict = f"makes {failed} rows fail" if fails else f"scores {score:.3f}"
         logging.getLogger("rlmc.tuning").info(f"{name} {verdict} on the validation rows.")
+
+
+def _has_true_quotes(task: Task, demo: Row) -> bool:
+    """A label that paraphrases its text can be scored against, but is no example of a quote."""
+    if not task.has_quotes:
+        return True
+    fields = input_fields(task) | output_fields(task)
+    try:
+        make_demos(task, [{name: demo.get(f) for name, f in fields.items()}])
+    except Refused:
+        return False
+    return True

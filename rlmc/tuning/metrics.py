@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from rlmc.errors import Error, Refused, unknown
-from rlmc.ir.types import kind_of, type_name
+from rlmc.ir.quotes import Quote
+from rlmc.ir.types import bare, kind_of, type_name
 from rlmc.ir.values import encode
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
@@ -135,7 +136,8 @@ def _default_metric(target: Target) -> str:
 
 
 def _is_text(target: Target) -> bool:
-    return kind_of(target.output.type) == "text" and not options_of(target.output)
+    kind = target.output.type
+    return (kind_of(kind) == "text" or bare(kind) is Quote) and not options_of(target.output)
 
 
 def _plain(value: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import dspy
 
 from rlmc.ir.columns import unprefixed
+from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.forms.base import Parts, sides
@@ -45,7 +46,11 @@ def steps_in(tasks: Sequence[Task], parts: Parts, answer: Row) -> Iterator[Step]
         own = {"keep": answer[task.name]} if task.kind == "filter" and len(tasks) > 1 else answer
         values = _values(as_asked([task]), parts)
         inputs = {field: values[name] for name, field in input_fields(task).items()}
-        yield task, inputs, {field: own[name] for name, field in output_fields(task).items()}
+        yield (
+            task,
+            inputs,
+            {field: as_words(own[name]) for name, field in output_fields(task).items()},
+        )
 
 
 def _values(task: Task, parts: Parts) -> Row:
