@@ -20,6 +20,7 @@ SHAPES: dict[str, Shape] = {
     **dict.fromkeys(("reduce", "order"), "group"),
 }
 OnError = Literal["fail", "null"]
+REASONING = "reasoning"
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ class Task:
     """Each answer comes with its probability."""
     template: str = ""
     """The instruction as it was written, before any parameter's value went into it."""
+    field_notes: tuple[tuple[str, str], ...] = ()
+    """What a signature says of its fields. It ends the instruction, and a tuned one too."""
+    reasons: bool = False
+    """The model writes its reasoning before each answer, whether or not that is an output."""
     origin: tuple[str, ...] = ()
     """The operators that it serves, by the names that they have in the program."""
     parts: tuple["Task", ...] = ()
@@ -110,6 +115,7 @@ class Task:
     def __str__(self) -> str:
         outputs = [output.name for output in self.outputs]
         more = f" -> {' '.join(outputs)}" if self.kind == "map" and outputs != [self.name] else ""
+        more += ", reasoning" if self.reasons else ""
         if self.cascade:
             more += ", cascade" + "".join(f" {k}={v}" for k, v in self.cascade.targets.items())
         return f'{self.name}: "{headline(self.instruction, 36)}"{more}'
@@ -118,7 +124,7 @@ class Task:
 def for_cheap_model(task: Task) -> Task:
     """What a cascade asks first."""
     assert task.cascade
-    return task.derived(model=task.cascade.cheap, cascade=None, scored=True)
+    return task.derived(model=task.cascade.cheap, cascade=None, scored=True, reasons=False)
 
 
 def as_asked(tasks: Sequence[Task]) -> Task:

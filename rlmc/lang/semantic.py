@@ -35,8 +35,10 @@ class SemanticOperators(Builder):
         return self._then(nodes.Map(self._rows, tasks=tasks))
 
     @located
-    def filter_llm(self, instruction: str, /) -> Self:
+    def filter_llm(self, instruction: Any, /) -> Self:
         """Keep the rows for which the answer is yes.
+
+        `instruction` names the `{columns}` that are sent, or is a `dspy.Signature` with one bool.
 
         >>> model = fake_model({"a bird": lambda word: word == "owl"})
         >>> birds = lambda P: P.rows().filter_llm("Is {word} a bird?")
@@ -50,7 +52,7 @@ class SemanticOperators(Builder):
     def join_llm(
         self,
         other: Builder,
-        instruction: str,
+        instruction: Any,
         /,
         *,
         on: Expression | Sequence[str] | None = None,
@@ -60,7 +62,8 @@ class SemanticOperators(Builder):
         """The pairs for which the answer is yes, with columns `left.x` and `right.x`.
 
         Every pair is judged, unless `on` or `candidates` (the k most similar right rows) narrows
-        them. With `symmetric`, one verdict serves both orders of a pair.
+        them. With `symmetric`, one verdict serves both orders of a pair. A `dspy.Signature` as the
+        instruction has one bool output, and inputs named as in `left_name` and `right_name`.
 
         >>> model = fake_model({"the same": lambda a, b: a.lower() == b.lower()})
         >>> ask = "Are {left.n} and {right.n} the same?"
@@ -138,6 +141,7 @@ class SemanticOperators(Builder):
         pack: int | None = None,
         examples: Iterable[Mapping[str, Any]] | None = None,
         on_error: OnError | None = None,
+        reasoning: bool | None = None,
         name: str | None = None,
         cheap: Any = None,
         accuracy: float | None = None,
@@ -150,16 +154,20 @@ class SemanticOperators(Builder):
         `model` is a model or an alias, `pack` the most rows in a request, and `examples` dicts
         with every input and output. With `on_error="null"`, which `parse` takes too, a failed row
         gets None. With a `cheap` model and a target (`accuracy`, or `precision` and `recall`),
-        that model decides the rows that it is sure enough of.
+        that model decides the rows that it is sure enough of. With `reasoning`, the model writes
+        out its reasoning before each answer, as in DSPy's ChainOfThought.
 
         >>> alone = lambda P: P.lines().filter_llm("A bird? {text}").using(pack=1)
         >>> rlmc.run(alone, ["owl", "wren"], model=fake_model({"bird": True})).usage.calls
         2
         """
         error_mode(on_error)
+        if not isinstance(reasoning, bool | None):
+            raise Refused(f"reasoning is True or False, not {reasoning!r:.100}.")
         if name is not None and not (isinstance(name, str) and name.isidentifier()):
             raise Refused(f"An operator's name is an identifier, not {name!r}.")
         given = {"model": model, "pack": optional_count("pack", pack), "name": name}
+        given["reasons"] = reasoning
         options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
         node = self._rows
         figures = {"accuracy": accuracy, "precision": precision, "recall": recall}
@@ -172,8 +180,13 @@ class SemanticOperators(Builder):
             return self._then(replace(node, on_error=on_error))
         if not isinstance(node, nodes.Semantic):
             raise Refused("using() goes straight after a semantic operator, such as map_llm.")
+        if reasoning and node.task.kind not in ("map", "filter", "reduce"):
+            raise Refused(
+                f"{node.name} replies with lists of rows, which leave no place for reasoning. Ask "
+                "with map_llm or filter_llm before or after it, or name a reasoning model."
+            )
         if examples is not None:
-            options["demos"] = make_demos(node.task, examples)
+            options["demos"] = make_demos(replace(node.task, **options), examples)
         node = replace(node, tasks=(replace(node.task, **options),))
         return self._then(
             self._node.with_children(node) if isinstance(self._node, nodes.Value) else node

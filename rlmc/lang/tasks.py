@@ -10,8 +10,9 @@ from rlmc.errors import Refused
 from rlmc.ir.patterns import Slot, split_template
 from rlmc.ir.quote_search import find
 from rlmc.ir.quotes import Quote, as_words, inside, texts_in
-from rlmc.ir.tasks import Output, Task, as_asked
+from rlmc.ir.tasks import REASONING, Output, Task, as_asked
 from rlmc.ir.values import encode, in_order, jsonable
+from rlmc.lang.signatures import read_signature
 
 
 def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
@@ -35,15 +36,14 @@ def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
 def make_task(
     kind: str, instruction: Any, outputs: Mapping[str, Any], parameters: Mapping[str, Any]
 ) -> Task:
+    notes: dict[str, str] = {}
     if isinstance(instruction, str):
         template = instruction
         text, names = _read_instruction(instruction, parameters)
-    elif hasattr(instruction, "output_fields") and kind in ("map", "reduce"):
-        template = instruction.instructions
-        text, names = _read_signature(instruction, parameters)
-        outputs = {**_signature_outputs(instruction), **outputs}
     else:
-        raise Refused(f"{kind}_llm takes an instruction as text, not {instruction!r:.100}.")
+        names, notes, declared = read_signature(kind, instruction, parameters)
+        template, outputs = instruction.instructions, {**declared, **outputs}
+        text = restate(template, notes, {n: parameters[n] for n in names if n in parameters})
     inputs = tuple(name for name in names if name not in parameters)
     if not inputs:
         example = "{left.text} and {right.text}" if kind == "join" else "{text}"
@@ -53,12 +53,14 @@ def make_task(
         )
     used = {name: parameters[name] for name in names if name in parameters}
     typed = tuple(_output(name, annotation) for name, annotation in outputs.items())
-    return Task(kind, text, inputs, typed, parameters=used, template=template)
+    noted = tuple(notes.items())
+    return Task(kind, text, inputs, typed, parameters=used, template=template, field_notes=noted)
 
 
-def state_parameters(instruction: str, parameters: Mapping[str, Any]) -> str:
-    """Give the parameters' values after an instruction that has no slots for them."""
-    return "\n".join([instruction, *(f"{k}: {encode(v)}" for k, v in parameters.items())])
+def restate(instruction: str, notes: Mapping[str, str], parameters: Mapping[str, Any]) -> str:
+    """Follow an instruction that has no slots with what its fields mean, and parameters' values."""
+    stated = [*notes.items(), *((name, encode(value)) for name, value in parameters.items())]
+    return "\n".join([instruction, *(f"{name}: {text}" for name, text in stated)])
 
 
 def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...]:
@@ -71,6 +73,8 @@ def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...
         if missing := [name for name in needed if name not in given]:
             raise Refused(f"The example {example!r:.200} lacks {', '.join(map(repr, missing))}.")
         demo = jsonable({name: as_words(given[name]) for name in needed})
+        if task.reasons and isinstance(given.get(REASONING), str):
+            demo[REASONING] = given[REASONING]
         for output in task.outputs:
             try:
                 value = output.validate(demo[output.name])
@@ -104,33 +108,6 @@ def _read_instruction(template: str, parameters: Mapping[str, Any]) -> tuple[str
     sentence, rest = "".join(parts[:prose]), "".join(parts[prose:])
     text = sentence if re.search(r"[.?!:\n。？！：][ \t]*$", sentence) else sentence + rest
     return text.strip(), list(dict.fromkeys(names))
-
-
-def _read_signature(signature: Any, parameters: Mapping[str, Any]) -> tuple[str, list[str]]:
-    names = list(signature.input_fields)
-    notes = [
-        f"{name}: {meaning}"
-        for name, field in signature.input_fields.items()
-        if (meaning := _description(field))
-    ]
-    used = {name: parameters[name] for name in names if name in parameters}
-    return state_parameters("\n".join([signature.instructions, *notes]), used), names
-
-
-def _signature_outputs(signature: Any) -> dict[str, Any]:
-    return {
-        name: Annotated[
-            field.annotation, *field.metadata, pydantic.Field(description=_description(field))
-        ]
-        if _description(field) or field.metadata
-        else field.annotation
-        for name, field in signature.output_fields.items()
-    }
-
-
-def _description(field: Any) -> str | None:
-    text = (field.json_schema_extra or {}).get("desc") or field.description
-    return None if not text or text.startswith("${") else str(text)
 
 
 def _output(name: str, annotation: Any) -> Output:

@@ -13,7 +13,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.ir.types import type_name
 from rlmc.ir.values import jsonable
-from rlmc.lang.tasks import make_demos, state_parameters
+from rlmc.lang.tasks import make_demos, restate
 
 VERSION = 1
 
@@ -26,7 +26,7 @@ class Operator(dspy.Predict):  # type: ignore[misc]
 
     def __init__(self, task: Task) -> None:
         inputs, outputs = input_fields(task), output_fields(task)
-        meanings = _input_descriptions(task)
+        meanings = dict(task.field_notes)
         fields = {
             field: (Any, dspy.InputField(**{"desc": meanings[name]} if name in meanings else {}))
             for name, field in inputs.items()
@@ -68,9 +68,10 @@ class Operator(dspy.Predict):  # type: ignore[misc]
                 "tell operators that come and go apart with using(name=...)."
             )
         if self.instruction is not None:
-            lines = (f"{name}: {text}" for name, text in _input_descriptions(task).items())
-            text = "\n".join([self.instruction, *(x for x in lines if x not in self.instruction)])
-            task = replace(task, instruction=state_parameters(text, task.parameters), is_tuned=True)
+            notes = task.field_notes
+            lost = {name: text for name, text in notes if f"{name}: {text}" not in self.instruction}
+            text = restate(self.instruction, lost, task.parameters)
+            task = replace(task, instruction=text, is_tuned=True)
         fields, demos = input_fields(task) | output_fields(task), list(task.demos)
         for example in self.examples if takes_demos(task) else ():
             try:
@@ -109,16 +110,6 @@ class Operator(dspy.Predict):  # type: ignore[misc]
             if missing := [field for field in self.signature.fields if field not in demo]:
                 return f"without {missing[0]!r}"
         return None
-
-
-def _input_descriptions(task: Task) -> dict[str, str]:
-    """Each `InputField(desc=...)`. They come between the docstring and the parameters."""
-    if not task.instruction.startswith(f"{task.template}\n"):
-        return {}
-    added = task.instruction.removeprefix(task.template)
-    names = "|".join(map(re.escape, [*task.inputs, *task.parameters]))
-    parts = re.split(f"\n({names}): ", added.removesuffix(state_parameters("", task.parameters)))
-    return dict(zip(parts[1::2], parts[2::2], strict=True))
 
 
 def is_tuned(state: Mapping[str, Any]) -> bool:

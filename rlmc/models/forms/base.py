@@ -163,6 +163,7 @@ class Form(ABC):
         task = self.task
         outputs = [(output.name, output.schema) for output in task.outputs]
         asked = [task.kind, task.instruction, task.inputs, outputs, task.demos, task.sampling]
+        asked += ["reasons"] if task.reasons else []
         packed = task.pack != 1 and not self.endpoint.embedded
         text = json.dumps([self.endpoint.identity, asked, packed], default=repr)
         return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

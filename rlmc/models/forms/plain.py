@@ -51,6 +51,8 @@ class EmbeddedForm(Form):
 
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
+        if task.reasons:
+            raise Refused(f"{endpoint.name} cannot reason. Name a larger model for {task.name}.")
         self.rows = 1 if task.shape == "group" else _BATCH
         self._options = [_options(output, endpoint) for output in task.outputs]
         self._writes = not all(self._options)

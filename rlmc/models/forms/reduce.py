@@ -10,7 +10,7 @@ from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
 from rlmc.models.forms.base import ChatForm, Item, Packed, lines
-from rlmc.models.forms.rows import answer_from, entry_for, row_layout
+from rlmc.models.forms.rows import answer_from, entry_for, reasoning_rule, row_layout, wire_outputs
 from rlmc.models.replies import Reading
 
 _LIKELY_TEXT, _AMPLE_TEXT = 200, 1024
@@ -25,16 +25,17 @@ class ReduceForm(ChatForm):
 
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
-        self._fields = {output.name: output for output in task.outputs}
+        self._fields = {output.name: output for output in wire_outputs(task)}
         whole = schemas.object_schema(self._fields)
         self._whole = schemas.inline(whole)
-        is_text = len(task.outputs) == 1 and task.outputs[0].type is str
+        is_text = len(self._fields) == 1 and not task.reasons and task.outputs[0].type is str
         self.schema = None if is_text else schemas.plain(whole)
         self.open_ended = schemas.is_open_ended(self._whole)
 
     def rules(self) -> str:
         shape = schemas.sketch(self._whole)
         reply = f"compact JSON in this shape: {shape}" if self.schema else "the answer."
+        reply += reasoning_rule(self.task)
         return f"{row_layout(self.task)} Give one answer for them all. Reply with only {reply}"
 
     def subject(self, name: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
-from rlmc.ir.tasks import Output, Task
+from rlmc.ir.tasks import REASONING, Output, Task
 from rlmc.ir.values import as_text, encode, jsonable
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
@@ -17,6 +17,10 @@ from rlmc.tokens import count_tokens
 
 ID_TOKENS = 2  # the id and the end of the line
 YES_NO = {"yes": True, "no": False}
+
+
+class _Reasoning(Output):
+    """A field of the reply that no column keeps."""
 
 
 def options_of(output: Output) -> dict[str, Any]:
@@ -32,12 +36,25 @@ def is_number(output: Output) -> bool:
 
 
 def fits_a_line(task: Task) -> bool:
-    if len(task.outputs) > 1:
+    if len(task.outputs) > 1 or task.reasons:
         return False
     options = options_of(task.outputs[0])
     distinct = len(options) >= len(schemas.labels(schemas.inline(task.outputs[0].schema)))
     tidy = all(word and word.isprintable() and word == word.strip() for word in options)
     return distinct and tidy if options else is_number(task.outputs[0])
+
+
+def wire_outputs(task: Task) -> list[Output]:
+    """A model writes fields in order, so reasoning comes first. It need not be an output."""
+    if not task.reasons:
+        return list(task.outputs)
+    own = {output.name: output for output in task.outputs}
+    return list(({REASONING: _Reasoning(REASONING, str)} | own).values())
+
+
+def reasoning_rule(task: Task) -> str:
+    rule = f'\nIn "{REASONING}", think the question through step by step, before you answer it.'
+    return rule if task.reasons else ""
 
 
 def row_layout(task: Task) -> str:
@@ -109,7 +126,7 @@ class JsonForm(ChatForm):
         spare = "id_"
         while any(output.name == spare for output in task.outputs):
             spare += "_"
-        self._fields = {spare if out.name == "id" else out.name: out for out in task.outputs}
+        self._fields = {spare if out.name == "id" else out.name: out for out in wire_outputs(task)}
         row = schemas.object_schema({"id": Output("id", int), **self._fields})
         shared = {"$defs": row.pop("$defs")} if "$defs" in row else {}
         rows = {"type": "array", "items": row}
@@ -123,6 +140,7 @@ class JsonForm(ChatForm):
         return (
             f"{row_layout(self.task)} Answer each row alone. Reply with only compact JSON "
             f"that has an entry for each id, in this shape: {schemas.sketch(self._whole)}"
+            f"{reasoning_rule(self.task)}"
         )
 
     @cached_property
@@ -161,7 +179,9 @@ def answer_from(entry: Row, fields: Mapping[str, Output]) -> Row:
 
 
 def entry_for(answer: Mapping[str, Any], fields: Mapping[str, Output]) -> Row:
-    """The inverse of `answer_from`."""
+    """The inverse of `answer_from`. An example that gives no reasoning still shows its place."""
+    if isinstance(fields.get(REASONING), _Reasoning):
+        answer = {REASONING: "(left out of this example)", **answer}
     return {
         name: schemas.convert(jsonable(as_words(answer[output.name])), output, to_wire=True)
         for name, output in fields.items()

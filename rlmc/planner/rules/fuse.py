@@ -44,7 +44,7 @@ def fuse(node: Node, context: Context) -> Rewritten:
 
 
 def _options(task: Task) -> tuple[object, ...]:
-    return task.inputs, task.model, task.pack, task.on_error, task.sampling
+    return task.inputs, task.model, task.pack, task.on_error, task.sampling, task.reasons
 
 
 def _weight(cost: Cost) -> float:
