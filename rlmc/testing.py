@@ -27,7 +27,8 @@ def fake_model(rules: Mapping[str, Any], price: tuple[float, float] = (0, 0)) ->
         rules: Each key is a phrase from an instruction, and the longest that is found applies. Its
             value is the answer, or a function that gives it from what is sent: a row's value (a
             dict if several columns are named), the two values of a pair, or the list of a reduce's
-            values. For `rank_llm` it gives a score, and the highest comes first. An operator with
+            values. For `rank_llm` it gives a score, and the highest comes first. So it does for
+            a pair of `join_llm(best=True)`, where 0 is no match. An operator with
             several outputs is answered with a dict.
         price: Dollars for a million input tokens, and for a million output tokens.
 
@@ -102,6 +103,11 @@ def _in_order(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     return {"order": sorted(scores, key=scores.__getitem__, reverse=True)}
 
 
+def _by_best_score(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+    scores = [0, *(_apply(rules, task.instruction, values[0], other) for other in values[1:])]
+    return {"best": scores.index(max(scores))}
+
+
 def _by_prompt(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     """The phrase is in the prompt itself, or in the template that the pack's prompts share."""
     return {"answer": str(_apply(rules, task.template or values[0], values[0]))}
@@ -110,6 +116,7 @@ def _by_prompt(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
 _ANSWERS: dict[str, Callable[[Rules, Task, Sequence[Any]], Row]] = {
     "rank": _by_score,
     "order": _in_order,
+    "choose": _by_best_score,
     "prompt": _by_prompt,
 }
 """By kind of task, where a rule does not simply give the outputs."""

@@ -15,6 +15,8 @@ def reply_by_rules(rules, system, body, schema):
     fields = list((schema or {}).get("properties", ()))
     if not packed:
         return str(_apply(rules, f"{system}\n{body}", body))
+    if "choose the one R row" in layout:
+        return _choices(rules, instruction, rows, body)
     if any(side == "R" for side, _, _ in rows):
         return _pairs(rules, instruction, rows)
     if "Rank the rows" in layout:
@@ -41,6 +43,19 @@ def _pairs(rules, instruction, rows):
     left, right = ([(n, value) for side, n, value in rows if side == wanted] for wanted in "LR")
     found = {i: [f"R{j}" for j, b in right if _apply(rules, instruction, a, b)] for i, a in left}
     return "\n".join(f"L{i} {' '.join(partners) or 'none'}" for i, partners in found.items())
+
+
+def _choices(rules, instruction, rows, body):
+    right = {int(n): value for side, n, value in rows if side == "R"}
+    among = dict(re.findall(r"^L(\d+) .*\namong (.*)", body, re.MULTILINE))
+
+    def best(n, value):
+        spans = re.findall(r"R(\d+)(?:-R(\d+))?", among.get(n, f"R1-R{len(right)}"))
+        ids = [j for first, last in spans for j in range(int(first), int(last or first) + 1)]
+        scores = {"none": 0} | {f"R{j}": _apply(rules, instruction, value, right[j]) for j in ids}
+        return max(scores, key=scores.get)
+
+    return "\n".join(f"L{n} {best(n, value)}" for side, n, value in rows if side == "L")
 
 
 def _word(rules, instruction, layout, value):

@@ -16,7 +16,7 @@ Shape = Literal["row", "pair", "group"]
 
 SHAPES: dict[str, Shape] = {
     **dict.fromkeys(("map", "filter", "rank", "prompt"), "row"),
-    **dict.fromkeys(("join", "resolve"), "pair"),
+    **dict.fromkeys(("join", "resolve", "choose"), "pair"),
     **dict.fromkeys(("reduce", "order"), "group"),
 }
 OnError = Literal["fail", "null"]
@@ -125,6 +125,12 @@ def for_cheap_model(task: Task) -> Task:
     """What a cascade asks first."""
     assert task.cascade
     return task.derived(model=task.cascade.cheap, cascade=None, scored=True, reasons=False)
+
+
+def choosing(task: Task) -> Task:
+    """What a join asks to find the best partner: its number among a row's options, or 0."""
+    demos = tuple({**demo, "best": int(demo["match"])} for demo in task.demos)
+    return task.derived(kind="choose", outputs=(Output("best", int),), demos=demos)
 
 
 def as_asked(tasks: Sequence[Task]) -> Task:

@@ -13,6 +13,7 @@ from rlmc.lang.arguments import Names, error_mode, keys_of, names_of, optional_c
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.cascades import make_cascade
 from rlmc.lang.expressions import Expression
+from rlmc.lang.joins import check_matching, check_similarity
 from rlmc.lang.tasks import make_demos, make_task
 
 
@@ -58,12 +59,18 @@ class SemanticOperators(Builder):
         on: Expression | Sequence[str] | None = None,
         candidates: int | None = None,
         symmetric: bool = False,
+        how: Literal["inner", "left", "semi", "anti"] = "inner",
+        best: bool = False,
+        similar: Literal["spelling", "meaning"] = "spelling",
     ) -> Self:
         """The pairs for which the answer is yes, with columns `left.x` and `right.x`.
 
         Every pair is judged, unless `on` or `candidates` (the k most similar right rows) narrows
-        them. With `symmetric`, one verdict serves both orders of a pair. A `dspy.Signature` as the
-        instruction has one bool output, and inputs named as in `left_name` and `right_name`.
+        them. Rows are `similar` by spelling, or by meaning too. With `symmetric`, one verdict
+        serves both orders of a pair. `how` is as in `join`, and a semi or anti join stops asking
+        about a row once it has a match. With `best`, the model picks one partner, or none.
+        A `dspy.Signature` as the instruction has one bool output, and inputs named as in
+        `left_name` and `right_name`.
 
         >>> model = fake_model({"the same": lambda a, b: a.lower() == b.lower()})
         >>> ask = "Are {left.n} and {right.n} the same?"
@@ -71,12 +78,17 @@ class SemanticOperators(Builder):
         >>> rlmc.run(pairs, {"a": [{"n": "Owl"}], "b": [{"n": "OWL"}]}, model=model).value
         [{'left.n': 'Owl', 'right.n': 'OWL'}]
         """
+        check_matching(how, best, symmetric)
+        check_similarity(similar, candidates)
         keys = keys_of(on)
         return self._then(
             nodes.JoinLLM(
                 self._rows,
                 rows_of(other),
                 symmetric,
+                how=how,
+                best=best,
+                similar=similar,
                 candidates=optional_count("candidates", candidates),
                 tasks=self._tasks("join", instruction, {"match": bool}),
                 on=None if keys or on is None else self._read(on),
@@ -115,10 +127,18 @@ class SemanticOperators(Builder):
         return self._then(nodes.Rank(self._rows, optional_count("k", k), names_of(by), tasks=tasks))
 
     @located
-    def resolve_llm(self, instruction: str, /, candidates: int | None = None) -> Self:
+    def resolve_llm(
+        self,
+        instruction: str,
+        /,
+        candidates: int | None = None,
+        *,
+        similar: Literal["spelling", "meaning"] = "spelling",
+    ) -> Self:
         """Add `entity`, a number shared by rows that are the same thing.
 
-        Every pair is judged, unless `candidates` narrows that to each row's k most similar.
+        Every pair is judged, unless `candidates` narrows that to each row's k most similar: by
+        spelling, or with `similar="meaning"` by embeddings too.
 
         >>> model = fake_model({"same bird": lambda a, b: a.lower() == b.lower()})
         >>> birds = lambda P: P.lines().resolve_llm("The same bird? {text}").select("entity")
@@ -128,9 +148,11 @@ class SemanticOperators(Builder):
         [task] = self._tasks("resolve", instruction, {"match": bool})
         columns = dict.fromkeys(re.sub(r"^(left|right)\.", "", name) for name in task.inputs)
         inputs = tuple(f"{side}.{name}" for side in ("left", "right") for name in columns)
-        k = optional_count("candidates", candidates)
+        check_similarity(similar, k := optional_count("candidates", candidates))
         return self._then(
-            nodes.Resolve(self._rows, candidates=k, tasks=(replace(task, inputs=inputs),))
+            nodes.Resolve(
+                self._rows, candidates=k, similar=similar, tasks=(replace(task, inputs=inputs),)
+            )
         )
 
     @located

@@ -13,7 +13,7 @@ from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, sides
-from rlmc.planner import profiles
+from rlmc.planner import matches, profiles
 from rlmc.planner.chunking import chunker
 from rlmc.planner.estimates import QUICK, Cost, Estimate, Estimator, estimate, price
 from rlmc.planner.kernels import encoder, keyer
@@ -87,12 +87,7 @@ def _first(node: nodes.Limit | nodes.Sample, costs: Estimator, rows: Profile) ->
 
 @estimate.register
 def _union(node: nodes.Union, costs: Estimator, *parts: Profile) -> Estimate:
-    # Parts are thinned to the sparsest, so that each sampled row stands for as many.
-    blank, step = dict.fromkeys(costs.catalog.schema(node)), max(part.likely for part in parts) or 1
-    sample = [blank | row for p in parts for row in p.sample[: math.ceil(p.rows / step)]]
-    totals = sum(p.rows for p in parts), sum(len(p.sample) * p.most for p in parts)
-    likely, most = (total / len(sample) if sample else 1 for total in totals)
-    return Profile(sample, likely, most, frozenset().union(*(p.unknown for p in parts))), Cost()
+    return profiles.of_union(costs.catalog.schema(node), parts), Cost()
 
 
 @estimate.register
@@ -103,7 +98,8 @@ def _aggregate(node: nodes.Aggregate, costs: Estimator, rows: Profile) -> Estima
 
 @estimate.register
 def _join(node: nodes.Join, costs: Estimator, left: Profile, right: Profile) -> Estimate:
-    return profiles.pairs_of(node, costs.catalog.inputs(node), left, right)[1], Cost()
+    pairs, joined = profiles.pairs_of(node, schemas := costs.catalog.inputs(node), left, right)
+    return matches.of_kind(node, schemas, (left, right), joined, pairs), Cost()
 
 
 @estimate.register
@@ -135,8 +131,9 @@ def _join_llm(node: nodes.JoinLLM, costs: Estimator, left: Profile, right: Profi
         both = [(texts[0].get(id(a), ""), texts[1].get(id(b), "")) for a, b in pairs]
         items = [item for item in both if all(item)]
         scale = joined.scaled(len(joined.sample) / max(1, len(pairs)))
-    matching = min(PASSING, max(left.rows, right.rows) / max(1, joined.rows))
-    return joined.scaled(matching, 1), costs.ask(node.task, items, scale, node.symmetric)[0]
+    kept = matches.of_verdicts(node, left, right, joined)
+    cost = matches.cost_of_matching(node, costs, items, scale)
+    return matches.of_kind(node, schemas, (left, right), kept), cost
 
 
 @estimate.register
@@ -151,7 +148,7 @@ def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimate:
         more = (len(texts) / max(1, len(some))) ** 2
         scale = Profile((), more * rows.likely**2, more * rows.most**2)
     different = [item for item in items if item[0] != item[1]]
-    return rows.awaiting(node.writes), costs.ask(node.task, different, scale, True)[0]
+    return rows.awaiting(node.writes), matches.cost_of_matching(node, costs, different, scale)
 
 
 @estimate.register

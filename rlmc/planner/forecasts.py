@@ -64,6 +64,13 @@ def cost_of_sample(form: Form, items: Sequence[Parts], size: float) -> float | N
 def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
     """What `explain` says of each approximation."""
     for node in dag.nodes:
+        if isinstance(node, nodes.Matching) and node.similar == "meaning":
+            yield f"Nothing is embedded to price {node.task.name}, so it is priced by spelling."
+        if isinstance(node, nodes.JoinLLM) and not node.kind.pairs:
+            yield (
+                f"{node.task.name} stops asking about a row once it has a match. The likely cost "
+                f"guesses that {percent(PASSING)} of the rows have one, and find it half way."
+            )
         if isinstance(node, nodes.Estimate):
             error = (
                 f"to within {node.within:g}" if node.within else "as closely as the budget allows"

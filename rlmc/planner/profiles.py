@@ -1,6 +1,7 @@
 """Follow a sample of the input through the plan, to see what would reach each operator."""
 
 import contextlib
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -99,6 +100,15 @@ def of_groups(by: Sequence[str], results: Sequence[str], schema: Schema, rows: P
     sample = [{key: read(row) for key, read in keys.items()} for row in groups.sample]
     unknown = frozenset(by) - set(known)
     return replace(groups, sample=sample, unknown=unknown).awaiting(results)
+
+
+def of_union(columns: Iterable[str], parts: Sequence[Profile]) -> Profile:
+    """Parts are thinned to the sparsest, so that each sampled row stands for as many."""
+    blank, step = dict.fromkeys(columns), max(part.likely for part in parts) or 1
+    sample = [blank | row for p in parts for row in p.sample[: math.ceil(p.rows / step)]]
+    totals = sum(p.rows for p in parts), sum(len(p.sample) * p.most for p in parts)
+    likely, most = (total / len(sample) if sample else 1 for total in totals)
+    return Profile(sample, likely, most, frozenset().union(*(p.unknown for p in parts)))
 
 
 def pairs_of(

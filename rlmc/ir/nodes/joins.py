@@ -28,6 +28,11 @@ class JoinKind:
     narrowed_first: tuple[str, ...]
     """The sides to which a one-sided part of `on` may move."""
 
+    @property
+    def is_pairwise(self) -> bool:
+        """Whether each pair is in the result or not, whatever the other pairs are."""
+        return self.filtered_first == SIDES
+
 
 _LEFT, _RIGHT = SIDES[:1], SIDES[1:]
 JOIN_KINDS = {

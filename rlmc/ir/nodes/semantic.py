@@ -1,16 +1,17 @@
 """Nodes that ask a model."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.columns import side_of, types_of, unprefixed
 from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.nodes.base import Grouping, RowWise, Semantic, Unary, keywords
-from rlmc.ir.nodes.joins import Pairing, both_sides
+from rlmc.ir.nodes.joins import JoinKind, Pairing, both_sides
 from rlmc.ir.nodes.tables import Selection
 from rlmc.ir.rows import Schema
+from rlmc.ir.tasks import Task, choosing
 
 
 class PerRow(Semantic, RowWise):
@@ -48,6 +49,7 @@ class Matching(Semantic):
 
     candidates: int | None = field(default=None, kw_only=True)
     """How many of the most similar rows are judged for each. None means all."""
+    similar: str = field(default="spelling", kw_only=True)
 
     @property
     def is_narrowed(self) -> bool:
@@ -59,15 +61,35 @@ class Matching(Semantic):
             return None
         name = self.task.name
         message = f"{name} judges only the {k} most similar rows for each, so it may miss matches."
+        message += self._consequence
         return {"operator": name, "kind": "candidates", "k": k, "message": message}
 
     def shown(self) -> Iterable[object]:
-        return [*self.tasks, *keywords(candidates=self.candidates)]
+        return [*self.tasks, *self._narrowing]
+
+    @property
+    def _narrowing(self) -> list[str]:
+        return keywords(candidates=self.candidates, similar=self.similar.removeprefix("spelling"))
+
+    @property
+    def _consequence(self) -> str:
+        """What else follows from judging only candidates."""
+        return ""
 
 
 class JoinLLM(Matching, Pairing):
     name, stops_early = "join_llm", True
     symmetric: bool = False
+    best: bool = field(default=False, kw_only=True)
+
+    @property
+    def kind(self) -> JoinKind:
+        """A filter on the best partner, were it to move, would let the next best take its place."""
+        return replace(super().kind, filtered_first=("left",)) if self.best else super().kind
+
+    @property
+    def question(self) -> Task:
+        return choosing(self.task) if self.best else self.task
 
     @property
     def expressions(self) -> Sequence[Expr]:
@@ -85,11 +107,22 @@ class JoinLLM(Matching, Pairing):
                 f"The instruction names only the {side} side. A join needs a column of each, "
                 "as in {left.name} and {right.name}."
             )
+        if self.task.cascade and not self.kind.is_pairwise:
+            raise Refused(
+                "A cascade's promise is about pairs, so it cannot say that a row is matched, "
+                "unmatched or best. Leave out the cascade, or keep it in an inner join_llm and "
+                "pass that result to join(..., how=...)."
+            )
         return schema
 
     def shown(self) -> Iterable[object]:
-        options = keywords(candidates=self.candidates, symmetric=self.symmetric)
-        return [*self.tasks, *Pairing.shown(self), *options]
+        options = keywords(symmetric=self.symmetric, best=self.best)
+        return [*self.tasks, *Pairing.shown(self), *self._narrowing, *options]
+
+    @property
+    def _consequence(self) -> str:
+        claims = ["unmatched"] * bool(self.kind.unmatched) + ["best"] * self.best
+        return f" A row is {' or '.join(claims)} only among those." if claims else ""
 
     def may_shrink(self, side: str) -> bool:
         """Fewer right rows would change which are the most similar."""

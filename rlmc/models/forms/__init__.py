@@ -3,6 +3,7 @@
 from rlmc.ir.tasks import Task
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.forms.base import Form, Item
+from rlmc.models.forms.choices import ChoiceForm
 from rlmc.models.forms.lists import ListForm
 from rlmc.models.forms.pairs import PairForm
 from rlmc.models.forms.plain import EmbeddedForm, PromptForm
@@ -13,7 +14,7 @@ from rlmc.models.forms.scores import EmbeddedScores, LineScores
 __all__ = ["Form", "Item", "form_for"]
 
 FORMS: tuple[type[Form], ...] = (
-    *(EmbeddedScores, LineScores, EmbeddedForm),
+    *(ChoiceForm, EmbeddedScores, LineScores, EmbeddedForm),
     *(PairForm, ListForm, ReduceForm, PromptForm, LineForm, JsonForm),
 )
 """A task gets the first that takes it, so the special ones come before the general."""

@@ -1,6 +1,5 @@
 """Pairs, judged in blocks: each row is sent once, and each left row names its partners."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
@@ -12,7 +11,8 @@ from rlmc.ir.tasks import Task
 from rlmc.models import replies
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Complaints, Item, Packed, lines, sides
+from rlmc.models.forms.base import ChatForm, Complaints, Item, Packed, Parts, lines, sides
+from rlmc.models.forms.blocks import blocks
 from rlmc.models.replies import Reading
 from rlmc.models.usage import OUTPUT_WEIGHT
 
@@ -29,16 +29,34 @@ def _rows(pack: Sequence[Item]) -> list[dict[str, int]]:
     return [{part: position for position, part in enumerate(parts)} for parts in distinct]
 
 
-class PairForm(ChatForm):
+class BlockForm(ChatForm):
+    """Left rows and right rows, each under ids of their own."""
+
     packs_demos = False  # a block of demos would claim to know its other pairs too
 
+    def __init__(self, task: Task, endpoint: Endpoint) -> None:
+        super().__init__(task, endpoint)
+        self.rows = task.pack or SIDE_ROWS
+
+    @property
+    def legend(self) -> str:
+        left, right = (", ".join(f'"{unprefixed(n)}"' for n in names) for names in sides(self.task))
+        return (
+            f"Each line is an id and a row as JSON. L rows are values of {left}; R rows are values "
+            f"of {right}."
+        )
+
+    def subject(self, name: str) -> str:
+        return f"the {'L' if side_of([name]) == 'left' else 'R'} row's {unprefixed(name)}"
+
+
+class PairForm(BlockForm):
     @staticmethod
     def takes(task: Task, endpoint: Endpoint) -> bool:
         return task.shape == "pair"
 
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
-        self.rows = task.pack or SIDE_ROWS
         self.judged = self.matched = 0
 
     @property
@@ -47,16 +65,11 @@ class PairForm(ChatForm):
         return (self.matched + 1) / (self.judged + SIDE_ROWS)
 
     def rules(self) -> str:
-        left, right = (", ".join(f'"{unprefixed(n)}"' for n in names) for names in sides(self.task))
         return (
-            f"Each line is an id and a row as JSON. L rows are values of {left}; R rows are values "
-            f"of {right}. Judge every pair of an L row and an R row. Reply with only a line for "
+            f"{self.legend} Judge every pair of an L row and an R row. Reply with only a line for "
             "each L row: its id, then each R id for which the answer is yes, or the word none if "
             "there is none. For example:\nL1 R3 R7\nL2 none"
         )
-
-    def subject(self, name: str) -> str:
-        return f"the {'L' if side_of([name]) == 'left' else 'R'} row's {unprefixed(name)}"
 
     def row_id(self, pack: Sequence[Item], position: int) -> str:
         return f"L{_rows(pack)[0][pack[position].parts[0]] + 1}"
@@ -126,24 +139,17 @@ class PairForm(ChatForm):
     def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:
         """Grow each block by the left row that brings the fewest new right rows."""
         left, right = _rows(items)
-        if len(left) * len(right) == len(items) and self._fits(set(left), set(right)):
+        if items and len(left) * len(right) == len(items) and self._fits(set(left), set(right)):
             yield list(items)
             return
         strips = self._strips(items, list(right))
-        wanting: dict[str, list[int]] = defaultdict(list)
-        for number, strip in enumerate(strips):
-            for item in strip:
-                wanting[item.parts[1]].append(number)
-        free = dict.fromkeys(range(len(strips)))
-        for seed in range(len(strips)):
-            if seed in free:
-                block = self._grow(seed, strips, wanting, free)
-                yield [item for number in sorted(block) for item in strips[number]]
+        wanted = [(strip[0].parts[0], *[item.parts[1] for item in strip]) for strip in strips]
+        for block in blocks(wanted, self._admits):
+            yield [item for number in block for item in strips[number]]
 
-    def _strips(self, items: Sequence[Packed], right: list[str]) -> list[list[Packed]]:
-        """Each left row's pairs, cut at the same right rows for all if they are too many."""
-        side = min(self.rows, int((_LIKELY_OUTPUT / _PARTNER_TOKENS / self.selectivity) ** 0.5))
-        room = min(BLOCK_TOKENS, self.room * 0.8) / 2
+    def tiles(self, right: Sequence[str]) -> dict[str, int]:
+        """Numbers these right rows in runs, each as long as one side of a block."""
+        side, room = self._side
         tile: dict[str, int] = {}
         number = count = tokens = 0
         for part in right:
@@ -151,6 +157,17 @@ class PairForm(ChatForm):
             if count > 1 and (count > side or tokens > room):
                 number, count, tokens = number + 1, 1, self.size(part) + 1
             tile[part] = number
+        return tile
+
+    @property
+    def _side(self) -> tuple[int, float]:
+        """The most rows and tokens for one side of a block."""
+        rows = min(self.rows, int((_LIKELY_OUTPUT / _PARTNER_TOKENS / self.selectivity) ** 0.5))
+        return rows, min(BLOCK_TOKENS, self.room * 0.8) / 2
+
+    def _strips(self, items: Sequence[Packed], right: list[str]) -> list[list[Packed]]:
+        """Each left row's pairs, cut at the same right rows for all if they are too many."""
+        (side, room), tile = self._side, self.tiles(right)
         by_left: dict[str, list[Packed]] = defaultdict(list)
         for item in items:
             by_left[item.parts[0]].append(item)
@@ -161,36 +178,9 @@ class PairForm(ChatForm):
                 strips[-1 if whole else tile[item.parts[1]], left].append(item)
         return [strips[key] for key in sorted(strips, key=lambda key: key[0])]
 
-    def _grow(
-        self,
-        seed: int,
-        strips: Sequence[Sequence[Item]],
-        wanting: Mapping[str, list[int]],
-        free: dict[int, None],
-    ) -> list[int]:
-        block: list[int] = []
-        left: set[str] = set()
-        right: set[str] = set()
-        shared: dict[int, int] = defaultdict(int)
-        best = [(0.0, seed)]
-        following = (number for number in range(seed, len(strips)) if number in free)
-        while (number := heapq.heappop(best)[1] if best else next(following, None)) is not None:
-            if number not in free:
-                continue
-            strip = strips[number]
-            new = {item.parts[1] for item in strip} - right
-            wider = left | {strip[0].parts[0]}
-            if block and not (self._fits(wider, right | new) and self._pays(left, right, strip)):
-                break
-            del free[number]
-            block.append(number)
-            left, right = wider, right | new
-            touched = [other for part in new for other in wanting[part] if other in free]
-            for other in touched:
-                shared[other] += 1
-            for other in set(touched):
-                heapq.heappush(best, (-shared[other] / len(strips[other]), other))
-        return block
+    def _admits(self, left: set[str], right: set[str], strip: Parts) -> bool:
+        wanted = set(strip[1:])
+        return self._fits(left | {strip[0]}, right | wanted) and self._pays(left, right, wanted)
 
     def _fits(self, left: set[str], right: set[str]) -> bool:
         if len(left) > self.rows or len(right) > self.rows:
@@ -204,9 +194,8 @@ class PairForm(ChatForm):
             and self._output(len(left), len(right), self.selectivity) <= _LIKELY_OUTPUT
         )
 
-    def _pays(self, left: set[str], right: set[str], strip: Sequence[Item]) -> bool:
+    def _pays(self, left: set[str], right: set[str], wanted: set[str]) -> bool:
         """Whether the input that the strip shares is worth the output for pairs nobody wants."""
-        wanted = {item.parts[1] for item in strip}
         unasked = len(left) * len(wanted - right) + len(right - wanted)
         waste = unasked * self.selectivity * _PARTNER_TOKENS * OUTPUT_WEIGHT
         return waste <= self.prefix_tokens + sum(map(self.size, wanted & right))

@@ -54,6 +54,6 @@ def _into_join(test: Expr, node: Node) -> Pushed:
     """A test of both sides picks the pairs that are judged."""
     if not isinstance(node, nodes.JoinLLM) or node.is_opaque or side_of(paths(test)):
         return None
-    if node.kind.filtered_first != nodes.SIDES or not all(map(node.may_shrink, nodes.SIDES)):
+    if not node.kind.is_pairwise or not all(map(node.may_shrink, nodes.SIDES)):
         return None
     return replace(node, on=conjunction([*conjuncts(node.on), test])), node

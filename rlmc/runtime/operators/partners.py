@@ -2,8 +2,10 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from typing import TYPE_CHECKING
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
@@ -16,7 +18,7 @@ from rlmc.runtime.run import Run, consume, failure, guarded
 from rlmc.runtime.streams import Reader
 
 if TYPE_CHECKING:
-    from rlmc.models.similarity import Neighbours
+    from rlmc.models.similarity import Embed, Neighbours
 
 _SPARE_CANDIDATES = 4  # times k, so that enough are left when `on` has rejected some
 _BLANK_PART = re.compile(r"(?:^\[|, )'(?: |\\[nrt])*'(?:,|\]$)")  # in an `identity`
@@ -24,9 +26,18 @@ _BLANK_PART = re.compile(r"(?:^\[|, )'(?: |\\[nrt])*'(?:,|\]$)")  # in an `ident
 Side = tuple[Row, str | None, int]
 """A right row with its columns prefixed, the text that a model is sent for it, and its position."""
 
+Search = tuple[Sequence[int], Any]
+"""For a left text: the nearest right texts by number, and its own embedding."""
+
 
 class Partners:
-    def __init__(self, node: nodes.Pairing, run: Run, encoders: Sequence[Encoder]) -> None:
+    def __init__(
+        self,
+        node: nodes.Pairing,
+        run: Run,
+        encoders: Sequence[Encoder],
+        embed: "Embed | None" = None,
+    ) -> None:
         schemas = run.plan.catalog.inputs(node)
         self.encoders, self.widest, self.count = encoders, 0, 0
         self._node, self._run, self._spool = node, run, run.spool()
@@ -34,7 +45,7 @@ class Partners:
         self._doubt = Doubt(run, node.right, [key for _, key in node.equal], self.keys[1])
         self._on = node.on and operand(node.on, nodes.both_sides(*schemas)).evaluate
         self._k: int = getattr(node, "candidates", None) or 0
-        self._hashed = bool(node.equal)
+        self._hashed, self._embed = bool(node.equal), embed
         self._texts: dict[str, int] = {}
         self.untested: set[int] = set()
         """The right rows on which `on` has failed, if the join says which are unmatched."""
@@ -65,9 +76,6 @@ class Partners:
                 return True
         return False
 
-    def of(self, row: Row, failures: list[Missing]) -> list[Side]:
-        return list(self.each(row, failures))
-
     def each(self, row: Row, failures: list[Missing]) -> Iterator[Side]:
         """A key's rows may be too many to hold."""
         for _, key in guarded(self.keys[0], [row], "join", failures):
@@ -77,43 +85,49 @@ class Partners:
                 self.widest = max(self.widest, width := width + len(piece))
                 yield from self._allowed(row, piece, failures)
 
-    def nearest(self, texts: Sequence[str | None]) -> dict[str, list[int]]:
-        distinct = list(dict.fromkeys(filter(None, texts)))
-        if self._hashed or not distinct:
+    def texts(self, key: str) -> list[str]:
+        """Those of all the right rows with this key, whatever `on` says of them."""
+        return [text for piece in self._spool.pieces(key) for _, text, _ in piece if text]
+
+    def search(self, texts: Sequence[str | None]) -> dict[str, Search]:
+        """The slow part of finding candidates, for a thread. Raises Stop if the run is halted."""
+        if not (distinct := list(dict.fromkeys(filter(None, texts)))):
             return {}
         k = self._k * _SPARE_CANDIDATES if self._on else self._k
-        return dict(zip(distinct, self._neighbours.nearest(distinct, k), strict=True))
+        embeddings = self._neighbours.embedded(distinct)
+        nearest = repeat([]) if self._hashed else self._neighbours.nearest(distinct, k, embeddings)
+        return dict(zip(distinct, zip(nearest, embeddings, strict=False), strict=True))
 
     def candidates(
-        self, row: Row, text: str, near: list[int], failures: list[Missing]
+        self, row: Row, text: str, search: Search, failures: list[Missing]
     ) -> list[Side]:
-        """Of the partners that `on` allows, those with the k most similar texts."""
-        everyone, positions = self._by_text
-        found = [(at, self._allowed(row, [everyone[p] for p in positions[at]], [])) for at in near]
-        best = [at for at, allowed in found if any(allowed)][: self._k]
+        """Of the partners that `on` allows, those with the k most similar texts, nearest first."""
+        near, embedding = search
+        best = [at for at in near if any(self._allowed(row, self._by_text[at], []))][: self._k]
         if len(best) == self._k or not (self._on or self._hashed):
-            chosen = sorted(position for at in best for position in positions[at])
-            return list(self._allowed(row, [everyone[position] for position in chosen], failures))
-        partners = [side for side in self.of(row, failures) if side[1]]
-        allowed = sorted({self._texts[side[1] or ""] for side in partners})
-        best = self._neighbours.nearest_among(text, allowed, self._k)
-        return [side for side in partners if self._texts[side[1] or ""] in best]
+            chosen = [side for at in best for side in self._by_text[at]]
+            return list(self._allowed(row, chosen, failures))
+        allowed: dict[int, list[Side]] = defaultdict(list)
+        for side in self.each(row, failures):
+            if side[1]:
+                allowed[self._texts[side[1]]].append(side)
+        best = self._neighbours.nearest_among(text, embedding, sorted(allowed), self._k)
+        return [side for at in best for side in allowed[at]]
 
     @functools.cached_property
     def _neighbours(self) -> "Neighbours":
         from rlmc.models.similarity import Neighbours
 
-        return Neighbours(list(self._texts))
+        return Neighbours(list(self._texts), self._embed)
 
     @functools.cached_property
-    def _by_text(self) -> tuple[list[Side], list[list[int]]]:
-        """With no hash keys: every right row, and for each text the positions of its rows."""
-        everyone = list(self)
-        positions: list[list[int]] = [[] for _ in self._texts]
-        for _, text, position in everyone:
-            if text:
-                positions[self._texts[text]].append(position)
-        return everyone, positions
+    def _by_text(self) -> list[list[Side]]:
+        """With no hash keys: for each text, its rows."""
+        sides: list[list[Side]] = [[] for _ in self._texts]
+        for side in self:
+            if side[1]:
+                sides[self._texts[side[1]]].append(side)
+        return sides
 
     def _take(self, batch: Batch) -> list[Missing]:
         failures: list[Missing] = []

@@ -3,27 +3,38 @@
 import asyncio
 from collections.abc import Iterator
 from itertools import combinations, islice
+from typing import TYPE_CHECKING
 
 from networkx.utils import UnionFind
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
-from rlmc.runtime.operators.joins import PAIRS_AT_ONCE, noting_encoders
-from rlmc.runtime.outcomes import Stream, Unanswered
+from rlmc.runtime.embeddings import embedding
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.operators.matching import PAIRS_AT_ONCE, noting_encoders
+from rlmc.runtime.outcomes import Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing, operate
 from rlmc.runtime.streams import flow
+
+if TYPE_CHECKING:
+    from rlmc.models.similarity import Embed
 
 
 @operate.register
 async def resolve_llm(node: nodes.Resolve, run: Run, rows: Stream) -> Stream:
     [encode], everything = noting_encoders(node, run), list[Row]()
+    embed = await embedding(node, run.session)
     gaps = await consume(rows, everything.extend)
     sent = [encode(row) for row in everything]
     examples = {text: row for text, row in zip(sent, everything, strict=True) if text}
     pairs: Iterator[tuple[str, str]] = combinations(examples, 2)
     if node.candidates:
-        pairs = iter(await asyncio.to_thread(_near_pairs, list(examples), node.candidates))
+        try:
+            pairs = iter(await asyncio.to_thread(_near_pairs, [*examples], node.candidates, embed))
+        except Stop as stop:
+            yield [*gaps, Stopped(stop.reason)]
+            return
 
     lane, same = run.lane(node, node.task, symmetric=True), UnionFind(examples)
     unjudged: list[tuple[str, str]] = []
@@ -58,10 +69,10 @@ async def resolve_llm(node: nodes.Resolve, run: Run, rows: Stream) -> Stream:
         yield batch
 
 
-def _near_pairs(texts: list[str], k: int) -> list[tuple[str, str]]:
+def _near_pairs(texts: list[str], k: int, embed: "Embed | None") -> list[tuple[str, str]]:
     from rlmc.models.similarity import Neighbours
 
     pairs = set()
-    for at, near in enumerate(Neighbours(texts).nearest(texts, k + 1)):
+    for at, near in enumerate(Neighbours(texts, embed).nearest(texts, k + 1)):
         pairs |= {(min(at, n), max(at, n)) for n in [n for n in near if n != at][:k]}
     return [(texts[a], texts[b]) for a, b in sorted(pairs)]
