@@ -25,8 +25,10 @@ class FileFormat(RowWriter, Protocol):
     def finish(self) -> None: ...
 
 
+Kind = Callable[[BinaryIO, Schema], FileFormat]
+
 # To add a format, write its class and give it an entry here.
-FORMATS: dict[str, Callable[[BinaryIO, Schema], FileFormat]] = {
+FORMATS: dict[str, Kind] = {
     ".jsonl": JsonLines,
     ".json": Json,
     ".csv": Csv,
@@ -73,12 +75,14 @@ def marked(file: Path, mark: str) -> Path:
 
 
 @contextmanager
-def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[OutputFile]:
-    """The suffix chooses the format. Whatever can be found wrong is refused on entry."""
+def open_writer(
+    path: str | os.PathLike[str], schema: Schema, kind: Kind | None = None
+) -> Iterator[OutputFile]:
+    """The suffix chooses the format, if `kind` does not. What can be refused is, on entry."""
     path = Path(os.path.expanduser(path))
     draft = _begin(path)
     try:
-        kind = FORMATS[path.suffix.lower()]
+        kind = kind or FORMATS[path.suffix.lower()]
         quotes = QuoteColumns(schema) if kind in (Csv, Workbook) else None
         format = kind(draft.file, quotes.schema if quotes else schema)
         writer = OutputFile(path, format, quotes)
@@ -86,6 +90,15 @@ def open_writer(path: str | os.PathLike[str], schema: Schema) -> Iterator[Output
         with _writing(writer.path):
             format.finish()
             draft.publish(writer.path)
+    finally:
+        draft.discard()
+
+
+def check_writable(path: Path) -> None:
+    """Refuse what `open_writer` would, for a file whose columns are not known yet."""
+    draft = _begin(path)
+    try:
+        FORMATS[path.suffix.lower()](draft.file, {})  # its library may be missing
     finally:
         draft.discard()
 

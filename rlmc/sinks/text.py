@@ -60,3 +60,8 @@ def _cell(value: Any) -> Any:
         return value
     value = as_text(value)
     return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+def unguarded(cell: str) -> str:
+    """A CSV file's cell without that apostrophe."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell

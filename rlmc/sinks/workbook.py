@@ -45,12 +45,16 @@ class Workbook:
     def write(self, rows: list[Row]) -> None:
         self._only.write(rows)
 
+    def annotate(self, book: Any) -> None:
+        """A subclass may add to XlsxWriter's workbook, once the rows are in it."""
+
     def finish(self) -> None:
         with ScratchFolder() as folder:
             options = {"constant_memory": True, "tmpdir": str(folder), "use_zip64": True}
-            writer = _Writer(self._library.Workbook(self._file, options))
+            writer = _Writer(book := self._library.Workbook(self._file, options))
             for sheet in self._added or [self._only]:
                 writer.write(sheet)
+            self.annotate(book)
             try:
                 writer.close()
             except self._library.exceptions.FileCreateError as error:

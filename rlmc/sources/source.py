@@ -20,6 +20,8 @@ class Table:
     """Columns such as `file` and `page`, which the rows hold only if a program names them."""
     read_columns: Callable[[Collection[str]], Iterator[Row]] | None = None
     """`read`, given the columns that are needed. Rows hold those, and no other of the origins."""
+    lines: Callable[[], Iterator[int]] | None = None
+    """The line on which each row starts, for a table that is one CSV file or one sheet."""
 
     @classmethod
     def with_origins(

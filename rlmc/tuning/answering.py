@@ -11,6 +11,7 @@ from rlmc.api.waiting import wait
 from rlmc.ir.rows import Kernel, Row
 from rlmc.ir.tasks import as_asked
 from rlmc.ir.values import jsonable
+from rlmc.labels.targets import Target
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
@@ -19,7 +20,7 @@ from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
-from rlmc.tuning.labels import LabelledRow, Target
+from rlmc.tuning.labels import LabelledRow
 from rlmc.tuning.stages import Chain, ModelStage, tasks_in
 from rlmc.tuning.tracing import Step, steps_in
 
@@ -92,7 +93,10 @@ Pending = list[tuple[Answer, Row]]
 
 async def _follow(chain: Chain, predictions: Predictions, session: Session) -> None:
     pending = [(answer, answer.case.row) for answer in predictions.answers]
-    for stage in chain:
+    for at, stage in enumerate(chain):
+        # A row goes no further than its last label. It may not have the later steps' inputs.
+        later = {task.name for task in tasks_in([chain[at:]])}
+        pending = [(answer, row) for answer, row in pending if answer.case.operators & later]
         if isinstance(stage, ModelStage):
             pending = await _ask(stage, pending, predictions, session)
         else:

@@ -11,6 +11,7 @@ from rlmc.errors import Incomplete, Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
+from rlmc.labels.targets import Target
 from rlmc.lang.arguments import count_of
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
@@ -19,7 +20,7 @@ from rlmc.runtime.session import Session
 from rlmc.tuning import text
 from rlmc.tuning.answering import Answer, CutShort, Predictions
 from rlmc.tuning.evaluator import Evaluator
-from rlmc.tuning.labels import Columns, Target
+from rlmc.tuning.labels import Columns
 from rlmc.tuning.metrics import Metric, Score, Scorer
 
 NO_ANSWER = "(failed)"

@@ -16,10 +16,10 @@ from rlmc.errors import Error, Refused, unknown
 from rlmc.ir.quotes import Quote
 from rlmc.ir.types import bare, kind_of, type_name
 from rlmc.ir.values import encode
+from rlmc.labels.targets import Target
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
 from rlmc.tuning.answering import Answer, Predictions
-from rlmc.tuning.labels import Target
 
 Metric = str | Callable[[Any, Any], float] | None
 """A name, or a function from a label and an answer to a score between 0 and 1."""

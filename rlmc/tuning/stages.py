@@ -16,6 +16,7 @@ from rlmc.ir.expressions import Ref
 from rlmc.ir.nodes import Node, Outputs, Semantic, walk
 from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.tasks import Task, as_asked
+from rlmc.labels.targets import own_column
 from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.plan import make_plan
@@ -64,10 +65,18 @@ def _on_table(node: nodes.PerRow, catalog: Catalog) -> Node:
     rows: Node = _TABLE
     for step in _leading_to(node):
         with contextlib.suppress(Refused):  # the table may hold this step's result instead
-            catalog.schema(longer := step.with_children(rows))
+            catalog.schema(longer := step.with_children(_fed(step, rows, catalog)))
             rows = longer
-    _model_stage(node.tasks, catalog.schema(rows))
+    _model_stage(node.tasks, catalog.schema(rows := _fed(node, rows, catalog)))
     return node.with_children(rows)
+
+
+def _fed(step: Node, rows: Node, catalog: Catalog) -> Node:
+    """The rows with the inputs that the table holds for this operator alone."""
+    tasks = step.tasks if isinstance(step, Semantic) else ()
+    own = {name: own_column(task, name) for task in tasks for name in task.inputs}
+    columns = tuple((name, Ref(c)) for name, c in own.items() if c in catalog.schema(_TABLE))
+    return nodes.Derive(rows, columns) if columns else rows
 
 
 def _leading_to(node: nodes.Unary) -> Iterator[Node]:
@@ -97,8 +106,12 @@ def _stage(node: Node, schema: Schema) -> ModelStage | Kernel:
 
 def _model_stage(tasks: Sequence[Task], schema: Schema) -> ModelStage:
     inputs = as_asked(tasks).inputs
+
+    def column(name: str) -> str:
+        return own if (own := own_column(tasks[0], name)) in schema else name
+
     try:
-        return ModelStage(tasks, {name: resolve(name, schema)[1] for name in inputs})
+        return ModelStage(tasks, {name: resolve(column(name), schema)[1] for name in inputs})
     except Refused as refusal:
         raise Refused(
             f"{tasks[0].name} reads {', '.join(inputs)}, which the labelled table must have "

@@ -1,16 +1,14 @@
 """Tell DSPy what each operator was asked and what it answered, as if each row had been a call."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import dspy
 
-from rlmc.ir.columns import unprefixed
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.forms.base import Parts, sides
+from rlmc.planner.kernels import values_of
 from rlmc.runtime.outcomes import Question
 from rlmc.runtime.run import Run
 from rlmc.tuning.predictor import Operator, input_fields, output_fields
@@ -56,21 +54,11 @@ def steps_in(tasks: Sequence[Task], parts: Parts, answer: Row) -> Iterator[Step]
 def _values(task: Task, parts: Parts) -> Row:
     """The inverse of `Form.parts`."""
     if task.shape == "group":
-        rows = [_cells(task.inputs, part) for part in parts]
+        rows = [values_of(task.inputs, part) for part in parts]
         return {name: [row[at] for row in rows] for at, name in enumerate(task.inputs)}
     if task.shape == "row":
-        return dict(zip(task.inputs, _cells(task.inputs, parts[0]), strict=True))
+        return dict(zip(task.inputs, values_of(task.inputs, parts[0]), strict=True))
     values: Row = {}
     for names, part in zip(sides(task), parts, strict=True):
-        values.update(zip(names, _cells([unprefixed(n) for n in names], part), strict=True))
+        values.update(zip(names, values_of(names, part, is_side=True), strict=True))
     return values
-
-
-def _cells(names: Sequence[str], part: str) -> list[Any]:
-    value = json.loads(part)
-    if len(names) > 1:  # a reduce may have cut a long row into pieces of plain text
-        return [value.get(name) if isinstance(value, dict) else value for name in names]
-    is_wrapped = isinstance(value, dict) and list(value) == list(names)
-    return [
-        value[names[0]] if is_wrapped and not isinstance(value[names[0]], str | dict) else value
-    ]

@@ -51,7 +51,8 @@ class Grid:
         for message in [] if as_text else self.notices:
             notice(message)
         schema = {names[place]: parser.kind for place, parser in kept.items()}
-        return Table(schema, lambda: self._rows(list(schema), kept, len(columns)), count)
+        read = partial(self._rows, list(schema), kept, len(columns))
+        return Table(schema, read, count, lines=self._lines)
 
     def _find_header(self, sample: list[Record]) -> None:
         given = self.options.header
@@ -71,6 +72,10 @@ class Grid:
 
     def _body(self) -> Iterator[list[Record]]:
         return batched(record for record in self.records() if record[0] > self.line)
+
+    def _lines(self) -> Iterator[int]:
+        records = (record for records in self._body() for record in records)
+        return (line for line, cells in records if not self._repeats_header(cells))
 
     def _survey(self) -> tuple[list[Column], int]:
         columns = [Column() for _ in self.header]

@@ -7,6 +7,7 @@ changed no longer has its mark, and is read like anyone's.
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date, datetime, time
 from typing import Any
 
@@ -37,16 +38,18 @@ def table(header: list[str], rows: Rows) -> Table:
         goes_on = names and CONTINUED.search(name) and CONTINUED.sub("", name) == names[-1]
         names.append(names[-1] if goes_on else name)
 
+    def body() -> Iterator[tuple[int, list[Any]]]:
+        return ((n, values) for n, values in rows() if n > 1 and any(v != "" for v in values))
+
     def cells() -> Iterator[Row]:
-        for number, values in rows():
+        for _, values in body():
             row: Row = dict.fromkeys(names)
             for name, value in zip(names, values, strict=False):
                 if value != "":
                     whole = type(value) is float and value.is_integer() and abs(value) < 1e15
                     value = int(value) if whole else value
                     row[name] = value if row[name] is None else f"{row[name]}{value}"
-            if number > 1 and any(value != "" for value in values):
-                yield row
+            yield row
 
     # The library gives midnight as a bare date.
     timed = {name for row in cells() for name, value in row.items() if type(value) is datetime}
@@ -56,5 +59,5 @@ def table(header: list[str], rows: Rows) -> Table:
             days = (name for name in timed if type(row[name]) is date)
             yield row | {name: datetime.combine(row[name], time()) for name in days}
 
-    found = table_of(read)
+    found = replace(table_of(read), lines=lambda: (number for number, _ in body()))
     return found if found.count else Table(dict.fromkeys(names, Any), read, 0)

@@ -1,0 +1,1 @@
+"""Labelled tables: what `eval` and `tune` score against, and what corrections are read from."""
