@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, Self
@@ -9,10 +10,16 @@ from typing import Any, Self
 import dspy
 from dspy import lm15
 
+from rlmc.ir.columns import side_of, unprefixed
+from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
-from rlmc.models.forms.base import SENDING, ChatForm
+from rlmc.ir.types import members
+from rlmc.ir.values import as_text, encode, jsonable
+from rlmc.models.forms.base import SENDING, ChatForm, Item
+from rlmc.models.forms.themes import Look
 from rlmc.models.model import Model
+from rlmc.planner.kernels import values_of
 from rlmc.tokens import count_tokens
 
 __all__ = ["fake_model"]
@@ -28,8 +35,9 @@ def fake_model(rules: Mapping[str, Any], price: tuple[float, float] = (0, 0)) ->
             value is the answer, or a function that gives it from what is sent: a row's value (a
             dict if several columns are named), the two values of a pair, or the list of a reduce's
             values. For `rank_llm` it gives a score, and the highest comes first. So it does for
-            a pair of `join_llm(best=True)`, where 0 is no match. An operator with
-            several outputs is answered with a dict.
+            a pair of `join_llm(best=True)`, where 0 is no match. For `cluster_llm` it gives a
+            row's theme, or None for "other". An operator with several outputs is answered
+            with a dict.
         price: Dollars for a million input tokens, and for a million output tokens.
 
     >>> import rlmc
@@ -68,11 +76,39 @@ class _Engine:
             return str(_apply(self._rules, f"{system}\n{last}", last))
         items, load = form.shown(pack), cache(json.loads)
         answer = _ANSWERS.get(form.task.kind, _by_shape)
-        answers = [answer(self._rules, form.task, list(map(load, item.parts))) for item in items]
+        answers = [answer(self._rules, form.task, _values(form.task, i, load)) for i in items]
         return form.write(items, answers)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
+
+
+def _values(task: Task, item: Item, load: Callable[[str], Any]) -> list[Any]:
+    """An item's values, with what is sent once a request put back on each row."""
+    values = list(map(load, item.parts))
+    if not task.constants or (task.kind == "reduce" and task.is_derived):  # its rows are answers
+        return values
+
+    def whole(value: Any, side: str | None = None) -> Any:
+        names = {
+            unprefixed(n) if side else n: n for n in task.named if side in (None, side_of([n]))
+        }
+        own = [key for key, name in names.items() if name not in task.constants]
+        if len(own) == len(names):
+            return value
+        row = dict(zip(own, values_of(own, encode(value)), strict=True))
+        return {
+            k: row[k] if k in row else jsonable(as_words(task.constants[n]))
+            for k, n in names.items()
+        }
+
+    if task.kind == "themes":
+        return [values[0], *map(whole, values[1:])]
+    if task.kind == "rank":
+        return [{name: whole(value) for name, value in values[0].items()}]
+    if task.shape not in ("row", "group"):
+        return [whole(value, "right" if at else "left") for at, value in enumerate(values)]
+    return list(map(whole, values))
 
 
 def _apply(rules: Rules, text: str, *values: Any) -> Any:
@@ -113,10 +149,29 @@ def _by_prompt(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     return {"answer": str(_apply(rules, task.template or values[0], values[0]))}
 
 
+def _theme_of(rules: Rules, task: Task, value: Any) -> str:
+    return " ".join(as_text(_apply(rules, task.instruction, value) or "other").split())
+
+
+def _by_theme(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+    theme = _theme_of(rules, task, values[0])
+    return {"theme": theme if theme in members(task.outputs[0].type) else "other"}
+
+
+def _by_sample(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+    """The commonest new themes of the rows that are shown."""
+    look, counts = Look(**values[0]), Counter(_theme_of(rules, task, row) for row in values[1:])
+    new = [name for name, _ in counts.most_common() if name not in (*look.known, "other")]
+    themes = [{"name": n, "meaning": f"Any row for which the fake's rule gives {n}."} for n in new]
+    return {"themes": themes[: look.most]}
+
+
 _ANSWERS: dict[str, Callable[[Rules, Task, Sequence[Any]], Row]] = {
     "rank": _by_score,
     "order": _in_order,
     "choose": _by_best_score,
     "prompt": _by_prompt,
+    "cluster": _by_theme,
+    "themes": _by_sample,
 }
 """By kind of task, where a rule does not simply give the outputs."""

@@ -50,6 +50,8 @@ def with_positions(
         if isinstance(node, nodes.Scan):
             return nodes.Scan(name, "rows", at=node.at) if node == scan else node
         first, *others = node.children
+        if isinstance(node, nodes.Scalar | nodes.LabelSet):  # they go by a query's own columns
+            return node.with_children(unnumbered(first))
         if node.name != "union":  # the rows of any other operator come from its first input
             node = node.with_children(first, *map(unnumbered, others))
         if not (hidden := hidden_in(first)):

@@ -51,7 +51,8 @@ def execute(args: argparse.Namespace) -> int:
     else:
         result = _run(prepared) if args.out is None else _write(prepared, Path(args.out))
     kinds = {node.task.kind for node in prepared.plan.semantic}
-    if result.stopped and kinds and not kinds & {"reduce", "rank"}:  # these count steps, not rows
+    in_steps = {"reduce", "rank", "cluster"}  # these count steps, not rows
+    if result.stopped and kinds and not kinds & in_steps:
         done, total = prepared.progress()
         say(f"rlmc: It got through {done:,} of about {total:,} rows or pairs.")
     if args.stats:

@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 import pydantic
 
+from rlmc.ir.expressions import Expr
 from rlmc.ir.quotes import asks_for_quotes
+from rlmc.ir.subqueries import Subquery, Substitute, with_labels
 from rlmc.ir.values import encode
 from rlmc.phrases import headline
 
@@ -15,9 +17,9 @@ Shape = Literal["row", "pair", "group"]
 """What one answer is about."""
 
 SHAPES: dict[str, Shape] = {
-    **dict.fromkeys(("map", "filter", "rank", "prompt"), "row"),
+    **dict.fromkeys(("map", "filter", "rank", "prompt", "cluster"), "row"),
     **dict.fromkeys(("join", "resolve", "choose"), "pair"),
-    **dict.fromkeys(("reduce", "order"), "group"),
+    **dict.fromkeys(("reduce", "themes", "order"), "group"),
 }
 OnError = Literal["fail", "null"]
 REASONING = "reasoning"
@@ -99,6 +101,12 @@ class Task:
     """An optimizer wrote its instruction."""
     is_derived: bool = False
     """It asks something other than they do, so it is neither tuned nor learnt from."""
+    when: Expr | None = None
+    """A map asks only about the rows for which this holds."""
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """Columns that are sent once a request, and so are not among `inputs`, with their values."""
+    named: tuple[str, ...] = ()
+    """If it has constants, those and the inputs, in the instruction's order."""
 
     @property
     def shape(self) -> Shape:
@@ -112,10 +120,24 @@ class Task:
         """Another question, asked on this task's behalf."""
         return replace(self, is_derived=True, **changes)
 
+    def substituted(self, substitute: Substitute) -> "Task":
+        """The same task with each subquery, among its constants and its labels, substituted."""
+        kinds = [(each, with_labels(each.type, substitute)) for each in self.outputs]
+        outputs = tuple(o if kind is o.type else replace(o, type=kind) for o, kind in kinds)
+        constants = {
+            name: substitute(value) if isinstance(value, Subquery) else value
+            for name, value in self.constants.items()
+        }
+        return replace(self, outputs=outputs, constants=constants)
+
     def __str__(self) -> str:
         outputs = [output.name for output in self.outputs]
         more = f" -> {' '.join(outputs)}" if self.kind == "map" and outputs != [self.name] else ""
         more += ", reasoning" if self.reasons else ""
+        if self.constants:
+            more += f", {' '.join(self.constants)} sent once"
+        if self.when:
+            more += f", when {self.when}"
         if self.cascade:
             more += ", cascade" + "".join(f" {k}={v}" for k, v in self.cascade.targets.items())
         return f'{self.name}: "{headline(self.instruction, 36)}"{more}'

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, ParamSpec, Self, TypeVar
 from rlmc.errors import Refused, unknown
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Expr
-from rlmc.lang.expressions import Expression, read_expression
+from rlmc.lang.expressions import read_expression
 from rlmc.lang.locations import blame, caller
 
 _AS_TEXT = "<rlmc.Query ending in "
@@ -36,9 +36,11 @@ class Builder:
         return self._parameters.get(given, given) if isinstance(given, str) else given
 
     def _read(self, source: Any) -> Expr:
+        if isinstance(source, Builder):
+            raise Refused("A query is no expression. Make it a column with .derive(name=query).")
         return read_expression(source, self._parameters)
 
-    def _columns(self, columns: Mapping[str, Expression]) -> nodes.Columns:
+    def _columns(self, columns: Mapping[str, Any]) -> nodes.Columns:
         return tuple((name, self._read(source)) for name, source in columns.items())
 
 
@@ -65,8 +67,8 @@ def located(method: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
 def _check_texts(*arguments: object) -> None:
     if any(isinstance(text, str) and _AS_TEXT in text for text in arguments):
         raise Refused(
-            "A query has no value until it is run, so it cannot go into a string. Join it to "
-            "these rows, and name its column in braces."
+            "A query has no value until it is run, so it cannot go into a string. Make it a "
+            "column with .derive(name=query), and write {name} in a plain string."
         )
 
 

@@ -1,6 +1,7 @@
 """The operators that cost nothing."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, Literal, Self
 
 from rlmc.errors import Refused
@@ -11,6 +12,7 @@ from rlmc.lang.arguments import count_of, error_mode, keys_of, names_of
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.expressions import Expression
 from rlmc.lang.joins import check_kind
+from rlmc.lang.subqueries import with_constants
 from rlmc.lang.windows import windowed
 
 
@@ -25,15 +27,23 @@ class PlainOperators(Builder):
         return self._then(nodes.Where(self._rows, self._read(condition)))
 
     @located
-    def derive(self, /, **columns: Expression) -> Self:
+    def derive(self, /, **columns: Expression | Builder) -> Self:
         """Add or replace columns. Each may use the ones before it.
+
+        A query that gives a single value becomes a column, which a model is sent once a request.
 
         `row_number()`, `lag(x)` and `lead(x)` go by the order of the rows.
 
         >>> rlmc.run(lambda P: P.rows().derive(twice="2 * n"), [{"n": 2}]).value
         [{'n': 2, 'twice': 4}]
         """
-        return self._then(windowed(self._rows, None, self._columns(columns)))
+        node = self._rows
+        for is_query, some in groupby(columns.items(), lambda each: isinstance(each[1], Builder)):
+            if is_query:
+                node = with_constants(node, dict(some))
+            else:
+                node = windowed(node, None, self._columns(dict(some)))
+        return self._then(node)
 
     @located
     def select(self, /, *names: str, **columns: Expression) -> Self:

@@ -8,7 +8,9 @@ from typing import Any, Literal, Self
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Ref
+from rlmc.ir.subqueries import MOST_LABELS
 from rlmc.ir.tasks import OnError, Task
+from rlmc.ir.themes import THEME
 from rlmc.lang.arguments import Names, error_mode, keys_of, names_of, optional_count
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.cascades import make_cascade
@@ -156,6 +158,22 @@ class SemanticOperators(Builder):
         )
 
     @located
+    def cluster_llm(self, instruction: str, /, k: int | None = None) -> Self:
+        """Add `theme`: one of at most `k` labels that the model finds in the rows, or "other".
+
+        Each theme's one-line meaning is in `theme_meaning`, if a later step names that.
+
+        >>> model = fake_model({"What is wrong": lambda text: text.split()[-1]})
+        >>> themes = lambda P: P.lines().cluster_llm("What is wrong? {text}").select("theme")
+        >>> rlmc.run(themes, ["It came late", "It is broken", "Too late"], model=model).value
+        [{'theme': 'late'}, {'theme': 'broken'}, {'theme': 'late'}]
+        """
+        tasks, k = self._tasks("cluster", instruction, {THEME: str}), self._value(k)
+        if (optional_count("k", k) or 0) >= MOST_LABELS:
+            raise Refused(f"k is less than {MOST_LABELS}, since every request lists the themes.")
+        return self._then(nodes.Themes(self._rows, k, tasks=tasks))
+
+    @located
     def using(
         self,
         *,
@@ -165,6 +183,7 @@ class SemanticOperators(Builder):
         on_error: OnError | None = None,
         reasoning: bool | None = None,
         name: str | None = None,
+        when: Expression | None = None,
         cheap: Any = None,
         accuracy: float | None = None,
         precision: float | None = None,
@@ -179,6 +198,8 @@ class SemanticOperators(Builder):
         that model decides the rows that it is sure enough of. With `reasoning`, the model writes
         out its reasoning before each answer, as in DSPy's ChainOfThought.
 
+        A `map_llm` sends only the rows for which `when` is true. The others get None.
+
         >>> alone = lambda P: P.lines().filter_llm("A bird? {text}").using(pack=1)
         >>> rlmc.run(alone, ["owl", "wren"], model=fake_model({"bird": True})).usage.calls
         2
@@ -192,6 +213,10 @@ class SemanticOperators(Builder):
         given["reasons"] = reasoning
         options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
         node = self._rows
+        if when is not None:
+            if not isinstance(node, nodes.Map):
+                raise Refused("when goes with map_llm. For any other step, use .where(...) first.")
+            options["when"] = self._read(when)
         figures = {"accuracy": accuracy, "precision": precision, "recall": recall}
         if any(given is not None for given in (cheap, confidence, *figures.values())):
             task = node.task if isinstance(node, nodes.Semantic) else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import pydantic
 
@@ -10,27 +10,32 @@ from rlmc.errors import Refused
 from rlmc.ir.patterns import Slot, split_template
 from rlmc.ir.quote_search import find
 from rlmc.ir.quotes import Quote, as_words, inside, texts_in
+from rlmc.ir.subqueries import UNKNOWN_LABELS, labels_type, with_labels
 from rlmc.ir.tasks import REASONING, Output, Task, as_asked
 from rlmc.ir.values import encode, in_order, jsonable
+from rlmc.lang.builder import Builder
 from rlmc.lang.signatures import read_signature
+from rlmc.lang.subqueries import labels_from
 
 
-def Labels(labels: Mapping[str, str] | Iterable[str]) -> Any:
+def Labels(labels: Mapping[str, str] | Iterable[str] | Builder) -> Any:
     """An output type that is one of `labels`. A mapping also says what each label means.
+
+    A query gives them at run time: its first column, with meanings from its second.
 
     >>> Bird = rlmc.Labels({"owl": "hunts at night", "wren": "small and loud"})
     >>> program = lambda P: P.lines().map_llm("Which bird? {text}", bird=Bird).select("bird")
     >>> rlmc.run(program, "It hoots.", model=fake_model({"Which bird": "owl"})).value
     [{'bird': 'owl'}]
     """
+    if isinstance(labels, Builder):
+        return labels_from(labels)
     names = [] if isinstance(labels, str) else list(dict.fromkeys(in_order(labels)))
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise Refused(f"Labels takes a list of non-empty strings, or a dict, not {labels!r:.100}.")
-    choice = Literal[tuple(names)]  # type: ignore[valid-type]
     if not isinstance(labels, Mapping):
-        return choice
-    meanings = "; ".join(f"{name}: {meaning}" for name, meaning in labels.items())
-    return Annotated[choice, pydantic.Field(description=meanings)]
+        return labels_type(dict.fromkeys(names))
+    return labels_type({name: f"{meaning}" for name, meaning in labels.items()})
 
 
 def make_task(
@@ -114,6 +119,7 @@ def _output(name: str, annotation: Any) -> Output:
     output = Output(name, annotation)
     try:
         if not isinstance(annotation, str | list | tuple | dict) and output.schema is not None:
+            _check_labels(output)
             return output
     except (pydantic.PydanticUserError, pydantic.PydanticUndefinedAnnotation, TypeError) as error:
         if getattr(error, "code", None) in ("typed-dict-version", "class-not-fully-defined"):
@@ -123,3 +129,14 @@ def _output(name: str, annotation: Any) -> Output:
         f"The output {name}={annotation!r:.100} is not a type. Use str, bool, int, Literal[...], "
         "rlmc.Labels([...]) or a pydantic model. Options such as model and pack go in .using()."
     )
+
+
+def _check_labels(output: Output) -> None:
+    """A class is made before the run, so labels that come later cannot be put into it."""
+    if UNKNOWN_LABELS in str(output.schema):
+        known = Output(output.name, with_labels(output.type, lambda _: {"label": None}))
+        if UNKNOWN_LABELS in str(known.schema):
+            raise Refused(
+                f"{output.name} has Labels(query) in a field of a class. Make that an output of "
+                "its own: alone, in a list or with `| None`."
+            )

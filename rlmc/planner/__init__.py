@@ -1,3 +1,4 @@
 """From a program to a checked, rewritten DAG."""
 
-import rlmc.planner.costs  # noqa: F401 (it fills the registry)
+import rlmc.planner.costs
+import rlmc.planner.themes  # noqa: F401 (they fill the registry)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rlmc.errors import Refused, unknown
 from rlmc.ir.columns import ANY_COLUMN, PLACE
-from rlmc.ir.nodes import Node, Scan
+from rlmc.ir.nodes import Constant, Node, Scan
 from rlmc.ir.rows import Row, Schema
 from rlmc.lang.locations import blame
 from rlmc.planner.dag import Dag
@@ -60,9 +60,12 @@ class Catalog:
                 origins = {name: table.origins[name] for name in node.origins}
                 self._schemas[node] = {**(table.schema or {ANY_COLUMN: None}), **origins}
             else:
-                inputs = self.inputs(node)
+                inputs, typed = self.inputs(node), node
+                kinds = [self.schema(query)["value"] for query in node.subqueries]
+                if isinstance(node, Constant):
+                    typed = replace(node, type=kinds[0])
                 with blame(node.at):
-                    self._schemas[node] = node.schema(*inputs)
+                    self._schemas[node] = typed.schema(*inputs)
         return self._schemas[node]
 
     def inputs(self, node: Node) -> list[Schema]:
@@ -75,7 +78,7 @@ class Catalog:
     def needed(self, dag: Dag) -> dict[Node, set[str]]:
         """For each node, the columns that something above it reads."""
         needed: dict[Node, set[str]] = {node: set() for node in dag.nodes}
-        for root in dag.outputs.values():
+        for root in [*dag.outputs.values(), *(q for n in dag.nodes for q in n.subqueries)]:
             needed[root] |= self.schema(root).keys()
         for node in reversed(dag.nodes):
             needs = node.needs(needed[node], *self.inputs(node))

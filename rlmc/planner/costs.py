@@ -13,7 +13,7 @@ from rlmc.ir.tasks import Task, as_asked, combining, verdicts_of
 from rlmc.ir.types import kind_of
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, sides
-from rlmc.planner import matches, profiles
+from rlmc.planner import matches, profiles, stand_ins
 from rlmc.planner.chunking import chunker
 from rlmc.planner.estimates import QUICK, Cost, Estimate, Estimator, estimate, price
 from rlmc.planner.kernels import encoder, keyer
@@ -68,6 +68,16 @@ def _group_limit(node: nodes.GroupLimit, costs: Estimator, rows: Profile) -> Est
 
 
 @estimate.register
+def _constant(node: nodes.Constant, costs: Estimator, rows: Profile) -> Estimate:
+    return rows.awaiting(node.writes), Cost()
+
+
+@estimate.register
+def _labels(node: nodes.LabelSet, costs: Estimator, rows: Profile) -> Estimate:
+    return stand_ins.of_labels(node, costs.catalog, rows), Cost()
+
+
+@estimate.register
 def _sort(node: nodes.Sort, costs: Estimator, rows: Profile) -> Estimate:
     return rows, Cost()
 
@@ -104,7 +114,11 @@ def _join(node: nodes.Join, costs: Estimator, left: Profile, right: Profile) -> 
 
 @estimate.register
 def _map(node: nodes.Map, costs: Estimator, rows: Profile) -> Estimate:
-    return _per_row(node.tasks, costs, costs.catalog.schema(node.child), rows)
+    schema = costs.catalog.schema(node.child)
+    if not node.task.when:
+        return _per_row(node.tasks, costs, schema, rows)
+    sent = profiles.of_where(nodes.Where(node.child, node.task.when), schema, rows)
+    return rows.awaiting(node.writes), _per_row(node.tasks, costs, schema, sent)[1]
 
 
 @estimate.register
@@ -122,7 +136,7 @@ def _join_llm(node: nodes.JoinLLM, costs: Estimator, left: Profile, right: Profi
     pairs, joined = profiles.pairs_of(node, schemas, left, right)
     texts: list[dict[int, str]] = []
     for names, schema, rows in zip(sides(node.task), schemas, (left, right), strict=True):
-        found = _texts([unprefixed(name) for name in names], schema, rows)
+        found = texts_sent([unprefixed(name) for name in names], schema, rows)
         texts.append({id(row): t for row, t in zip(rows.sample, found, strict=True) if t})
     if node.candidates:
         mine, others = (list(side.values()) for side in texts)
@@ -155,7 +169,7 @@ def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimate:
 def _rank(node: nodes.Rank, costs: Estimator, rows: Profile) -> Estimate:
     schema = costs.catalog.schema(node)
     key, groups = keyer(node.by, schema), defaultdict[str, dict[str, None]](dict)
-    for row, text in zip(rows.sample, _texts(node.task.inputs, schema, rows), strict=True):
+    for row, text in zip(rows.sample, texts_sent(node.task.inputs, schema, rows), strict=True):
         groups[key(row)].update({text: None} if text else {})
     cost = cost_of_ranking(node, costs, [*map(list, groups.values())], rows)
     if not node.k:
@@ -170,7 +184,7 @@ def _reduce(node: nodes.Reduce, costs: Estimator, rows: Profile) -> Estimate:
     outputs = [output.name for output in node.task.outputs]
     result = profiles.of_groups(node.by, outputs, schema, rows)
     key, groups = keyer(node.by, schema), defaultdict[str, list[str]](list)
-    for row, text in zip(rows.sample, _texts(node.task.inputs, schema, rows), strict=True):
+    for row, text in zip(rows.sample, texts_sent(node.task.inputs, schema, rows), strict=True):
         groups[key(row)] += _pieces(form, text or "null")
     items = [leaf for texts in groups.values() for leaf in leaves(form, texts)]
     cost, _ = costs.ask(node.task, items, rows)
@@ -188,7 +202,7 @@ def _reduce(node: nodes.Reduce, costs: Estimator, rows: Profile) -> Estimate:
 
 def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Profile) -> Estimate:
     task = as_asked(tasks)
-    texts = _texts(task.inputs, schema, rows)
+    texts = texts_sent(task.inputs, schema, rows)
     cost, answers = costs.ask(task, [(text,) for text in texts if text], rows)
     verdicts = verdicts_of(tasks)
     added = [output.name for output in task.outputs if output.name not in verdicts]
@@ -205,7 +219,7 @@ def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Prof
 
 
 def _distinct_texts(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str]:
-    return list(dict.fromkeys(filter(None, _texts(inputs, schema, rows))))
+    return list(dict.fromkeys(filter(None, texts_sent(inputs, schema, rows))))
 
 
 def _pieces(form: Form, text: str) -> list[str]:
@@ -216,7 +230,7 @@ def _pieces(form: Form, text: str) -> list[str]:
     return _pieces(form, text[:middle]) + _pieces(form, text[middle:])
 
 
-def _texts(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str | None]:
+def texts_sent(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str | None]:
     """What would be sent for each row. A value still to come stands as a text of typical size."""
     encode = encoder(inputs, schema)
     awaited = {column_of(path, schema) or "" for path in inputs} & rows.unknown

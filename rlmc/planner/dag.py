@@ -15,7 +15,7 @@ class Dag:
         self.graph: nx.MultiDiGraph[Node] = nx.MultiDiGraph()
         self.graph.add_nodes_from(self.nodes)
         for node in self.nodes:
-            for position, child in enumerate(node.children):
+            for position, child in enumerate(node.dependencies):
                 self.graph.add_edge(child, node, position)
 
     def readers(self, node: Node) -> int:

@@ -21,12 +21,12 @@ def tree(dag: Dag, notes: Notes = lambda _: "") -> str:
             return
         drawn.add(node)
         yield lead + mark + node.label, notes(node)
-        if len(node.children) == 1:
-            yield from draw(node.children[0], indent, indent)
-        elif node.children:
-            for child in node.children[:-1]:
+        if len(below := node.dependencies) == 1:
+            yield from draw(below[0], indent, indent)
+        elif below:
+            for child in below[:-1]:
                 yield from draw(child, indent + "├ ", indent + "│ ")
-            yield from draw(node.children[-1], indent + "└ ", indent + "  ")
+            yield from draw(below[-1], indent + "└ ", indent + "  ")
 
     lines: list[tuple[str, str]] = []
     for name, root in dag.outputs.items():
@@ -42,7 +42,7 @@ def mermaid(dag: Dag, notes: Notes = lambda _: "") -> str:
         text = "<br>".join(map(_escaped, filter(None, [node.label, notes(node)])))
         box = f'(["{text}"])' if isinstance(node, nodes.Semantic) else f'["{text}"]'
         lines += [f"    {ids[node]}{box}"]
-        lines += [f"    {ids[child]} --> {ids[node]}" for child in node.children]
+        lines += [f"    {ids[child]} --> {ids[node]}" for child in node.dependencies]
     return "\n".join(lines)
 
 

@@ -13,7 +13,7 @@ from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, unordered
 from rlmc.models.forms.pairs import PairForm
 from rlmc.models.usage import Usage
-from rlmc.planner import forecasts
+from rlmc.planner import forecasts, stand_ins
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.profiles import PASSING, Profile
@@ -89,7 +89,12 @@ class Estimator:
     def _study(self, node: Node) -> Estimate:
         if node not in self._known:
             inputs = [self.profile(child) for child in node.children]
-            rows, cost = estimate(node, self, *inputs)
+            values = {
+                query: stand_ins.value_of(query, self.catalog, self.profile(query))
+                for query in node.subqueries
+            }
+            self.catalog.schema(node)  # which a bound node could no longer work out
+            rows, cost = estimate(node.bound(values) if values else node, self, *inputs)
             most = Usage(*map(max, astuple(cost.likely), astuple(cost.most)))
             self._known[node] = rows, replace(cost, most=most)
         return self._known[node]

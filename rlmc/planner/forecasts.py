@@ -116,7 +116,8 @@ def promise(cascade: Cascade, confidence: float) -> str:
 def _read_whole(*roots: nodes.Node) -> set[nodes.Node]:
     found, unseen = set(roots), list(roots)
     while unseen:
-        new = set(unseen.pop().feeds) - found
+        node = unseen.pop()
+        new = {*node.feeds, *node.subqueries} - found
         found |= new
         unseen += new
     return found

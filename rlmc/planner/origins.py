@@ -1,12 +1,16 @@
-"""Give a scan the origin columns, such as `file` and `page`, that the program names."""
+"""Give a scan the origin columns, such as `file` and `page`, that the program names.
+
+The meanings of cluster_llm's themes are brought in the same way.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from rlmc.errors import Refused
 from rlmc.ir.columns import PLACE
-from rlmc.ir.nodes import Chunks, Drop, Node, Scan, Unary
+from rlmc.ir.nodes import Chunks, Drop, Node, Scan, Themes, Unary
 from rlmc.ir.rows import Schema
+from rlmc.ir.themes import MEANING
 from rlmc.lang.locations import blame
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
@@ -45,8 +49,8 @@ def scanned_as(node: Node, column: str, catalog: Catalog) -> tuple[Scan, str] | 
 
 def _wanted(
     node: Node, inputs: list[Schema], catalog: Catalog, only: str | None = None
-) -> dict[Scan, set[str]]:
-    wanted: dict[Scan, set[str]] = {}
+) -> dict[Scan | Themes, set[str]]:
+    wanted: dict[Scan | Themes, set[str]] = {}
     with blame(node.at):
         needs = node.needs(set(), *inputs)
     for child, columns in zip(node.children, needs, strict=True):
@@ -61,10 +65,13 @@ def _without_places(root: Node, catalog: Catalog) -> Node:
     return Drop(root, tuple(places), at=root.at) if places else root
 
 
-def _offering(node: Node, column: str, catalog: Catalog) -> Iterator[tuple[Scan, str]]:
+def _offering(node: Node, column: str, catalog: Catalog) -> Iterator[tuple[Scan | Themes, str]]:
     if column in catalog.schema(node):
         return
     if isinstance(node, Scan) and column in catalog.table(node).origins:
         yield node, column
+    if isinstance(node, Themes) and column == MEANING:
+        yield node, column
+        return
     for position, name in node.passes(column).items():
         yield from _offering(node.children[position], name, catalog)

@@ -9,6 +9,7 @@ from rlmc.ir.nodes import Outputs, Semantic, transform
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
+from rlmc.planner.constants import sent_once
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.origins import with_origins
@@ -66,7 +67,7 @@ def make_plan(
     # Rules never look at the cache, so that a second run has the same plan and finds its answers.
     estimator = Estimator(catalog, form)
     lowered = transform(written.outputs, lambda node: node.lowered(*catalog.inputs(node)))
-    dag, rewrites = Dag(lowered), []
+    dag, rewrites = sent_once(Dag(lowered), catalog), []
     while rewrite := _next_rewrite(Context(dag, catalog, estimator), disabled):
         dag = rewrite.after
         rewrites.append(rewrite)

@@ -34,7 +34,7 @@ def texts_of(task: Task, schema: Schema) -> Texts:
     readers = [reader(path, schema) for path in task.inputs]
 
     def texts(row: Row) -> Iterator[str | Quote]:
-        values = [read(row) for read in readers]
+        values = [*(read(row) for read in readers), *task.constants.values()]
         kinds: tuple[type[str | Quote], ...] = str, Quote
         yield from inside(values, kinds)
         yield from texts_in(

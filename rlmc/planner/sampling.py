@@ -45,7 +45,8 @@ def on_trial(outputs: Outputs, rows: int | None) -> Outputs:
         is_input = isinstance(node, nodes.Scan)
         return nodes.Sample(node, rows, at=node.at) if rows and is_input else node
 
-    return nodes.transform(outputs, sampled)
+    # Labels or a value that cost nothing are taken from the whole of their input.
+    return nodes.transform(outputs, sampled, lambda query: _asks(*nodes.walk(query)))
 
 
 def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) -> Dag:
@@ -53,7 +54,7 @@ def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) 
 
     This comes after the rules, so none of them can move a step across a sample's edge.
     """
-    if not (sampling.within and _asks(*dag.outputs.values())):
+    if not (sampling.within and _asks(*dag.nodes)):
         return dag
 
     def change(node: Node) -> Node:
@@ -68,7 +69,9 @@ def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) 
                 )
             return node if below else _estimate(node, catalog, costs, sampling)
 
-    outputs = nodes.transform(nodes.transform(dag.outputs, _shares_as_means), change)
+    outputs = dag.outputs
+    for step in _shares_as_means, change:  # no interval could allow for an inexact subquery
+        outputs = nodes.transform(outputs, step, enters=lambda subquery: False)
     if not any(map(_is_estimate, nodes.walk(*outputs.values()))):
         raise Refused(
             "within estimates a count, share, sum or mean of a model's answers, and this program "
@@ -176,7 +179,7 @@ def _shares_as_means(node: Node) -> Node:
 
 
 def _asks(*roots: Node) -> bool:
-    return any(isinstance(node, nodes.Semantic) for node in nodes.walk(*roots))
+    return any(isinstance(node, nodes.Semantic) for node in nodes.walk(*roots, subqueries=False))
 
 
 def _is_estimate(node: Node) -> bool:

@@ -89,7 +89,7 @@ def _query(run: Run, rows: dict[str, list[Row]]) -> RecordedQuery:
         Step(
             node.label,
             f"{os.path.basename(node.at.file)}:{node.at.line}" if node.at else "",
-            [places[child] for child in node.children],
+            [places[child] for child in node.dependencies],
             isinstance(node, nodes.Semantic),
             run.stats[node].rows,
             run.stats[node].usage,

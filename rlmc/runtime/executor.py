@@ -15,6 +15,7 @@ from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
 from rlmc.runtime.outcomes import Failure, Stopped, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Tee
+from rlmc.runtime.subqueries import Subqueries
 from rlmc.sources.placed import without_places
 
 _MOST_KEPT = 200  # characters
@@ -47,6 +48,8 @@ async def execute(run: Run, sink: Sink) -> Gaps:
             return rows
         tees[node] = Tee(rows, run.spool(), run.start)
         return tees[node].read()
+
+    run.subqueries = Subqueries(stream, run.start, run.session.form)
 
     async def pull(name: str, rows: Stream) -> None:
         async with aclosing(rows):

@@ -19,6 +19,7 @@ from rlmc.runtime.session import Session
 from rlmc.runtime.spool import Spool
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.streams import Demand
+from rlmc.runtime.subqueries import Subqueries
 
 T = TypeVar("T")
 
@@ -29,6 +30,9 @@ Approximation = dict[str, Any]
 
 
 class Run:
+    subqueries: Subqueries
+    """The executor sets it."""
+
     def __init__(self, plan: Plan, session: Session) -> None:
         self.plan, self.session = plan, session
         self.stats: dict[Node, Stats] = defaultdict(Stats)
@@ -63,7 +67,10 @@ class Run:
 
     def stream(self, node: Node, *inputs: Stream) -> Stream:
         """The node's operator, counted, and closed when the run ends."""
-        rows = operate(node, self, *inputs)
+        if node.subqueries:
+            rows = self.subqueries.before(node, lambda bound: operate(bound, self, *inputs))
+        else:
+            rows = operate(node, self, *inputs)
         self.closing.push_async_callback(rows.aclose)
         return self._watched(node, self.stats[node].counting(rows))
 

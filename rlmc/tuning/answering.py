@@ -98,7 +98,8 @@ async def _follow(chain: Chain, predictions: Predictions, session: Session) -> N
         later = {task.name for task in tasks_in([chain[at:]])}
         pending = [(answer, row) for answer, row in pending if answer.case.operators & later]
         if isinstance(stage, ModelStage):
-            pending = await _ask(stage, pending, predictions, session)
+            sent, unsent = await asyncio.to_thread(_divided, stage, pending)
+            pending = await _ask(stage, sent, predictions, session) + unsent
         else:
             pending = await asyncio.to_thread(
                 _compute, stage, pending
@@ -113,6 +114,26 @@ def _compute(apply: Kernel, pending: Pending) -> Pending:
         except ROW_ERRORS as error:
             answer.error = f"{type(error).__name__}: {error}"
     return done
+
+
+def _divided(stage: ModelStage, pending: Pending) -> tuple[Pending, Pending]:
+    """The rows that `when` sends, and the others with the None that a run would give them."""
+    if not (is_sent := stage.is_sent):
+        return pending, []
+    sent, unsent = [], []
+    for answer, row in pending:
+        try:
+            if is_sent(row):
+                sent.append((answer, row))
+                continue
+        except ROW_ERRORS as error:
+            answer.error = f"{type(error).__name__}: {error}"
+            continue
+        for task in stage.tasks:
+            answer.outputs[task.name] = dict.fromkeys(output.name for output in task.outputs)
+            row = row | answer.outputs[task.name]
+        unsent.append((answer, row))
+    return sent, unsent
 
 
 async def _ask(

@@ -12,10 +12,11 @@ from rlmc.errors import Refused
 from rlmc.inputs import bind
 from rlmc.ir import nodes
 from rlmc.ir.columns import resolve
-from rlmc.ir.expressions import Ref
+from rlmc.ir.expressions import Ref, paths
 from rlmc.ir.nodes import Node, Outputs, Semantic, walk
 from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.tasks import Task, as_asked
+from rlmc.ir.terms import condition
 from rlmc.labels.targets import own_column
 from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
@@ -33,6 +34,8 @@ class ModelStage:
     """Several if they share requests."""
     readers: dict[str, Callable[[Row], object]]
     """How to read each input from a row."""
+    is_sent: Callable[[Row], object] | None = None
+    """The test of `using(when=...)`."""
 
 
 Chain = list[ModelStage | Kernel]
@@ -46,6 +49,16 @@ def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -
     for node in reversed(list(walk(*outputs.values()))):
         if not (isinstance(node, Semantic) and node.task.name in wanted):
             continue
+        if isinstance(node, nodes.Themes):
+            raise Refused(
+                f"{node.at}: {node.task.name} names its own themes, so no labels can be matched "
+                "to them. To score or tune the labelling, use map_llm with Labels([...])."
+            )
+        if node.subqueries:
+            raise Refused(
+                f"{node.at}: {node.task.name} takes its labels from a query, which a labelled "
+                "table cannot run. To score or tune it, give them as Labels([...])."
+            )
         if isinstance(node, nodes.PerRow):
             top = _with_labelled_outputs(_on_table(node, catalog), wanted)
             plan = make_plan({"": top}, sources, form, RULES.keys() - _RULES)
@@ -86,7 +99,7 @@ def _leading_to(node: nodes.Unary) -> Iterator[Node]:
     yield from _leading_to(below)
     if isinstance(below, nodes.Projection):
         yield from (nodes.Derive(_TABLE, (column,), at=below.at) for column in below.columns)
-    elif below.writes:
+    elif below.writes and not below.subqueries:  # whose inputs are not in the table
         yield below
 
 
@@ -105,15 +118,18 @@ def _stage(node: Node, schema: Schema) -> ModelStage | Kernel:
 
 
 def _model_stage(tasks: Sequence[Task], schema: Schema) -> ModelStage:
-    inputs = as_asked(tasks).inputs
+    inputs, when = as_asked(tasks).inputs, tasks[0].when
 
     def column(name: str) -> str:
         return own if (own := own_column(tasks[0], name)) in schema else name
 
     try:
-        return ModelStage(tasks, {name: resolve(column(name), schema)[1] for name in inputs})
+        readers = {name: resolve(column(name), schema)[1] for name in inputs}
+        is_sent = condition(when, schema, "when").evaluate if when else None
+        return ModelStage(tasks, readers, is_sent)
     except Refused as refusal:
+        read = dict.fromkeys([*inputs, *sorted(paths(when) if when else ())])
         raise Refused(
-            f"{tasks[0].name} reads {', '.join(inputs)}, which the labelled table must have "
+            f"{tasks[0].name} reads {', '.join(read)}, which the labelled table must have "
             f"besides its labels. {refusal}"
         ) from None

@@ -1,6 +1,7 @@
 """Tell DSPy what each operator was asked and what it answered, as if each row had been a call."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import dspy
 
@@ -35,7 +36,14 @@ def steps_of(run: Run) -> Iterator[Step]:
             for parts, entry in lane.first:
                 answer = entry.outcome if isinstance(entry, Question) else entry
                 if isinstance(answer, dict):
-                    yield from steps_in(tasks, parts, answer)
+                    for task, inputs, outputs in steps_in(tasks, parts, answer):
+                        yield task, inputs | _constants(asked, task), outputs
+
+
+def _constants(asked: Task, task: Task) -> Row:
+    """The values that were sent once, by their names in the signature."""
+    fields = input_fields(replace(task, inputs=task.named or task.inputs))
+    return {fields[name]: value for name, value in asked.constants.items() if name in fields}
 
 
 def steps_in(tasks: Sequence[Task], parts: Parts, answer: Row) -> Iterator[Step]:

@@ -40,19 +40,27 @@ class Rows:
     def _rule(self, instruction):
         [rule] = [rule for phrase, rule in self._rules.items() if phrase in instruction]
         names = re.findall(r"{(.*?)}", instruction)
+        if len(names) > 1 and "." not in names[0]:
+            return rule, lambda row: [{name: row[name] for name in names}]
         return rule, lambda row: [row[name] for name in names]
 
     def rows(self):
         return self
 
-    def using(self, **_):
-        return self
+    def using(self, when=None, **_):
+        if when is None:
+            return self
+        before, outputs = self._mapped
+        pairs = zip(before, self.value, strict=True)
+        return self._then(b if evaluate(when, a) else a | dict.fromkeys(outputs) for a, b in pairs)
 
     def map_llm(self, instruction, **outputs):
         rule, sent = self._rule(instruction)
         answers = [rule(*sent(row)) for row in self.value]
         answers = [a if isinstance(a, dict) else dict.fromkeys(outputs, a) for a in answers]
-        return self._then(row | answer for row, answer in zip(self.value, answers, strict=True))
+        result = self._then(row | answer for row, answer in zip(self.value, answers, strict=True))
+        result._mapped = self.value, outputs
+        return result
 
     def filter_llm(self, instruction):
         rule, sent = self._rule(instruction)
@@ -85,6 +93,9 @@ class Rows:
             result.append(row | {"entity": number})
         return self._then(result)
 
+    def cluster_llm(self, instruction):
+        return self.map_llm(instruction, theme=str)
+
     def where(self, condition):
         return self._then(row for row in self.value if evaluate(condition, row))
 
@@ -100,9 +111,17 @@ class Rows:
         return self._then(r | {column: p} for r in self.value for p in r[column].split("\n\n"))
 
     def derive(self, **columns):
+        for name, query in columns.items():
+            if isinstance(query, Rows):
+                columns[name] = repr(next((v for row in query.value for v in row.values()), None))
         if any(re.match("row_number|lag|lead", e) for e in columns.values()):
             return self.group_by().derive(**columns)
         return self._then(r | {k: evaluate(e, r) for k, e in columns.items()} for r in self.value)
+
+    def agg(self, **columns):
+        return (
+            self.group_by().agg(**columns) if self.value else self._then([dict.fromkeys(columns)])
+        )
 
     def select(self, *names, **columns):
         return self._then(

@@ -19,12 +19,17 @@ RULES = {
     "Describe it.": lambda text: {"first": text[:2], "size": len(text) % 5},
     "Any o?": lambda text: "o" in text,
     "Odd length?": lambda text: len(text) % 2 == 1,
+    "Which theme?": lambda text: ("other", "even", "odd")[len(text) % 3],
+    "Of the top kind?": lambda row: "abc"[len(row["text"]) % 3] == row["top"],
     "Same start?": lambda a, b: a[:1] == b[:1],
     "Shorter?": lambda a, b: len(a) < len(b),
     # Joining is associative and not commutative, so any tree gives the same, if it keeps order.
     "Join up": lambda texts: "".join(t[1:-1] if t[:1] == "<" else t[:1] for t in texts).join("<>"),
     "Last in the alphabet": lambda text: text,
 }
+KINDS = "P.rows().map_llm('Which kind? {text}', kind=Literal['a', 'b', 'c'])"
+TOP = f"{KINDS}.sort('kind', descending=True).limit(1).select('kind')"
+LABELS = f"""Labels({KINDS}.agg(k='max(kind)').select(x="['a', 'b', 'c']").explode('x'))"""
 BASE = ("text", "n", "m")
 BACK = ".select(text='left.text', n='right.n', m='right.m')"
 PAIR_TESTS = [
@@ -50,6 +55,14 @@ STEPS = [
     (".rank_llm('Last in the alphabet {text}', k=2, by='m')", (), ()),
     (".rank_llm('Last in the alphabet {text}', by='n')", (), ()),
     (".resolve_llm('Same start? {text}')", (), ("entity",)),
+    (".map_llm('How big? {text}', some=int).using(when='m > 0')", (), ()),
+    (""".map_llm('Any o? {text}', few=bool).using(when="kind == 'a'")""", ("kind",), ()),
+    (".cluster_llm('Which theme? {text}')", (), ("theme",)),
+    (""".where("theme != 'odd'")""", ("theme",), ()),
+    (f".derive(top={TOP})", (), ("top",)),
+    (f".derive(top={TOP}).filter_llm('Of the top kind? {{text}} {{top}}')", (), ("top",)),
+    (".map_llm('Of the top kind? {top} {text}', is_top=bool)", ("top",), ()),
+    (f".map_llm('Which kind? {{text}}', kind={LABELS})", (), ("kind",)),
     (".where('n > 1')", (), ()),
     (".where('m < 2')", (), ()),
     (".where('n != 0 and 6 // n > 2')", (), ()),
@@ -142,7 +155,8 @@ ROWS = st.fixed_dictionaries(
 
 def function_of(shared, result):
     def program(P):
-        names = {"P": P, "Literal": Literal}
+        labels = (lambda query: str) if isinstance(P, Rows) else rlmc.Labels
+        names = {"P": P, "Literal": Literal, "Labels": labels}
         return eval(result, names | {"q": eval(shared, names)})
 
     return program
@@ -191,7 +205,7 @@ def test_an_incomplete_result_holds_only_rows_of_the_whole_one():
         programs().filter(lambda source: not re.search(r"agg|count|reduce", source[1])),
         st.lists(ROWS, min_size=6, max_size=14),
         st.sampled_from("0123"),
-        st.sampled_from([None, None, 1, 2, 4]),
+        st.sampled_from([None, None, 2, 4, 8]),
     )
     def compare(source, rows, last, calls):
         shared = source[0].replace("P.rows()", "P.rows().filter_llm('Keep? {text}')")

@@ -10,13 +10,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self, dataclass_transform, get_origin
 
 from rlmc.errors import Refused
 from rlmc.ir.columns import columns_read, renamed, types_of
 from rlmc.ir.expressions import Expr, Ref, is_opaque
 from rlmc.ir.rows import Kernel, Schema
+from rlmc.ir.subqueries import Subquery, Substitute
 from rlmc.ir.tasks import Task
 
 Columns = tuple[tuple[str, Expr], ...]
@@ -116,6 +117,27 @@ class Node(_Frozen):
             for name, held in self._inputs.items()
         }
         return replace(self, **changes)
+
+    def substituted(self, substitute: Substitute) -> Self:
+        """The same operator with each of its subqueries substituted."""
+        return self
+
+    @cached_property
+    def subqueries(self) -> tuple["Node", ...]:
+        """The queries whose values it needs before it reads a row. They are not its inputs."""
+        found: dict[Node, Subquery] = {}
+        self.substituted(lambda each: found.setdefault(each.query, each))
+        return tuple(found)
+
+    @property
+    def dependencies(self) -> tuple["Node", ...]:
+        return self.children + self.subqueries
+
+    def bound(self, values: Mapping["Node", Any]) -> Self:
+        """With the values of its subqueries. It is still the same step, so it keeps its key."""
+        node = self.substituted(lambda each: values[each.query])
+        vars(node)["key"] = self.key
+        return node
 
     @property
     def _inputs(self) -> dict[str, Any]:
@@ -234,6 +256,9 @@ class Semantic(Node):
     def shown(self) -> Iterable[object]:
         return self.tasks
 
+    def substituted(self, substitute: Substitute) -> Self:
+        return replace(self, tasks=tuple(task.substituted(substitute) for task in self.tasks))
+
     def check_tasks(self, schema: Schema) -> None:
         for task in self.tasks:
             if clash := task.parameters.keys() & schema.keys():
@@ -275,14 +300,14 @@ def has_cascade(*nodes: Node) -> bool:
     return any(task.cascade for n in nodes if isinstance(n, Semantic) for task in n.tasks)
 
 
-def walk(*roots: Node) -> Iterator[Node]:
-    """Each distinct node once, inputs first."""
+def walk(*roots: Node, subqueries: bool = True) -> Iterator[Node]:
+    """Each distinct node once, after all that it depends on."""
     seen: set[Node] = set()
 
     def visit(node: Node) -> Iterator[Node]:
         if node not in seen:
             seen.add(node)
-            for child in node.children:
+            for child in node.dependencies if subqueries else node.children:
                 yield from visit(child)
             yield node
 
@@ -290,12 +315,22 @@ def walk(*roots: Node) -> Iterator[Node]:
         yield from visit(root)
 
 
-def transform(outputs: Outputs, change: Callable[[Node], Node]) -> dict[str, Node]:
+def transform(
+    outputs: Outputs,
+    change: Callable[[Node], Node],
+    enters: Callable[[Node], bool] = lambda subquery: True,
+) -> dict[str, Node]:
     """Rebuild every node, inputs first. What was shared stays shared."""
-    done: dict[Node, Node] = {}
-    for node in walk(*outputs.values()):
-        done[node] = change(node.with_children(*(done[child] for child in node.children)))
-    return {name: done[root] for name, root in outputs.items()}
+
+    @cache
+    def rebuilt(node: Node) -> Node:
+        new = node.with_children(*map(rebuilt, node.children))
+        return change(new.substituted(entered) if node.subqueries else new)
+
+    def entered(each: Subquery) -> Subquery:
+        return Subquery(rebuilt(each.query)) if enters(each.query) else each
+
+    return {name: rebuilt(root) for name, root in outputs.items()}
 
 
 def _content(value: Any) -> Any:

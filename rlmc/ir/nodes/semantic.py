@@ -12,6 +12,7 @@ from rlmc.ir.nodes.joins import JoinKind, Pairing, both_sides
 from rlmc.ir.nodes.tables import Selection
 from rlmc.ir.rows import Schema
 from rlmc.ir.tasks import Task, choosing
+from rlmc.ir.terms import condition
 
 
 class PerRow(Semantic, RowWise):
@@ -27,7 +28,13 @@ class PerRow(Semantic, RowWise):
     def drops_rows(self) -> bool:
         return any(task.kind != "map" for task in self.tasks)
 
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [*super().expressions, *filter(None, [self.task.when])]
+
     def schema(self, *inputs: Schema) -> Schema:
+        if self.task.when:
+            condition(self.task.when, inputs[0], "when")
         self.check_tasks(inputs[0])
         return {**inputs[0], **self.writes}
 

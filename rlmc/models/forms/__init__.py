@@ -10,12 +10,13 @@ from rlmc.models.forms.plain import EmbeddedForm, PromptForm
 from rlmc.models.forms.reduce import ReduceForm
 from rlmc.models.forms.rows import JsonForm, LineForm
 from rlmc.models.forms.scores import EmbeddedScores, LineScores
+from rlmc.models.forms.themes import ThemesForm
 
 __all__ = ["Form", "Item", "form_for"]
 
 FORMS: tuple[type[Form], ...] = (
     *(ChoiceForm, EmbeddedScores, LineScores, EmbeddedForm),
-    *(PairForm, ListForm, ReduceForm, PromptForm, LineForm, JsonForm),
+    *(PairForm, ListForm, ThemesForm, ReduceForm, PromptForm, LineForm, JsonForm),
 )
 """A task gets the first that takes it, so the special ones come before the general."""
 

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cached_property
+from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from rlmc.ir.columns import side_of, unprefixed
 from rlmc.ir.quotes import Quote, as_words, inside, texts_in
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
-from rlmc.ir.values import encode
+from rlmc.ir.values import encode, jsonable
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Message, Reply, Request
 from rlmc.models.forms.quoting import RULE, Quotable, located
@@ -68,6 +69,14 @@ def comparison(a: str, b: str) -> Parts:
 def unordered(pair: Parts) -> Parts:
     """The same for both orders of a pair, and unlike any ordered pair."""
     return (*sorted(pair), "")
+
+
+def stated(values: Mapping[str, Any], lead: str) -> str:
+    """Each distinct value once, on a line that cannot pass for a row."""
+    names: dict[str, list[str]] = {}
+    for name, value in values.items():
+        names.setdefault(encode(as_words(value)), []).append(name)
+    return "".join(f"{lead}, {' and '.join(same)} is: {text}\n\n" for text, same in names.items())
 
 
 def lines(parts: Sequence[str], side: str = "") -> str:
@@ -145,6 +154,7 @@ class Form(ABC):
         """Raise ValueError, with a reason for the model, if the answer does not fit its item."""
         if self.task.has_quotes:
             texts = list(texts_in(list(map(json.loads, item.parts))))
+            texts += texts_in(jsonable(as_words(list(self.task.constants.values()))))
             for quote in inside(answer, Quote):
                 located(quote, self.quotable or (lambda _: texts))
 
@@ -164,6 +174,7 @@ class Form(ABC):
         outputs = [(output.name, output.schema) for output in task.outputs]
         asked = [task.kind, task.instruction, task.inputs, outputs, task.demos, task.sampling]
         asked += ["reasons"] if task.reasons else []
+        asked += [encode(dict(task.constants))] if task.constants else []
         packed = task.pack != 1 and not self.endpoint.embedded
         text = json.dumps([self.endpoint.identity, asked, packed], default=repr)
         return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
@@ -204,10 +215,13 @@ class ChatForm(Form):
         task = self.task
         if task.kind == "prompt":  # its braces are the user's own
             return task.instruction
+        text = task.instruction
+        for name in task.constants:
+            text = text.replace(f"{{{name}}}", f"the given {name}")
         if task.kind == "rank":  # its inputs are the two candidates, not the columns that it names
-            return re.sub(r"\{([^\W\d][\w. ]*)\}", r"a candidate's \1", task.instruction)
+            return re.sub(r"\{([^\W\d][\w. ]*)\}", r"a candidate's \1", text)
         slots = "|".join(re.escape(f"{{{name}}}") for name in task.inputs)
-        return re.sub(slots, lambda slot: self.subject(slot[0][1:-1]), task.instruction)
+        return re.sub(slots, lambda slot: self.subject(slot[0][1:-1]), text)
 
     def row_id(self, pack: Sequence[Item], position: int) -> str:
         return f"id {position + 1}"
@@ -236,12 +250,20 @@ class ChatForm(Form):
     @cached_property
     def prefix(self) -> tuple[Message, ...]:
         rules = f"{self.rules()}\n{RULE}" if self.task.has_quotes else self.rules()
-        turns: list[Message] = [("system", f"{self.instruction}\n\n{rules}".strip())]
-        demos = self.task.demos
-        for group in [demos] if demos and self.packs_demos else [(demo,) for demo in demos]:
-            pack = [Item(self.parts(demo)) for demo in group]
-            turns += [("user", self.body(pack)), ("assistant", self.write(pack, group))]
+        given = stated(self.task.constants, "Given for all rows")
+        turns: list[Message] = [("system", f"{self.instruction}\n\n{given}{rules}".strip())]
+        for own, alike in groupby(self.task.demos, self._own_constants):
+            demos = list(alike)
+            for group in [demos] if self.packs_demos else [[demo] for demo in demos]:
+                pack = [Item(self.parts(demo)) for demo in group]
+                turns += [("user", own + self.body(pack)), ("assistant", self.write(pack, group))]
         return tuple(turns)
+
+    def _own_constants(self, demo: Mapping[str, Any]) -> str:
+        """A demo's answer may rest on another value than the one that this run has."""
+        given = self.task.constants
+        own = {name: demo[name] for name in given if encode(demo[name]) != encode(given[name])}
+        return stated(own, "Given for this example only")
 
     @cached_property
     def prefix_tokens(self) -> int:

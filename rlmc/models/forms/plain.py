@@ -53,6 +53,11 @@ class EmbeddedForm(Form):
         super().__init__(task, endpoint)
         if task.reasons:
             raise Refused(f"{endpoint.name} cannot reason. Name a larger model for {task.name}.")
+        if task.kind in ("cluster", "themes"):
+            raise Refused(
+                f"{endpoint.name} can choose among labels, but it cannot name themes. Name a "
+                "larger model for cluster_llm, or give map_llm the themes as Labels([...])."
+            )
         self.rows = 1 if task.shape == "group" else _BATCH
         self._options = [_options(output, endpoint) for output in task.outputs]
         self._writes = not all(self._options)
@@ -114,8 +119,9 @@ class EmbeddedForm(Form):
     def _question(self, parts: Parts, index: int) -> str:
         """The text, the question, then the options: the order that FLAN was trained on."""
         task, output = self.task, self.task.outputs[index]
-        values = self._values(parts)
-        slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in task.inputs))
+        values = {name: _prose(v) for name, v in task.constants.items()} | self._values(parts)
+        names = [*task.inputs, *task.constants]
+        slots = re.compile("|".join(re.escape(f"{{{name}}}") for name in names))
         inline = {slot[1:-1] for slot in slots.findall(task.instruction)} & values.keys()
         if task.shape == "group":
             inline = set()

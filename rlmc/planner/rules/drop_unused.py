@@ -18,6 +18,10 @@ from rlmc.planner.rules.context import Context, Rewritten
 def drop_unused(node: Node, context: Context) -> Rewritten:
     if isinstance(node, nodes.Map) and len(node.tasks) == 1:
         return _drop_outputs(node, context.needed[node])
+    if isinstance(node, nodes.Themes) and context.needed[node].isdisjoint(node.writes):
+        return node.child, "Nothing reads theme, so the model is not asked for it."
+    if isinstance(node, nodes.Constant) and node.column not in context.needed[node]:
+        return node.child, f"Nothing reads {node.column} from the rows, so it is not put on them."
     if isinstance(node, nodes.Projection) and _feeds_on_a_model(node):
         return _drop_columns(node, context)
     return None
@@ -45,4 +49,4 @@ def _drop_columns(node: nodes.Projection, context: Context) -> Rewritten:
 
 
 def _feeds_on_a_model(node: Node) -> bool:
-    return any(isinstance(below, nodes.Map) for below in nodes.walk(node))
+    return any(isinstance(below, nodes.Map | nodes.Constant) for below in nodes.walk(node))

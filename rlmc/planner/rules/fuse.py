@@ -44,7 +44,8 @@ def fuse(node: Node, context: Context) -> Rewritten:
 
 
 def _options(task: Task) -> tuple[object, ...]:
-    return task.inputs, task.model, task.pack, task.on_error, task.sampling, task.reasons
+    sent = task.inputs, repr(task.constants)
+    return sent, task.model, task.pack, task.on_error, task.sampling, task.when, task.reasons
 
 
 def _weight(cost: Cost) -> float:

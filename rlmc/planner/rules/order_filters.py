@@ -20,6 +20,8 @@ def order_filters(node: Node, context: Context) -> Rewritten:
     if isinstance(below, nodes.Filter) and not nodes.has_cascade(node):
         merged = replace(below, tasks=below.tasks + node.tasks)
         return merged, f"{names(merged)} are ordered by cost and observed selectivity."
+    if isinstance(below, nodes.Map) and below.is_opaque:
+        return None
     read = node.reads(context.catalog.schema(below))
     if isinstance(below, nodes.Map) and len(below.tasks) == 1 and not read & below.writes.keys():
         sentence = f"{names(below)} is asked only about the rows that {names(node)} keeps."

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from rlmc.ir import nodes
@@ -12,6 +13,7 @@ from rlmc.planner.kernels import Encoder, encoder
 from rlmc.planner.quoting import texts_of
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.operators.cascade import cascade
+from rlmc.runtime.operators.conditional import only_when
 from rlmc.runtime.outcomes import Batch, Failure, Question, Stream
 from rlmc.runtime.quoting import placed_in
 from rlmc.runtime.run import Run, missing, operate
@@ -27,7 +29,8 @@ Entries = list[tuple[Any, Any]]
 
 @operate.register
 def map_llm(node: nodes.Map, run: Run, rows: Stream) -> Stream:
-    return _answered(node, node.tasks, run, rows)
+    answered = partial(_answered, node, node.tasks, run)
+    return only_when(node, run, rows, answered) if node.task.when else answered(rows)
 
 
 @operate.register

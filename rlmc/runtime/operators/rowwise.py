@@ -98,7 +98,7 @@ async def distinct(node: nodes.Distinct, run: Run, rows: Stream) -> Stream:
 async def limit(node: nodes.Limit, run: Run, rows: Stream) -> Stream:
     demand, doubt = run.demands[node], Doubt(run, node.child)
     # Aggregates in a partial result are known to be over the answered rows, so their top few are.
-    is_summary = any(isinstance(below, nodes.Grouping) for below in nodes.walk(node))
+    is_summary = any(isinstance(n, nodes.Grouping) for n in nodes.walk(node, subqueries=False))
     while demand.found < node.n and (batch := await anext(rows, None)) is not None:
         kept: Batch = []
         for row in takewhile(lambda _: demand.found < node.n, batch):
