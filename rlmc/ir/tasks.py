@@ -85,6 +85,8 @@ class Task:
     sampling: Mapping[str, Any] = field(default_factory=dict)
     """Overrides the model's settings. A `rollout_id` is not sent, but keeps answers apart."""
     cascade: Cascade | None = None
+    votes: int | None = None
+    """The most times that a row is asked about, in different packs, to find a majority."""
     scored: bool = False
     """Each answer comes with its probability."""
     template: str = ""
@@ -116,6 +118,13 @@ class Task:
     def has_quotes(self) -> bool:
         return any(asks_for_quotes(output.schema) for output in self.outputs)
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """What an answer holds, with the types. A map that is voted on says how far votes agree."""
+        types = {output.name: output.type for output in self.outputs}
+        is_voted = self.votes and self.kind == "map"
+        return types | dict.fromkeys(map(agreement_of, types), float) if is_voted else types
+
     def derived(self, **changes: Any) -> "Task":
         """Another question, asked on this task's behalf."""
         return replace(self, is_derived=True, **changes)
@@ -140,7 +149,12 @@ class Task:
             more += f", when {self.when}"
         if self.cascade:
             more += ", cascade" + "".join(f" {k}={v}" for k, v in self.cascade.targets.items())
+        more += f", votes={self.votes}" if self.votes else ""
         return f'{self.name}: "{headline(self.instruction, 36)}"{more}'
+
+
+def agreement_of(output: str) -> str:
+    return f"{output}_agreement"
 
 
 def for_cheap_model(task: Task) -> Task:

@@ -11,12 +11,13 @@ from rlmc.ir.expressions import Ref
 from rlmc.ir.subqueries import MOST_LABELS
 from rlmc.ir.tasks import OnError, Task
 from rlmc.ir.themes import THEME
-from rlmc.lang.arguments import Names, error_mode, keys_of, names_of, optional_count
+from rlmc.lang.arguments import Names, count_of, error_mode, keys_of, names_of, optional_count
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.cascades import make_cascade
 from rlmc.lang.expressions import Expression
 from rlmc.lang.joins import check_matching, check_similarity
 from rlmc.lang.tasks import make_demos, make_task
+from rlmc.lang.votes import check_votes
 
 
 class SemanticOperators(Builder):
@@ -189,6 +190,7 @@ class SemanticOperators(Builder):
         precision: float | None = None,
         recall: float | None = None,
         confidence: float | None = None,
+        votes: int | None = None,
     ) -> Self:
         """Set options on the semantic operator just before.
 
@@ -196,7 +198,9 @@ class SemanticOperators(Builder):
         with every input and output. With `on_error="null"`, which `parse` takes too, a failed row
         gets None. With a `cheap` model and a target (`accuracy`, or `precision` and `recall`),
         that model decides the rows that it is sure enough of. With `reasoning`, the model writes
-        out its reasoning before each answer, as in DSPy's ChainOfThought.
+        out its reasoning before each answer, as in DSPy's ChainOfThought. With `votes`, each
+        row is judged in different packs and the majority wins, and a map adds `x_agreement` for
+        each output `x`.
 
         A `map_llm` sends only the rows for which `when` is true. The others get None.
 
@@ -212,6 +216,8 @@ class SemanticOperators(Builder):
         given = {"model": model, "pack": optional_count("pack", pack), "name": name}
         given["reasons"] = reasoning
         options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
+        if votes is not None:
+            options["votes"] = votes if count_of("votes", votes) > 1 else None
         node = self._rows
         if when is not None:
             if not isinstance(node, nodes.Map):
@@ -235,6 +241,7 @@ class SemanticOperators(Builder):
         if examples is not None:
             options["demos"] = make_demos(replace(node.task, **options), examples)
         node = replace(node, tasks=(replace(node.task, **options),))
+        check_votes(node)
         return self._then(
             self._node.with_children(node) if isinstance(self._node, nodes.Value) else node
         )

@@ -205,7 +205,7 @@ def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Prof
     texts = texts_sent(task.inputs, schema, rows)
     cost, answers = costs.ask(task, [(text,) for text in texts if text], rows)
     verdicts = verdicts_of(tasks)
-    added = [output.name for output in task.outputs if output.name not in verdicts]
+    added = [name for name in task.columns if name not in verdicts]
     if None in answers.values():
         return rows.awaiting(added).scaled(PASSING ** len(verdicts), 1), cost
     blank = dict.fromkeys(added + verdicts)

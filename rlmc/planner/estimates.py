@@ -1,6 +1,7 @@
 """What a plan would cost: a sample is deduplicated, looked up and packed just as in a run."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import singledispatch
@@ -9,8 +10,10 @@ from rlmc.ir import nodes
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, for_cheap_model
+from rlmc.ir.votes import Majority
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, unordered
+from rlmc.models.forms.neighbours import widest_pack
 from rlmc.models.forms.pairs import PairForm
 from rlmc.models.usage import Usage
 from rlmc.planner import forecasts, stand_ins
@@ -102,7 +105,35 @@ class Estimator:
     def ask(
         self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
     ) -> tuple[Cost, dict[Parts, Row | None]]:
-        form = self.form(task)
+        if task.votes:
+            return self._vote(task, items, scale, symmetric)
+        return self._ask(task, self.form(task), items, scale, symmetric)
+
+    def _vote(
+        self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool
+    ) -> tuple[Cost, dict[Parts, Row | None]]:
+        majority, total = Majority(task), Cost()
+        ballots: dict[Parts, list[Row]] = defaultdict(list)
+        for vote, each in enumerate(majority.tasks):
+            form, share = self.form(each), 1.0
+            if task.shape == "row":
+                form.rows = widest_pack(form, len(set(items)) * scale.likely)
+            if vote >= majority.quorum:
+                items = [item for item in ballots if not majority.is_certain(ballots[item])]
+                unseen = sum(len(ballots[item]) < vote for item in items) / max(1, len(items))
+                share = 1 - unseen * (1 - forecasts.DISPUTED)
+            cost, answers = self._ask(each, form, items, scale, symmetric)
+            total += replace(cost.scaled(share), too_long=0 if vote else cost.too_long)
+            for item, answer in answers.items():
+                ballots[item] += [answer] if answer else []
+        return total, {
+            item: majority.answer(some) if majority.is_certain(some) else None
+            for item, some in ballots.items()
+        }
+
+    def _ask(
+        self, task: Task, form: Form, items: Sequence[Parts], scale: Profile, symmetric: bool
+    ) -> tuple[Cost, dict[Parts, Row | None]]:
         distinct: dict[Parts, Parts] = {}
         for item in items:
             distinct.setdefault(unordered(item) if symmetric else item, item)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Const, Expr
-from rlmc.ir.tasks import Cascade
+from rlmc.ir.tasks import Cascade, Task
 from rlmc.models.forms.base import Form, Item, Parts
 from rlmc.models.forms.pairs import PairForm
 from rlmc.phrases import counted
@@ -16,6 +16,8 @@ from rlmc.planner.dag import Dag
 from rlmc.planner.profiles import PASSING, Profile
 from rlmc.statistics.intervals import Measure, rows_needed
 
+DISPUTED = 0.2
+"""A guess at the share of rows whose first votes leave them undecided."""
 _USUAL_CONFIDENCE = 0.95
 _DEAREST_SAMPLE = 0.6
 
@@ -61,6 +63,12 @@ def cost_of_sample(form: Form, items: Sequence[Parts], size: float) -> float | N
     return cost if cost <= max(_DEAREST_SAMPLE, 1.1 * len(drawn) / len(items)) else None
 
 
+def expected_votes(task: Task) -> float:
+    """How often a row is likely to be asked about."""
+    votes = task.votes or 1
+    return votes - (1 - DISPUTED) * ((votes - 1) // 2)
+
+
 def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
     """What `explain` says of each approximation."""
     for node in dag.nodes:
@@ -88,6 +96,12 @@ def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
             )
             if isinstance(node, nodes.JoinLLM):
                 yield "If a join's sample would cost nearly as much as the join, it is run exactly."
+        for task in node.tasks if isinstance(node, nodes.Semantic) else ():
+            if task.votes and task.votes > 2:
+                yield (
+                    f"{task.name} takes up to {task.votes} votes. The likely cost guesses that "
+                    f"{percent(DISPUTED)} of the {task.shape}s need them all."
+                )
 
 
 def trial(rows: int, dag: Dag) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Call, Const, Expr, Ref
 from rlmc.ir.rows import Row, Schema
-from rlmc.ir.tasks import Output
+from rlmc.ir.tasks import Output, agreement_of
 from rlmc.ir.terms import term
 from rlmc.ir.types import kind_of, members
 from rlmc.models import schemas
@@ -57,6 +57,8 @@ def _after(step: nodes.Node, catalog: Catalog, before: Ranges) -> dict[str, Rang
             known |= {
                 o.name: _declared(o) for t in step.tasks if t.kind == "map" for o in t.outputs
             }
+            if step.task.votes:
+                known |= {agreement_of(o.name): (0, 1) for o in step.task.outputs}
         case nodes.Select():
             known = {name: _range(expr, schema, before) for name, expr in step.columns}
         case nodes.Derive():

@@ -16,6 +16,7 @@ from rlmc.runtime.outcomes import Failure, Stopped, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Tee
 from rlmc.runtime.subqueries import Subqueries
+from rlmc.runtime.voting import disagreements
 from rlmc.sources.placed import without_places
 
 _MOST_KEPT = 200  # characters
@@ -73,6 +74,8 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     except sqlite3.OperationalError as error:
         raise Error(f"Rows could not be set aside on disk: {error}. Set TMPDIR.") from None
     await run.session.gateway.drain()
+    for sentence in disagreements(lane for lanes in run.lanes.values() for lane in lanes):
+        run.note(sentence)
     if gaps.stopped:
         gaps.stopped = run.session.gateway.halted or gaps.stopped
     return gaps

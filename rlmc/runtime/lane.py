@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from rlmc.ir.rows import Row
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts, unordered
 from rlmc.runtime.answers import Answers
@@ -12,7 +13,7 @@ from rlmc.runtime.outcomes import Outcome, Question, Stopped
 from rlmc.runtime.sender import Sender
 from rlmc.runtime.stats import Stats
 
-_FIRST_ITEMS = 100
+FIRST_ITEMS = 100
 
 
 class Lane:
@@ -63,8 +64,16 @@ class Lane:
         self.flush(hold, serial)
         return [(e.outcome or await e.wait()) if type(e) is Question else e for e in entries]  # type: ignore[misc]
 
+    def recall(self, items: Sequence[Parts]) -> list[Row | None]:
+        """What the cache already has."""
+        keys = [key_of(self._keyed(item)) for item in items]
+        return list(map(self._answers.recall(keys).get, keys))
+
+    def _keyed(self, item: Parts) -> Parts:
+        return unordered(item) if self._symmetric else item
+
     def _enter(self, items: Sequence[Parts]) -> list[Outcome | Question]:
-        keys = [key_of(unordered(item) if self._symmetric else item) for item in items]
+        keys = [key_of(self._keyed(item)) for item in items]
         cached, questions = self._answers.recall(keys), self._answers.questions
         entries: list[Outcome | Question] = []
         for item, key in zip(items, keys, strict=True):
@@ -82,7 +91,7 @@ class Lane:
                 entries.append(question)
         self.stats.asked += len(items)
         self._gateway.journal.asked(self.stats, self.form, items, keys, cached)
-        self.first += zip(items[: _FIRST_ITEMS - len(self.first)], entries, strict=False)
+        self.first += zip(items[: FIRST_ITEMS - len(self.first)], entries, strict=False)
         return entries
 
     def _launch(

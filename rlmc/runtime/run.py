@@ -62,7 +62,7 @@ class Run:
     def ration(self) -> None:
         """When the budget may not last, finish rows in waves. The first step would spend it all."""
         steps = [node for node in self.plan.semantic if isinstance(node, PerRow)]
-        if sum(len(node.tasks) for node in steps) > 1:
+        if sum(task.votes or 1 for node in steps for task in node.tasks) > 1:
             self._paced = dict.fromkeys(steps, Demand(_ONE_PACK, found=_ONE_PACK))
 
     def stream(self, node: Node, *inputs: Stream) -> Stream:

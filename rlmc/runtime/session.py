@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from rlmc.errors import Refused, unknown
@@ -34,6 +34,7 @@ from rlmc.runtime.outcomes import Question, Unanswered
 from rlmc.runtime.scopes import covered_by, surrounding_budgets
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS
+from rlmc.runtime.voting import VotingLane
 
 
 class Session:
@@ -145,6 +146,9 @@ class Session:
 
     def lane(self, task: Task, stats: Stats, depth: int = 0, symmetric: bool = False) -> Lane:
         form = self.form(task)
+        if task.votes:
+            inner = partial(self.lane, stats=stats, depth=depth, symmetric=symmetric)
+            return VotingLane(form, inner, self.gateway, stats, symmetric, self.sampling.seed)
         return Lane(form, self._answers(form), self.gateway, stats, depth, symmetric)
 
     def recall(self, form: Form, items: Sequence[Parts]) -> list[Row | None]:

@@ -15,6 +15,7 @@ from rlmc.labels.targets import Target
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
+from rlmc.planner.forecasts import expected_votes
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
@@ -63,6 +64,7 @@ class Predictions:
             for pack in form.packs(items):
                 received = round(form.likely_output(pack))
                 usage += form.endpoint.usage(form.request(pack).tokens, received)
+            usage *= expected_votes(form.task)
             total += usage * (rows * len(parts) / len(self.answers) / count)
         return total
 

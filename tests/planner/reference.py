@@ -47,7 +47,10 @@ class Rows:
     def rows(self):
         return self
 
-    def using(self, when=None, **_):
+    def using(self, when=None, votes=None, **_):
+        if votes and hasattr(self, "_mapped"):  # a rule's votes always agree
+            agreements = {f"{name}_agreement": 1.0 for name in self._mapped[1]}
+            return self._then(row | agreements for row in self.value)
         if when is None:
             return self
         before, outputs = self._mapped

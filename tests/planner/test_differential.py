@@ -31,6 +31,7 @@ KINDS = "P.rows().map_llm('Which kind? {text}', kind=Literal['a', 'b', 'c'])"
 TOP = f"{KINDS}.sort('kind', descending=True).limit(1).select('kind')"
 LABELS = f"""Labels({KINDS}.agg(k='max(kind)').select(x="['a', 'b', 'c']").explode('x'))"""
 BASE = ("text", "n", "m")
+VOTED = ("first", "size", "size_agreement")
 BACK = ".select(text='left.text', n='right.n', m='right.m')"
 PAIR_TESTS = [
     "left.n == right.n",
@@ -49,6 +50,9 @@ STEPS = [
     (".map_llm('Any o? {text}', has=bool).using(pack=2)", (), ("has",)),
     (".filter_llm('Any o? {text}')", (), ()),
     (".filter_llm('Odd length? {text}')", (), ()),
+    (".map_llm('Describe it. {text}', first=str, size=int).using(votes=3)", (), VOTED),
+    (".filter_llm('Odd length? {text}').using(votes=3)", (), ()),
+    (".derive(n='n + int(size_agreement)')", VOTED, ()),
     (".filter_llm('Any o? {first}')", ("first",), ()),
     (".rank_llm('Last in the alphabet {text}')", (), ()),
     (".rank_llm('Last in the alphabet {text}', k=3)", (), ()),

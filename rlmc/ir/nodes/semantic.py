@@ -22,7 +22,7 @@ class PerRow(Semantic, RowWise):
 
     @property
     def writes(self) -> dict[str, Any]:
-        return {o.name: o.type for task in self.tasks if task.kind == "map" for o in task.outputs}
+        return {k: v for task in self.tasks if task.kind == "map" for k, v in task.columns.items()}
 
     @property
     def drops_rows(self) -> bool:

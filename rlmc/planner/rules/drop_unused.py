@@ -4,7 +4,8 @@
     P.lines().map_llm(..., kind=...).group_by("kind").agg(n="count()")
 
 A host function is taken to read every column. A reduce keeps all its outputs, since the upper
-levels of its tree read them.
+levels of its tree read them. With votes, an output stays if its agreement is read, and free text
+keeps the outputs whose majority chooses it.
 """
 
 from dataclasses import replace
@@ -12,6 +13,8 @@ from dataclasses import replace
 from rlmc.ir import nodes
 from rlmc.ir.columns import ANY_COLUMN, columns_read
 from rlmc.ir.nodes import Node
+from rlmc.ir.tasks import agreement_of
+from rlmc.ir.votes import is_comparable
 from rlmc.planner.rules.context import Context, Rewritten
 
 
@@ -28,9 +31,14 @@ def drop_unused(node: Node, context: Context) -> Rewritten:
 
 
 def _drop_outputs(node: nodes.Map, needed: set[str]) -> Rewritten:
-    if not (unused := node.writes.keys() - needed):
+    outputs = node.task.outputs
+    if node.task.votes:
+        needed = needed | {o.name for o in outputs if agreement_of(o.name) in needed}
+        if any(o.name in needed and not is_comparable(o) for o in outputs):
+            needed |= {o.name for o in outputs if is_comparable(o)}
+    if not (unused := {output.name for output in outputs} - needed):
         return None
-    kept = tuple(output for output in node.task.outputs if output.name in needed)
+    kept = tuple(output for output in outputs if output.name in needed)
     new = replace(node, tasks=(replace(node.task, outputs=kept),)) if kept else node.child
     return new, f"Nothing reads {', '.join(sorted(unused))}, so the model is not asked for it."
 

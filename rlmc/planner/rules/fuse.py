@@ -5,8 +5,8 @@
 
 Several outputs need a JSON reply, which costs more than it saves on short rows, so the cost model
 decides. Both operators must read the same columns of the same rows with the same options, and
-have no examples and no cascade. Nothing fuses onto a filter, whose rejected rows the next
-operator never reads.
+have no examples, no cascade and no votes, where a dispute over one answer would have both asked
+again. Nothing fuses onto a filter, whose rejected rows the next operator never reads.
 """
 
 from dataclasses import replace
@@ -30,7 +30,7 @@ def fuse(node: Node, context: Context) -> Rewritten:
         or below.drops_rows
         or any(_options(task) != _options(below.task) for task in node.tasks)
         or nodes.has_cascade(fused)
-        or any(task.demos for task in fused.tasks)
+        or any(task.demos or task.votes for task in fused.tasks)
         or node.reads(context.catalog.schema(below)) & below.writes.keys()
         or len(set(outputs)) < len(outputs)
     ):

@@ -67,7 +67,7 @@ def _cost(task: Task, node: nodes.Filter, run: Run, batch: Batch) -> float:
 
 async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: Stream) -> Stream:
     task, verdicts = as_asked(tasks), verdicts_of(tasks)
-    blank = dict.fromkeys(output.name for output in task.outputs)
+    blank = dict.fromkeys(task.columns)
     texts = texts_of(task, run.schema(node.child))
     async with aclosing(_submitted(node, task, run, rows)) as submitted:
         async for entries in submitted:
