@@ -110,6 +110,10 @@ class Task:
     named: tuple[str, ...] = ()
     """If it has constants, those and the inputs, in the instruction's order."""
 
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        """A released pickle lacks `constants`, for which the class itself has no default."""
+        vars(self).update({"constants": {}, **state})
+
     @property
     def shape(self) -> Shape:
         return SHAPES[self.kind]

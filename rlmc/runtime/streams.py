@@ -63,7 +63,8 @@ def batches(rows: Iterable[Any]) -> Iterator[Batch]:
 
 
 def weight(row: Any) -> int:
-    """Roughly the characters in a row."""
+    """Roughly the characters in a row, or in what holds one, as a failure does."""
+    row = row if type(row) is dict else getattr(row, "row", None)
     values = row.values() if type(row) is dict else ()
     return 1 + sum([len(value) for value in values if isinstance(value, str)])
 

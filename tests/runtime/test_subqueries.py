@@ -299,3 +299,21 @@ rows = query(["order 1"]).derive(k=query(["a", "b"]).count())
 Final = rows.map_llm("Which? {text}", kind=kinds).using(when="k == 2").select("kind", "k")
 """
     assert scripted(code, rules={"Which": parity}).ask().value == [{"kind": "odd", "k": 2}]
+
+
+def test_the_embedded_model_is_given_the_value(caplog):
+    def kinds(P):
+        rows = P["words"].lines().derive(kind=P["kind"].lines().select("text").limit(1))
+        return rows.filter_llm("Is {text} a kind of {kind}?").select("text")
+
+    for kind, word in ("animal", "dog"), ("furniture", "table"):
+        inputs = {"words": ["dog", "table"], "kind": kind}
+        assert rlmc.explain(kinds, inputs).estimate.calls
+        assert rlmc.run(kinds, inputs).value == [{"text": word}]
+    assert "not kept" not in caplog.text
+
+
+def test_the_record_and_its_report_hold_the_earlier_query(tmp_path, command):
+    rlmc.run(allowed, INPUTS, model=fake_model({"Sum up": "GIST", "Allowed": True}))
+    assert command("report", "--out", page := tmp_path / "run.html")[0] == 0
+    assert "single_value" in page.read_text() and "sent once" in page.read_text()

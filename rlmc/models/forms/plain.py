@@ -146,8 +146,9 @@ class EmbeddedForm(Form):
         groups = sides(task) if len(parts) == 2 else [list(task.inputs)]
         values: dict[str, str] = {}
         for names, row in zip(groups, rows, strict=True):
-            cells = row.values() if len(names) > 1 else [row]
-            values.update(zip(names, map(_prose, cells), strict=True))
+            # In an estimate, one text stands for a row whose values are still to come.
+            cells = row.values() if len(names) > 1 and isinstance(row, dict) else [row]
+            values.update(zip(names, map(_prose, cells), strict=False))
         return values
 
 

@@ -2,6 +2,7 @@ import pytest
 
 import rlmc
 from rlmc.testing import fake_model
+from tests.runtime.scorers import number, rows, watched, yes_or_no
 
 ROWS = [{"text": f"review {n}", "stars": n % 5 or None} for n in range(200)]
 
@@ -45,8 +46,8 @@ def test_it_reads_the_column_that_an_output_replaces():
 
 def test_an_earlier_answer_that_only_it_reads_is_still_asked_for():
     def program(P):
-        rows = P.rows().map_llm("Odd? {text}", odd=bool)
-        return rows.map_llm("How long? {text}", size=int).using(when="odd").select("size")
+        asked = P.rows().map_llm("Odd? {text}", odd=bool)
+        return asked.map_llm("How long? {text}", size=int).using(when="odd").select("size")
 
     model = fake_model({"Odd": lambda text: text[-1] in "13579", "How long": len})
     long = [{"text": f"{'word ' * 300}{n}"} for n in range(4)]  # which would be fused
@@ -97,3 +98,16 @@ def test_eval_gives_what_a_run_would():
     assert len(sent) == 4
     with pytest.raises(rlmc.Refused, match="reads text, stars"):
         rlmc.evaluate(sizes, [{"text": "a", "size": 1}], model=model)
+
+
+def test_a_cascade_is_about_the_rows_that_are_sent():
+    model, sent = watched(lambda n: n % 2 == 1)
+    cheap = yes_or_no(lambda n: 0.99 if n % 2 else 0.01)
+
+    def program(P):
+        odd = P.documents().map_llm("Odd? {text}", odd=bool)
+        return odd.using(cheap=cheap, accuracy=0.9, when=lambda row: number(row["text"]) < 600)
+
+    result = rlmc.run(program, rows(1000), model=model)
+    assert [row["odd"] for row in result.value] == [False, True] * 300 + [None] * 400
+    assert result.approximations[0]["rows"] == 600 > len(sent) and max(map(number, sent)) < 600
