@@ -22,6 +22,9 @@ def reply_by_rules(rules, system, body, schema):
     if "Rank the rows" in layout:
         ranked = sorted(rows, key=lambda row: _apply(rules, instruction, row[2]), reverse=True)
         return " ".join(number for _, number, _ in ranked)
+    if "into themes" in layout:
+        names = dict.fromkeys(_apply(rules, instruction, value) for _, _, value in rows)
+        return encode({"themes": [{"name": name, "meaning": f"It is {name}."} for name in names]})
     if "one answer for them all" in layout:
         answer = _apply(rules, instruction, [value for _, _, value in rows])
         return encode(_record(fields, answer)) if fields else str(answer)

@@ -32,6 +32,10 @@ PLANS = {
     "median": 'rows.derive(k="line % 10").group_by("k").derive(middle="median(offset)")',
     "first": 'rows.group_by("text").limit(1)',
     "chunks": 'rows.chunks("text")',
+    "when": f'{LABEL}.using(when="line % 2 == 0")',
+    "value": 'rows.derive(n=rows.count()).map_llm("What does this ask for? {text} {n}", '
+    "kind=rlmc.Labels(rows.limit(1).select(label=\"'person'\")))",
+    "themes": 'rows.cluster_llm("What does this ask for? {text}")',
     "skewed": 'rows.limit(1).join(rows.select("file", at="offset"), on="file")',
 }
 STREAM = """import sys, rlmc

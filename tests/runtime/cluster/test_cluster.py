@@ -75,6 +75,18 @@ def test_the_result_and_the_bill_equal_one_machines(cluster):
     assert set(cluster.client.run(lambda: len(on_worker._states)).values()) == {0}
 
 
+def test_themes_are_found_and_reused_as_labels(cluster):
+    def program(P):
+        found = P.lines().limit(20).cluster_llm("Odd or even? {text}")
+        kinds = rlmc.Labels(found.select("theme", "theme_meaning").distinct())
+        rows = P.lines().derive(n=found.count())
+        return rows.map_llm("Odd or even? {text} {n}", kind=kinds).select("text", "kind")
+
+    with Provider(RULES) as provider:
+        result = rlmc.run(program, SEATS, model=provider.model(), cluster=cluster.client)
+    assert result.value == EXPECTED and keys(provider) == {KEY}
+
+
 def test_one_thread_holds_many_requests_in_flight(cluster):
     everyone = threading.Barrier(12, timeout=60)
     with Provider(RULES, before=lambda _: everyone.wait()) as provider:

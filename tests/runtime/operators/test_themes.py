@@ -1,5 +1,6 @@
 import json
 import re
+import runpy
 from collections import Counter
 from pathlib import Path
 
@@ -229,8 +230,6 @@ def test_what_cannot_work_is_refused_up_front(model):
 
 
 def test_the_example_program():
-    import runpy
-
     folder = Path(__file__).parents[3] / "programs"
     words = {"deliver": "delivery", "parcel": "delivery", "bill": "billing", "password": "login"}
 
@@ -243,3 +242,12 @@ def test_the_example_program():
     counts = Counter(rule(text) or "other" for text in texts)
     assert {row["theme"]: row["tickets"] for row in found} == counts and len(counts) == 4
     assert all(row["theme_meaning"] for row in found)
+
+
+def test_in_the_sandbox(scripted):
+    code = """
+found = P.lines().cluster_llm("What is wrong? {text}", k=3)
+Final = found.group_by("theme", "theme_meaning").agg(n="count()")
+"""
+    answer = scripted(code, rules={"What is wrong": theme_of}).ask("so late\ntoo late").value
+    assert answer == [{"theme": "late", "theme_meaning": "It is late.", "n": 2}]
