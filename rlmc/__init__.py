@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rlmc.lang.tasks import Labels as Labels
     from rlmc.models.model import Model as Model
     from rlmc.models.usage import Usage as Usage
+    from rlmc.reviews.reviewing import review as review
     from rlmc.root.asking import aask as aask
     from rlmc.root.asking import ask as ask
     from rlmc.root.module import Root as Root
@@ -79,6 +80,7 @@ _HOMES = {
     "program": "tuning.program",
     "query": "api.bound",
     "rerun": "root.rerun",
+    "review": "reviews.reviewing",
     "run": "api.running",
     "stream": "api.streaming",
     "tune": "tuning.tuning",

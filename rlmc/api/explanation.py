@@ -88,6 +88,7 @@ def actuals(run: Run) -> str:
         parts = [counted(stats.rows, "row")]
         if isinstance(node, nodes.Semantic):
             parts += [str(stats.usage), counted(stats.cached + stats.duplicates, "cache hit")]
+            parts += [f"{stats.corrected:,} corrected"] * bool(stats.corrected)
         return ", ".join([*parts, f"{stats.seconds:.2f} s"])
 
     return drawing.tree(run.plan.dag, notes)

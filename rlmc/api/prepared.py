@@ -56,7 +56,7 @@ class PreparedQuery:
     def progress(self) -> tuple[int, int]:
         """How many rows and pairs have been dealt with, and how many there are likely to be."""
         stats = [self.run.stats[node] for node in self.plan.semantic]
-        done = sum(each.cached + each.duplicates + each.settled for each in stats)
+        done = sum(each.cached + each.duplicates + each.settled + each.corrected for each in stats)
         return done, max(1, round(self.cost.asked), sum(each.asked for each in stats))
 
     def status(self) -> str:
@@ -79,6 +79,8 @@ class PreparedQuery:
         gaps, gateway = await execute(self.run, watched), self.session.gateway
         if gaps.stopped in CAPS:
             gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
+        for note in self.session.corrections.notes(unused=not self.run.witness):
+            gateway.note(note)
         return Result(
             None if sink else self._shaped(tables),
             gaps.stopped,
@@ -87,6 +89,7 @@ class PreparedQuery:
             self.run.approximations,
             list(gateway.notes),
             actuals(self.run),
+            corrected=sum(stats.corrected for stats in self.run.stats.values()),
             _schemas={n: self.plan.catalog.columns(q) for n, q in self.plan.dag.outputs.items()},
         )
 

@@ -56,6 +56,8 @@ class Result:
     """Each output's columns, which a table with no rows cannot tell."""
     _index: tuple[Any, Sequence[str]] | None = field(default=None, compare=False)
     """The rows' pandas index, and the columns that only repeat its levels."""
+    corrected: int = 0
+    """How many answers came from `corrections`: one for each row or pair at each operator."""
 
     @property
     def complete(self) -> bool:
@@ -209,6 +211,7 @@ def as_json(result: Result) -> dict[str, Any]:
         ],
         "usage": asdict(result.usage),
         "approximations": list(result.approximations),
+        "corrected": result.corrected,
         "notes": list(result.notes),
         **result.details,
     }

@@ -28,6 +28,7 @@ COMMANDS = {
     "chat": "talk with a root model that searches the whole conversation",
     "mcp": "serve the sandbox to a coding agent, over MCP",
     "guide": "print the language in brief, for an agent that writes programs",
+    "review": "write a random sample of the answers as a sheet to correct",
     "tune": "improve a program's prompts on labelled rows",
     "eval": "score a program on labelled rows",
     "index": "put files into a store",

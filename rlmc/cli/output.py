@@ -99,6 +99,8 @@ def _sum_up(result: Result) -> None:
         say(f"rlmc: {len(result.failures) - _FAILURES_SHOWN:,} more failed. --json lists them all.")
     for approximation in result.approximations:
         say(f"rlmc: Approximate: {approximation['message']}")
+    if result.corrected:
+        say(f"rlmc: {counted(result.corrected, 'answer')} came from the corrections.")
     if not result.complete:
         say(f"rlmc: INCOMPLETE: {shortfall(result)}.{remedy(result)}")
     if result.usage.calls:

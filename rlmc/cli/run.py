@@ -47,9 +47,9 @@ def execute(args: argparse.Namespace) -> int:
     if args.out == "-":
         result = _pipe(prepared)
     elif to_database:
-        result = tables.write(prepared, args, _run)
+        result = tables.write(prepared, args, wait)
     else:
-        result = _run(prepared) if args.out is None else _write(prepared, Path(args.out))
+        result = wait(prepared) if args.out is None else _write(prepared, Path(args.out))
     kinds = {node.task.kind for node in prepared.plan.semantic}
     in_steps = {"reduce", "rank", "cluster"}  # these count steps, not rows
     if result.stopped and kinds and not kinds & in_steps:
@@ -60,7 +60,7 @@ def execute(args: argparse.Namespace) -> int:
     return present(result, args.json)
 
 
-def _run(prepared: "PreparedQuery", sink: "Sink | None" = None, shown: bool = True) -> "Result":
+def wait(prepared: "PreparedQuery", sink: "Sink | None" = None, shown: bool = True) -> "Result":
     from rlmc.api.result import Interrupted
     from rlmc.cli.progress import progress
 
@@ -82,7 +82,7 @@ def _pipe(prepared: "PreparedQuery") -> "Result":
     async def sink(_: str, rows: list[dict[str, object]]) -> None:
         await asyncio.to_thread(show_lines, rows)  # a slow reader must not stall the requests
 
-    return _run(prepared, sink, shown=not sys.stdout.isatty())
+    return wait(prepared, sink, shown=not sys.stdout.isatty())
 
 
 def _write(prepared: "PreparedQuery", file: Path) -> "Result":
@@ -95,7 +95,7 @@ def _write(prepared: "PreparedQuery", file: Path) -> "Result":
         async def sink(name: str, rows: list[dict[str, object]]) -> None:
             writers[name].write(rows)
 
-        result = _run(prepared, sink)
+        result = wait(prepared, sink)
         for writer in () if result.complete else writers.values():
             writer.path = marked(writer.path, "partial")  # only a whole result gets that name
     written = []

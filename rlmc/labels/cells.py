@@ -28,7 +28,7 @@ _NUMBERS = {
     )
     for point, gap in (".,", ",.")
 }
-_PLAIN_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]*[1-9])?(E[-+][0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]*[1-9])?([eE][-+][0-9]+)?")
 _MOMENT = re.compile(
     r"([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})"
     r"(?:[T ]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?(?: ?([AP])M)?)?"
@@ -45,13 +45,13 @@ def tidy(value: Any) -> str:
 class Cells:
     """One column of a table. Together, its cells tell how its numbers and dates are written."""
 
-    def __init__(self, cells: Sequence[Any], is_csv: bool) -> None:
+    def __init__(self, cells: Sequence[Any], is_inferred: bool) -> None:
         texts = [tidy(cell) for cell in cells if isinstance(cell, str)]
         short = [text for text in texts if len(text) <= _LONGEST_RETYPED]
         self._points = _agreed([set(_numbers(text)) for text in short]) or set(_NUMBERS)
         self._orders = _agreed([set(_moments(text)) for text in short]) or set(_ORDERS)
         # A spreadsheet retypes a whole column, so one 007 shows that a 7 was written as 7.
-        self._may_be_retyped = is_csv and all(
+        self._may_be_retyped = is_inferred and all(
             _PLAIN_NUMBER.fullmatch(text) for text in short if _NUMBER.fullmatch(text)
         )
         self._cuts = sorted({len(start) for cell in cells if (start := _start_if_cut(cell))})
@@ -73,7 +73,7 @@ class Cells:
         keys: list[Hashable] = [text]
         if start := _start_if_cut(cell):
             keys.append(("start", start))
-        if isinstance(cell, bool) or text in _TRUTHS:
+        if text.upper() in _TRUTHS:
             keys.append(("truth", _TRUTHS[text.upper()]))
         if written := _as_written(text):
             keys.append(written)

@@ -20,17 +20,18 @@ class LabelledTable:
     rows: Sequence[Row]
     """As `P.rows()` gives them, without the apostrophes that guard a CSV file's text."""
     cells: Sequence[Row]
-    """The same, except that a CSV file's cells are all text, as they stand in it."""
+    """The same, except that cells whose types had to be inferred are text, as in the file."""
     name: str = ""
     """The file's, if it is one file."""
     lines: Sequence[int] = ()
     """Where each row starts in that file, if its format has lines."""
-    is_csv: bool = False
+    is_inferred: bool = False
+    """Whether the text 7 and the number 7 look the same in it."""
     _columns: dict[str, Cells] = field(default_factory=dict)
 
     def column(self, name: str) -> Cells:
         if name not in self._columns:
-            self._columns[name] = Cells([row.get(name) for row in self.cells], self.is_csv)
+            self._columns[name] = Cells([row.get(name) for row in self.cells], self.is_inferred)
         return self._columns[name]
 
     def place(self, *positions: int) -> str:
@@ -48,15 +49,16 @@ def read(given: Any) -> LabelledTable:
     if not (isinstance(source, Files) and len(source.files) == 1):
         return LabelledTable(table.schema, rows, rows)
     [file] = source.files
-    is_csv = file.format in ("csv", "text")
     with notes_to([]):  # the first reading has said it all
-        again = read_table(file, frozenset(table.schema if is_csv else ()))
-    lines = list(again.lines()) if again.lines else []
-    if is_csv:
-        rows, cells = ([_unguarded(row) for row in each] for each in (rows, again.read()))
-        return LabelledTable(table.schema, rows, cells, file.name, lines, is_csv)
-    schema, rows = _joined(table.schema, rows)
-    return LabelledTable(schema, rows, rows, file.name, lines)
+        found = read_table(file)
+        cells = (
+            list(read_table(file, frozenset(table.schema)).read()) if found.is_inferred else rows
+        )
+    if file.format in ("csv", "text"):
+        rows, cells = list(map(_unguarded, rows)), list(map(_unguarded, cells))
+    (schema, rows), (_, cells) = _joined(table.schema, rows), _joined(table.schema, cells)
+    lines = list(found.lines()) if found.lines else []
+    return LabelledTable(schema, rows, cells, file.name, lines, found.is_inferred)
 
 
 def _unguarded(row: Row) -> Row:

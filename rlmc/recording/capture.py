@@ -70,6 +70,7 @@ def _add_result(record: Record, result: "Result") -> None:
     ]
     first = result.failures[: format.MOST_FAILURES]
     record.failures = [FailedRow(each.row, each.operator, each.error) for each in first]
+    record.corrected = result.corrected
     record.failed, record.details = len(result.failures), dict(result.details)
 
 

@@ -107,5 +107,6 @@ class Record:
     exchanges: list[Exchange] = field(default_factory=list)
     failures: list[FailedRow] = field(default_factory=list)
     failed: int = 0
+    corrected: int = 0
     details: dict[str, Any] = field(default_factory=dict)
     """A result's `details`, or what a shared record's owner put there."""

@@ -25,6 +25,7 @@ def merge(total: Record, part: Record) -> None:
     total.approximations = _union(total.approximations, part.approximations)
     total.failures = [*total.failures, *part.failures][: format.MOST_FAILURES]
     total.failed += part.failed
+    total.corrected += part.corrected
     total.queries_left_out += part.queries_left_out
     for query in part.queries:
         _add_query(total, query)

@@ -12,6 +12,7 @@ from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.plan import Plan
 from rlmc.planner.sampling import offer
+from rlmc.runtime.correcting import with_corrections
 from rlmc.runtime.ledger import DEFAULT_USD
 from rlmc.runtime.session import Session
 
@@ -19,7 +20,8 @@ CAPS = {"usd": "dollars", "calls": "requests", "tokens": "tokens", "seconds": "s
 
 
 def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator:
-    """One that allows for the cache. Refuses an output that its model cannot give."""
+    """One that allows for the cache and corrections. Refuses what a model cannot give."""
+    session.corrections.read(plan)
     for node in plan.semantic:
         with blame(node.at):
             for task in node.tasks:
@@ -28,7 +30,7 @@ def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator
                 if caveat := session.form(as_asked([task])).caveat:
                     session.gateway.note(caveat)
     size = THOROUGH if thorough or _all_pairs(plan) else QUICK
-    return Estimator(plan.catalog, session.form, session.recall, size)
+    return Estimator(plan.catalog, session.form, with_corrections(session), size)
 
 
 def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:

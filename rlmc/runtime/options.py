@@ -24,7 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 PROGRAMS = ("run",)  # with it go explain and the streams
 ROOTS = ("ask", "chat", "rerun")
 SANDBOXES = (*ROOTS, "mcp")
-COMMANDS = (*PROGRAMS, *SANDBOXES, "tune", "eval")
+COMMANDS = (*PROGRAMS, *SANDBOXES, "tune", "eval", "review")
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,14 @@ class Options(TypedDict, total=False):
             _count(1),
             "--sample N",
             commands=PROGRAMS,
+        ),
+    ]
+    corrections: Annotated[
+        Any,
+        Option(
+            "a labelled table, or its file, whose labels stand in for the model's answers",
+            flags="--corrections FILE",
+            commands=(*PROGRAMS, "review"),
         ),
     ]
     seed: Annotated[int | None, Option("for every random draw", _count(0), "--seed N", 0)]

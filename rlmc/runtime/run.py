@@ -2,12 +2,12 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AsyncExitStack, closing
 from functools import singledispatch
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-from rlmc.ir.nodes import Limit, Node, PerRow, RowWise
+from rlmc.ir.nodes import JoinLLM, Limit, Node, PerRow, RowWise
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.planner.dag import Dag
@@ -29,6 +29,17 @@ Approximation = dict[str, Any]
 """Has `operator`, `kind` and `message`, and the figures that go with its kind."""
 
 
+class Witness(Protocol):
+    """Is shown what a run's operators decide, which includes the rows and pairs that they drop."""
+
+    def answered(self, node: PerRow, task: Task, row: Row, outcome: Outcome) -> None: ...
+
+    def paired(
+        self, node: JoinLLM, left: str, verdicts: Mapping[str, bool], is_certain: bool
+    ) -> None:
+        """For a join that decides by left rows. Rows are given as the texts that are sent."""
+
+
 class Run:
     subqueries: Subqueries
     """The executor sets it."""
@@ -42,6 +53,7 @@ class Run:
         self.needed = plan.catalog.needed(plan.dag)
         self._origins: dict[int, tuple[Missing, Node]] = {}
         self._paced: dict[Node, Demand] = {}
+        self.witness: Witness | None = None
         self.closing = AsyncExitStack()
         self.tasks: set[asyncio.Task[Any]] = set()
 

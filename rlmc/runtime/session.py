@@ -16,6 +16,7 @@ from rlmc.errors import Refused, unknown
 from rlmc.home import cache_folder
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
+from rlmc.labels.corrections import Corrections
 from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
@@ -61,6 +62,7 @@ class Session:
         self.model = options["model"] or configured or os.environ.get("RLMC_MODEL")
         cluster = options["cluster"]
         self.cluster = None if cluster is None else Cluster(cluster, self.gateway.note)
+        self.corrections = Corrections(options["corrections"])
         self._aliases = options["models"] or {}
         self._endpoints: list[tuple[Any, Endpoint]] = []
         self._prepared: set[Endpoint] = set()

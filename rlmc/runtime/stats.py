@@ -19,6 +19,8 @@ class Stats:
     """Of those, answered by a request that was already on its way."""
     settled: int = 0
     """Of those, sent to the model and then answered or failed."""
+    corrected: int = 0
+    """The rows or pairs whose answer came from the run's corrections, in whole or in part."""
     usage: Usage = field(default_factory=Usage)
     started: float | None = None
     ended: float | None = None

@@ -22,6 +22,8 @@ class Table:
     """`read`, given the columns that are needed. Rows hold those, and no other of the origins."""
     lines: Callable[[], Iterator[int]] | None = None
     """The line on which each row starts, for a table that is one CSV file or one sheet."""
+    is_inferred: bool = False
+    """Whether the file held cells of text, from which the columns' types were worked out."""
 
     @classmethod
     def with_origins(

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from itertools import islice
@@ -35,6 +35,21 @@ class LeftRow:
     lacks_others: bool = False
     """Whether a right row that is missing could have been among the others."""
 
+    confirmed: list[Side] = field(default_factory=list)
+    """The right rows that corrections pair it with. No corrected one is among `others`."""
+    denied: list[Side] = field(default_factory=list)
+
+    def correct(self, verdicts: Mapping[str, bool]) -> None:
+        others, self.others = self.others, []
+        places = {None: self.others, True: self.confirmed, False: self.denied}
+        for other in others:
+            places[verdicts.get(other[1] or "")].append(other)
+
+    def verdicts(self) -> dict[str, bool]:
+        """By the right rows' texts, once it is decided."""
+        found = {text or "": False for _, text, _ in [*self.others, *self.denied]}
+        return found | {text or "": True for _, text, _ in self.matches}
+
     @property
     def is_certain(self) -> bool:
         return not (self.gaps or self.lacks_others)
@@ -58,7 +73,14 @@ class Judge(ABC):
         """Give each row its matches, and a gap for each answer that it needs and lacks."""
         for row in rows:
             row.lacks_others = not self._partners.are_known(row.row)
-        await self._ask([row for row in rows if row.others])
+        takes_all = self._node.kind.pairs and not self._node.best
+        await self._ask([row for row in rows if row.others and (takes_all or not row.confirmed)])
+        for row in (row for row in rows if row.confirmed):
+            matches = sorted([*row.matches, *row.confirmed], key=itemgetter(2))
+            row.matches, row.gaps = (matches, row.gaps) if takes_all else (matches[:1], [])
+        if witness := self._run.witness:
+            for row in rows:
+                witness.paired(self._node, row.text, row.verdicts(), row.is_certain)
 
     @abstractmethod
     async def _ask(self, rows: Sequence[LeftRow]) -> None: ...

@@ -11,6 +11,7 @@ from rlmc.ir.tasks import Task, as_asked, verdicts_of
 from rlmc.models.forms import Item
 from rlmc.planner.kernels import Encoder, encoder
 from rlmc.planner.quoting import texts_of
+from rlmc.runtime.correcting import corrected_rows
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.operators.conditional import only_when
@@ -69,7 +70,8 @@ async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: S
     task, verdicts = as_asked(tasks), verdicts_of(tasks)
     blank = dict.fromkeys(task.columns)
     texts = texts_of(task, run.schema(node.child))
-    async with aclosing(_submitted(node, task, run, rows)) as submitted:
+    submit = partial(_submitted, node, task, run)
+    async with aclosing(corrected_rows(node, task, run, rows, submit)) as submitted:
         async for entries in submitted:
             done: Batch = []
             for row, entry in entries:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
+from operator import itemgetter
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.models.forms.base import Parts
 from rlmc.planner.kernels import Encoder, side_encoders
+from rlmc.runtime.correcting import corrected_pairs
 from rlmc.runtime.embeddings import embedding
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.operators.cascade import cascade
@@ -27,7 +29,7 @@ _ROWS_AT_ONCE = 5000
 @operate.register
 async def join_llm(node: nodes.JoinLLM, run: Run, left: Stream, right: Stream) -> Stream:
     partners = Partners(node, run, noting_encoders(node, run), await embedding(node, run.session))
-    rows = _left_rows(node, partners, partners.open(left, right))
+    rows = _left_rows(node, run, partners, partners.open(left, right))
     if not node.kind.is_pairwise:
         results = _by_row(node, run, rows, partners)
     elif node.task.cascade:
@@ -47,7 +49,7 @@ def noting_encoders(node: nodes.Matching, run: Run) -> list[Encoder]:
     return [run.noting_skips(encode, message) for encode in encoders]
 
 
-async def _left_rows(node: nodes.JoinLLM, partners: Partners, left: Stream) -> Stream:
+async def _left_rows(node: nodes.JoinLLM, run: Run, partners: Partners, left: Stream) -> Stream:
     """Each as a LeftRow, with the right rows that it could be paired with."""
     async for batch in left:
         texts = [partners.encoders[0](row) if type(row) is dict else None for row in batch]
@@ -65,6 +67,8 @@ async def _left_rows(node: nodes.JoinLLM, partners: Partners, left: Stream) -> S
                 mine.others = partners.candidates(row, text, searches[text], mine.gaps)
             elif text:
                 mine.others = [other for other in partners.each(row, mine.gaps) if other[1]]
+            if verdicts := text and corrected_pairs(node, run, text, (o[1] for o in mine.others)):
+                mine.correct(verdicts)
             yield [mine]
 
 
@@ -111,12 +115,16 @@ async def _window(reader: Reader, most: int) -> Batch:
 
 
 async def _pairs(rows: Stream) -> Stream:
-    """The pairs to judge, each as a tuple of two sides."""
+    """The pairs to judge, each as a tuple of two sides. One that is corrected is a row already."""
     async for batch in rows:
         for mine in batch:
             if type(mine) is LeftRow:
                 side = prefixed("left", mine.row), mine.text
-                yield [*mine.gaps, *[(side, other) for other in mine.in_order()]]
+                pairs: Batch = [(side, other) for other in mine.in_order()]
+                for other in sorted(mine.confirmed, key=itemgetter(2), reverse=True):
+                    before = sum(each[2] < other[2] for each in mine.others)
+                    pairs.insert(before, side[0] | other[0])
+                yield [*mine.gaps, *pairs]
             else:
                 yield [mine]
 

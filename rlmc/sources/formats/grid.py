@@ -52,7 +52,7 @@ class Grid:
             notice(message)
         schema = {names[place]: parser.kind for place, parser in kept.items()}
         read = partial(self._rows, list(schema), kept, len(columns))
-        return Table(schema, read, count, lines=self._lines)
+        return Table(schema, read, count, lines=self._lines, is_inferred=True)
 
     def _find_header(self, sample: list[Record]) -> None:
         given = self.options.header
