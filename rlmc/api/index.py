@@ -12,11 +12,14 @@ from typing import Any
 
 from rlmc.api.data import Data
 from rlmc.api.result import Result
+from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Host, Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row
 from rlmc.planner.catalog import Catalog
+from rlmc.planner.dag import Dag
+from rlmc.planner.origins import with_origins
 from rlmc.sources.source import Source, Table
 from rlmc.sources.values import Items
 
@@ -28,7 +31,10 @@ def with_positions(
 ) -> tuple[Node, Mapping[str, Source]] | None:
     """The same query, numbering the rows of the input `name`. None if its rows are not those."""
     written = Catalog(sources)
-    written.schema(root)  # a refusal must not list the hidden column
+    try:
+        written.schema(root)  # a refusal must not list the hidden column
+    except Refused:  # it may name a column that is there only on request, such as theme_meaning
+        root = with_origins(Dag({"": root}), written).outputs[""]
     scan = next(n for n in nodes.walk(root) if isinstance(n, nodes.Scan) and n.input == name)
     if not (table := written.table(scan)).schema:
         return None

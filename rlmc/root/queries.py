@@ -16,6 +16,8 @@ from rlmc.lang.outputs import outputs_of
 from rlmc.lang.query import Query
 from rlmc.phrases import counted
 from rlmc.planner.catalog import Catalog
+from rlmc.planner.dag import Dag
+from rlmc.planner.origins import with_origins
 from rlmc.root.clock import QUERY_ALLOWANCE
 from rlmc.root.resources import Resources
 from rlmc.root.sandbox import portable
@@ -33,7 +35,7 @@ class Found:
 
 
 async def check(query: Query, sources: Mapping[str, Source]) -> None:
-    await asyncio.to_thread(Catalog(sources).schema, outputs_of(query)[""])
+    await asyncio.to_thread(with_origins, Dag(outputs_of(query)), Catalog(sources))
 
 
 async def collect(resources: Resources, query: Query, sources: Mapping[str, Source]) -> Found:

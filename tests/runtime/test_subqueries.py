@@ -317,3 +317,14 @@ def test_the_record_and_its_report_hold_the_earlier_query(tmp_path, command):
     rlmc.run(allowed, INPUTS, model=fake_model({"Sum up": "GIST", "Allowed": True}))
     assert command("report", "--out", page := tmp_path / "run.html")[0] == 0
     assert "single_value" in page.read_text() and "sent once" in page.read_text()
+
+
+def test_votes_go_with_labels_a_value_and_when():
+    def program(P):
+        rows = P["rows"].rows().limit(6).derive(k=P["kinds"].rows().count())
+        asked = rows.map_llm("Which? {text} {k}", kind=rlmc.Labels(P["kinds"].rows()))
+        return asked.using(votes=3, when="n > 0").select("kind", "kind_agreement")
+
+    model = fake_model({"Which": lambda row: row["k"] == 2 and parity(row["text"])})
+    found = rlmc.run(program, {"rows": ROWS, "kinds": KINDS}, model=model).value
+    assert [tuple(row.values()) for row in found[:3]] == [(None, None), ("odd", 1), ("even", 1)]

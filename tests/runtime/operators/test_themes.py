@@ -251,3 +251,13 @@ Final = found.group_by("theme", "theme_meaning").agg(n="count()")
 """
     answer = scripted(code, rules={"What is wrong": theme_of}).ask("so late\ntoo late").value
     assert answer == [{"theme": "late", "theme_meaning": "It is late.", "n": 2}]
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_frame_keeps_its_index(model, chunked):
+    import pandas
+
+    rows = rlmc.query(pandas.DataFrame({"text": ["so late", "so rude"]}, index=[7, 3]))
+    found = (rows.chunks("text") if chunked else rows).cluster_llm("What is wrong? {text}")
+    frame = found.select("theme", "theme_meaning").to_pandas(model=model)
+    assert frame["theme"].to_dict() == {7: "late", 3: "rude"} and "rude" in frame.iloc[1, 1]
