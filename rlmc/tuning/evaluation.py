@@ -114,14 +114,14 @@ def evaluate(
     if compare and not options.get("model"):
         first, *compare = compare
         options["model"] = Session(**options).endpoint(first).model
-    evaluator = Evaluator(program, labelled, labels, metric, params, options)
+    evaluator = Evaluator("eval", program, labelled, labels, metric, params, options)
     if compare and all(task.model for task in evaluator.tasks):
         raise Refused("Each operator names its own model, so there is nothing to compare.")
     models, sizes = [None, *compare], _sizes(packs, len(evaluator.labelled.cases))
     endpoints = [evaluator.endpoints(model) for model in models]
     names = _distinct([" + ".join(dict.fromkeys(e.name for e in each)) for each in endpoints])
     trials, stopped = [], None
-    with evaluator.recorded("eval") as details:
+    with evaluator.recorded() as details:
         try:
             evaluator.prepare([endpoint for each in endpoints for endpoint in each])
             for model, name, used in zip(models, names, endpoints, strict=True):

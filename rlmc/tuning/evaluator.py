@@ -31,6 +31,7 @@ class Evaluator:
 
     def __init__(
         self,
+        command: str,
         program: Any,
         table: Any,
         columns: Columns,
@@ -44,7 +45,8 @@ class Evaluator:
                 "DSPy optimizer, inside `with budget:`."
             )
         self.program = program if isinstance(program, Program) else Program(program)
-        self.session, self._params = Session("eval", **options), params
+        self.session, self._params = Session(command, **options), params
+        self._command = command
         # Fixed now, because an optimizer puts its own model into DSPy's settings.
         self._options: Options = {**options, "model": self.session.model}
         self._meter = Allowance(usd=DEFAULT_USD if self.session.ledger.is_default else None)
@@ -66,14 +68,14 @@ class Evaluator:
         return [self.session.endpoint(task.model or model) for task in self.tasks]
 
     @contextmanager
-    def recorded(self, kind: str) -> Iterator[dict[str, Any]]:
+    def recorded(self) -> Iterator[dict[str, Any]]:
         """All the runs in the block share one record, and one default cap. Yields the record's
         details."""
         with ExitStack() as blocks:
             for budget in filter(None, [self._options.get("budget"), self._meter]):
                 blocks.enter_context(charged_to(budget))
             title = getattr(self.program.function, "__name__", "program")
-            yield blocks.enter_context(one_record(kind, title, self._options))
+            yield blocks.enter_context(one_record(self._command, title, self._options))
 
     def prepare(self, endpoints: Sequence[Endpoint]) -> None:
         """Refuse a model with no key or no price before another is paid. Raises CutShort."""

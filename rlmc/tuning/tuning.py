@@ -107,14 +107,14 @@ def tune(
     >>> tuning.changes[0].after, tuning.after.value
     ('Over ten letters?', 1.0)
     """
-    evaluator = Evaluator(program, labelled, labels, metric, params, options)
+    evaluator = Evaluator("tune", program, labelled, labels, metric, params, options)
     seed = evaluator.session.sampling.seed
     parts = split(evaluator.labelled, evaluator.tasks, holdout, seed)
     candidates = search.read_instructions(instructions, evaluator)
     writer = optimizers.writer(optimizer, lambda: evaluator.session.endpoint(prompt_model))
     endpoints = [*evaluator.endpoints(), *filter(None, [writer])]
     state = _TuningState(evaluator, Leaderboard(evaluator, parts))
-    with evaluator.recorded("tune") as details:
+    with evaluator.recorded() as details:
         if state.attempt(lambda: state.begin(endpoints)):
             with charged_to(state.leaderboard.budget):
                 state.attempt(

@@ -226,7 +226,7 @@ def test_a_join_is_tuned_from_labelled_pairs():
         ("labels.csv", {}, "rlmc.load"),
         (TABLE, {"holdout": 0.99}, "too few"),
         (TABLE, {"holdout": 30}, "a share"),
-        (TABLE, {"sample": 20}, "sample does not apply"),
+        (TABLE, {"sample": 20}, "sample does not apply to tune"),
         (TABLE, {"metric": "auc"}, "no metric"),
         (TABLE, {"optimizer": "gpea"}, "Did you mean 'gepa'"),
         (TABLE, {"instructions": "One."}, "a list"),
