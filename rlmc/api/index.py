@@ -8,7 +8,7 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from rlmc.api.data import Data
 from rlmc.api.result import Result
@@ -17,11 +17,14 @@ from rlmc.ir import nodes
 from rlmc.ir.expressions import Host, Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.origins import with_origins
 from rlmc.sources.source import Source, Table
 from rlmc.sources.values import Items
+
+Holder = TypeVar("Holder", Node, Task)
 
 POSITION = "__position__"  # after a join it is left.__position__
 
@@ -62,8 +65,7 @@ def with_positions(
             node = node.with_children(first, *map(unnumbered, others))
         if not (hidden := hidden_in(first)):
             return node
-        fields = {each.name: getattr(node, each.name) for each in dataclasses.fields(node)}
-        node = replace(node, **{key: _hiding(value) for key, value in fields.items()})
+        node = _hiding_within(node)
         if isinstance(node, nodes.Select):
             return replace(node, columns=(*node.columns, (POSITION, Ref(hidden[0]))))
         if isinstance(node, nodes.Distinct) and not node.columns:
@@ -106,4 +108,11 @@ def _hiding(field: Any) -> Any:
     """A node's field, with any Python function in it shown only the user's own columns."""
     if isinstance(field, Host):
         return Host(functools.wraps(field.function)(lambda row: field.function(_visible(row))))
+    if isinstance(field, Task):
+        return _hiding_within(field)
     return tuple(map(_hiding, field)) if type(field) is tuple else field
+
+
+def _hiding_within(holder: Holder) -> Holder:
+    fields = dataclasses.fields(holder)
+    return replace(holder, **{each.name: _hiding(getattr(holder, each.name)) for each in fields})

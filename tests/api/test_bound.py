@@ -160,6 +160,11 @@ def test_the_index_stays_with_its_row_and_changes_no_answer(steps):
     assert result.to_pandas().index.tolist() == [row["label"] for row in result.value]
 
 
+def test_the_condition_of_a_map_sees_only_the_frames_own_columns():
+    query = sizes(pandas.DataFrame(ROWS)).using(when=lambda row: list(row) == ["id", "text"])
+    assert query.to_pandas(model=fake_model(MODEL))["size"].tolist() == [3, 5, 4]
+
+
 def test_distinct_keeps_the_first_label_and_groups_get_new_ones():
     query = rlmc.query(pandas.DataFrame({"k": ["x", "x", "y"]}, index=[9, 9, 4]))
     assert query.distinct().to_pandas().index.tolist() == [9, 4]
