@@ -45,7 +45,7 @@ def measure(title, rows, seeds):
 if __name__ == "__main__":
     lines = Path(sys.argv[1], "trec/train.jsonl").read_text().splitlines()
     trec = list({r["text"]: KINDS[r["coarse"]] for r in map(json.loads, lines)}.items())
-    seeds = int(sys.argv[2]) if sys.argv[2:] else 10
+    seeds = int(sys.argv[2]) if sys.argv[2:] else 5
     for size in 50, 100, 200, 500, 1000, len(trec):
         measure("questions", dict(trec[:size]), seeds)
     for size in 20, 200:
