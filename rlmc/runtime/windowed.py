@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
+from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
@@ -80,6 +81,10 @@ class WindowedLane(Lane, ABC):
         outcomes = list(map(dict(zip(distinct, answers, strict=True)).__getitem__, keys))
         self.first += zip(items[: FIRST_ITEMS - len(self.first)], outcomes, strict=False)
         return outcomes
+
+    def recall(self, items: Sequence[Parts]) -> list[Row | None]:
+        """Only `answer` knows what the other lanes' answers come to."""
+        return [None] * len(items)
 
     def _open(self, task: Task) -> Lane:
         self._lanes.append(lane := self._lane_for(task))

@@ -74,11 +74,11 @@ def cost(data):
         """A product of the same brand is a weaker match."""
         return 2 if (a, b) in gold else int(a.split()[0] == b.split()[0])
 
-    for narrowing in ({"candidates": 10}, {}):
-        plain = join(left, right, among(gold), **narrowing).usage
+    for some, narrowing in ((left, {"candidates": 10}), (left[:200], {})):
+        plain = join(some, right, among(gold), **narrowing).usage
         print(f"inner {narrowing}: {plain}")
         for rule, options in [(among(gold), {"how": "anti"}), (score, {"best": True})]:
-            usage = join(left, right, rule, **narrowing, **options).usage
+            usage = join(some, right, rule, **narrowing, **options).usage
             print(f"  {options}: {usage}, {usage.usd / plain.usd:.2f} times", flush=True)
 
 

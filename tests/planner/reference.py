@@ -69,8 +69,15 @@ class Rows:
         rule, sent = self._rule(instruction)
         return self._then(row for row in self.value if rule(*sent(row)))
 
-    def join_llm(self, other, instruction, on="True", symmetric=False):
-        return self.join(other, on).filter_llm(instruction)
+    def join_llm(self, other, instruction, on="True", how="inner", best=False, **_):
+        """For candidates that are as many as the right rows."""
+        rule, sent = self._rule(instruction)
+
+        def kept(pairs):
+            pairs = [pair for pair in pairs if rule(*sent(pair))]
+            return sorted(pairs, key=lambda pair: -rule(*sent(pair)))[:1] if best else pairs
+
+        return self.join(other, on, how, kept)
 
     def reduce_llm(self, instruction, by):
         rule, sent = self._rule(instruction)
@@ -151,13 +158,21 @@ class Rows:
         blank = dict.fromkeys(["text", "n", "m"])
         return self._then(blank | row for row in rows)
 
-    def join(self, other, on, how="inner"):
-        on = f"left.{on} is not None and left.{on} == right.{on}" if on in ("n", "m") else on
-        result = []
+    def join(self, other, on, how="inner", kept=list):
+        keys = [on] if on in ("n", "m") else []
+        on = f"left.{on} is not None and left.{on} == right.{on}" if keys else on
+        blank, result = dict.fromkeys(("text", "n", "m")), []
         for row in self.value:
-            pairs = [p for p in map(paired, itertools.repeat(row), other.value) if evaluate(on, p)]
-            unmatched = paired(row, dict.fromkeys(row))
-            result += pairs or ([unmatched] if how == "left" else [])
+            pairs = map(paired, itertools.repeat(row), other.value)
+            pairs = kept(pair for pair in pairs if evaluate(on, pair))
+            if how in ("semi", "anti"):
+                result += [row] * (bool(pairs) == (how == "semi"))
+            else:
+                pairs = pairs or [paired(row, blank)] * (how != "inner")
+                result += [pair | {key: row[key] for key in keys} for pair in pairs]
+        for row in other.value if how == "outer" else ():
+            if not any(evaluate(on, paired(mine, row)) for mine in self.value):
+                result.append(paired(blank, row) | {key: row[key] for key in keys})
         return self._then(result)
 
     def group_by(self, *keys):

@@ -1,17 +1,20 @@
 """Generated programs give what the naive interpreter gives, however they are planned and run."""
 
+import contextlib
 import re
 import tempfile
+import zlib
 from collections import Counter
 from typing import Literal
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import rlmc
 from rlmc.planner.rules import RULES as REWRITES
 from rlmc.testing import fake_model
 from tests.planner.reference import Rows
+from tests.provider import Provider, Reject
 
 RULES = {
     "Which kind?": lambda text: "abc"[len(text) % 3],
@@ -22,6 +25,7 @@ RULES = {
     "Which theme?": lambda text: ("other", "even", "odd")[len(text) % 3],
     "Of the top kind?": lambda row: "abc"[len(row["text"]) % 3] == row["top"],
     "Same start?": lambda a, b: a[:1] == b[:1],
+    "How alike?": lambda a, b: (a[:1] == b[:1]) * (1 + zlib.crc32((a + b).encode())),
     "Shorter?": lambda a, b: len(a) < len(b),
     # Joining is associative and not commutative, so any tree gives the same, if it keeps order.
     "Join up": lambda texts: "".join(t[1:-1] if t[:1] == "<" else t[:1] for t in texts).join("<>"),
@@ -33,6 +37,14 @@ LABELS = f"""Labels({KINDS}.agg(k='max(kind)').select(x="['a', 'b', 'c']").explo
 BASE = ("text", "n", "m")
 VOTED = ("first", "size", "size_agreement")
 BACK = ".select(text='left.text', n='right.n', m='right.m')"
+EITHER = (
+    ".select(text='right.text if left.text is None else left.text', "
+    "n='left.n if right.text is None else right.n', m={!r})"
+)
+JUDGES = [
+    "'Shorter? {left.text} {right.text}'",
+    "'Same start? {left.text} {right.text}', symmetric=True",
+]
 PAIR_TESTS = [
     "left.n == right.n",
     "left.n != right.n and right.n > 1",
@@ -122,11 +134,32 @@ def chains(draw, start, columns=BASE, most=4):
 
 
 @st.composite
+def joins(draw, a, b):
+    how = draw(st.sampled_from(["inner", "left", "outer", "semi", "anti"]))
+    on = draw(st.sampled_from(["m", *PAIR_TESTS]))
+    after = draw(st.sampled_from(["", ".where('left.n > 1')", ".where('right.n > 1')"]))
+    back = "" if how in ("semi", "anti") else after + EITHER.format("m" if on == "m" else "right.m")
+    return f"{a}.join({b}, on={on!r}, how={how!r}){back}"
+
+
+@st.composite
+def joins_by_model(draw, a, b):
+    how = draw(st.sampled_from(["inner", "inner", "left", "semi", "anti"]))
+    best = ["'How alike? {left.text} {right.text}', best=True"] * (how in ("inner", "left"))
+    judge = draw(st.sampled_from(JUDGES + best))
+    judge += draw(st.sampled_from(["", "", ", candidates=999"]))
+    judge += draw(st.sampled_from(["", ", on='m'", f", on={draw(st.sampled_from(PAIR_TESTS))!r}"]))
+    after = draw(st.sampled_from(["", *(f".where({test!r})" for test in PAIR_TESTS)]))
+    back = {"inner": after + BACK, "left": after + EITHER.format("right.m")}.get(how, "")
+    return f"{a}.join_llm({b}, {judge}, how={how!r}){back}"
+
+
+@st.composite
 def programs(draw):
     shared, columns = draw(chains("P.rows()"))
     shape = draw(st.sampled_from(["one", "one", "two", "union", "join", "join_llm", "join_llm"]))
     a, b = (draw(chains("q", columns, 2))[0] for _ in range(2))
-    ending, on = draw(st.sampled_from(ENDINGS)), draw(st.sampled_from(PAIR_TESTS))
+    ending = draw(st.sampled_from(ENDINGS))
     if shape == "one":
         return shared, a + ending
     if shape == "two":
@@ -134,16 +167,8 @@ def programs(draw):
     a, b = (f"{side}.select('text', 'n', 'm')" for side in (a, b))
     if shape == "union":
         joined = f"{a}.union({b}.drop('m'), {a}.select('m', 'n', 'text'))"
-    elif shape == "join":
-        how = draw(st.sampled_from(["inner", "left"]))
-        back = BACK.replace("right.n", "left.n")
-        joined = f"{a}.join({b}, on={on!r}, how={how!r}){back}"
     else:
-        judge = draw(st.sampled_from(["'Shorter? {left.text} {right.text}'", "symmetric"]))
-        judge = judge.replace("symmetric", "'Same start? {left.text} {right.text}', symmetric=True")
-        option = draw(st.sampled_from(["", ", on='m'", f", on={on!r}"]))
-        after = draw(st.sampled_from(["", *(f".where({test!r})" for test in PAIR_TESTS)]))
-        joined = f"{a}.join_llm({b}, {judge}{option}){after}{BACK}"
+        joined = draw((joins if shape == "join" else joins_by_model)(a, b))
     return shared, draw(chains(joined, most=2))[0] + ending
 
 
@@ -155,6 +180,7 @@ ROWS = st.fixed_dictionaries(
         "m": st.none() | st.integers(0, 2),
     }
 )
+LONG_ROWS = [{"text": f"{WORDS[-1]}{n}", "n": n, "m": None} for n in range(9)]
 
 
 def function_of(shared, result):
@@ -178,6 +204,7 @@ def test_every_plan_gives_the_reference_result():
         st.sampled_from(["off", "cold", "half", "warm"]),
         st.sets(st.sampled_from(list(REWRITES)), max_size=1),
     )
+    @example(("P.rows()", f"q{STEPS[0][0]}{STEPS[1][0]}"), LONG_ROWS, None, 4, "off", set())
     def compare(source, rows, pack, concurrency, cache, disable):
         program = function_of(*source)
         naive = program(Rows(rows, RULES))
@@ -211,6 +238,8 @@ def test_an_incomplete_result_holds_only_rows_of_the_whole_one():
         st.sampled_from("0123"),
         st.sampled_from([None, None, 2, 4, 8]),
     )
+    @example(("P.rows()", "q"), LONG_ROWS, "0", 1)
+    @example(("P.rows()", "q"), LONG_ROWS, "0", None)
     def compare(source, rows, last, calls):
         shared = source[0].replace("P.rows()", "P.rows().filter_llm('Keep? {text}')")
         program, rules = function_of(shared, source[1]), RULES | {"Keep?": lambda text: True}
@@ -237,6 +266,37 @@ def test_an_incomplete_result_holds_only_rows_of_the_whole_one():
 
     compare()
     assert endings[False, True] and endings["calls", True], endings
+
+
+def test_a_join_that_lacks_answers_gives_only_rows_of_the_whole_one():
+    """Either side has failed rows, a pair is refused, and a cap may fall anywhere."""
+    seen, sides = Counter(), ("q", "q.filter_llm('Keep? {text}')")
+    kinds = [kind(*order) for kind in (joins, joins_by_model) for order in (sides, sides[::-1])]
+
+    @settings(max_examples=80)
+    @given(st.one_of(kinds), st.randoms(use_true_random=False), st.none() | st.integers(2, 9))
+    def compare(source, dice, calls):
+        texts = [f"{word}{n}" for word in WORDS[:3] for n in range(3)]
+        rows = [{"text": t, "n": dice.randrange(5), "m": dice.randrange(4)} for t in texts]
+        program, rules = function_of("P.rows()", source), RULES | {"Keep?": lambda t: t[-1] != "1"}
+        whole, refused = program(Rows(rows, rules)).value, dice.sample(texts, dice.randint(1, 2))
+
+        def before(call):
+            is_filter = "Keep?" in call.prompt
+            if set(refused) <= set(call.rows) and is_filter == (len(refused) == 1):
+                raise Reject(400, "content_filter", "The content was filtered.")
+
+        with Provider(rules, before) as provider, contextlib.suppress(rlmc.Refused):
+            options = {"model": provider.model(), "budget": rlmc.Budget(calls=calls)}
+            result = rlmc.run(program, rows, cache=False, pack=5, **options)
+            assert not rows_in(result.partial) - rows_in(whole)
+            assert not result.complete or result.partial == whole
+            seen[re.search(r"how='(\w+)'", source)[1]] += not result.complete and any(
+                result.partial
+            )
+
+    compare()
+    assert all(seen[how] for how in ("inner", "left", "outer", "semi", "anti")), seen
 
 
 def rows_in(table):

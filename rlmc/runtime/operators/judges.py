@@ -11,7 +11,7 @@ from operator import itemgetter
 from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
-from rlmc.models.forms.base import Parts, unordered
+from rlmc.models.forms.base import Parts
 from rlmc.models.forms.choices import ChoiceForm
 from rlmc.models.forms.pairs import PROBE_ROWS
 from rlmc.planner import rounds
@@ -132,9 +132,8 @@ class AnyMatch(Judge):
     async def _known_match(self, row: LeftRow) -> list[str]:
         """One that the cache has, wherever it stands among the row's options."""
         await asyncio.sleep(0)
-        pairs = rounds.pairs_in([(row.text, options := self._unasked[row])])
-        keyed = list(map(unordered, pairs)) if self._node.symmetric else pairs
-        answers = self._run.session.recall(self.lane.form, keyed)
+        options = self._unasked[row]
+        answers = self.lane.recall(rounds.pairs_in([(row.text, options)]))
         return [o for o, said in zip(options, answers, strict=True) if said and said["match"]][:1]
 
     async def _open(self) -> None:

@@ -64,3 +64,10 @@ def test_a_tuned_instruction_reaches_the_choice_of_the_best():
     predictor.signature = predictor.signature.with_instructions("Alike, ignoring case?")
     model = fake_model({"ignoring case": SAME["Same?"]})
     assert len(rlmc.run(program, {"a": OURS, "b": THEIRS}, model=model).value) == 2
+
+
+def test_an_anti_join_takes_votes():
+    program, model = join(lambda rows: rows.using(votes=3), how="anti"), fake_model(SAME)
+    result = rlmc.run(program, {"a": OURS, "b": THEIRS}, model=model)
+    assert result.value == OURS[1:3] and result.usage.calls == 2
+    assert rlmc.run(program, {"a": OURS, "b": THEIRS}, model=model).usage.calls == 0
