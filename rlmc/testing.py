@@ -11,12 +11,14 @@ import dspy
 from dspy import lm15
 
 from rlmc.ir.columns import side_of, unprefixed
+from rlmc.ir.extraction import PART
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.types import members
 from rlmc.ir.values import as_text, encode, jsonable
-from rlmc.models.forms.base import SENDING, ChatForm, Item
+from rlmc.models.forms.base import SENDING, ChatForm, Item, payload
+from rlmc.models.forms.extract import chosen
 from rlmc.models.forms.themes import Look
 from rlmc.models.model import Model
 from rlmc.planner.kernels import values_of
@@ -38,6 +40,7 @@ def fake_model(rules: Mapping[str, Any], price: tuple[float, float] = (0, 0)) ->
             a pair of `join_llm(best=True)`, where 0 is no match. For `cluster_llm` it gives a
             row's theme, or None for "other". An operator with several outputs is answered
             with a dict.
+            For `extract_llm` it gets a part's text, and gives a dict with any of `x` and `x_quote`.
         price: Dollars for a million input tokens, and for a million output tokens.
 
     >>> import rlmc
@@ -86,7 +89,10 @@ class _Engine:
 def _values(task: Task, item: Item, load: Callable[[str], Any]) -> list[Any]:
     """An item's values, with what is sent once a request put back on each row."""
     values = list(map(load, item.parts))
-    if not task.constants or (task.kind == "reduce" and task.is_derived):  # its rows are answers
+    if task.kind == "extract" and isinstance(part := values[0], dict) and PART in part:
+        values = [load(payload(task.inputs, [part[name] for name in task.inputs]))]
+    are_answers = task.kind in ("reduce", "settle") and task.is_derived
+    if not task.constants or are_answers:
         return values
 
     def whole(value: Any, side: str | None = None) -> Any:
@@ -166,11 +172,32 @@ def _by_sample(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     return {"themes": themes[: look.most]}
 
 
+def _by_part(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+    """The rule gets a part's text, and names only what it finds there."""
+    found = _apply(rules, task.instruction, values[0]) or {}
+    return {output.name: found.get(output.name) for output in task.outputs}
+
+
+def _by_rivals(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+    """The rule reads the rivals' quotes as one text. If it gives none of them, the first wins."""
+    row: Row = {}
+    for output in (output for output in task.outputs if output.name in values[0]):
+        rivals = values[0][output.name]
+        text = "\n".join(rival["quote"] for rival in rivals)
+        shown = dict.fromkeys(task.inputs, text) | jsonable(as_words(task.constants))
+        answer = _by_part(rules, task, [shown if len(shown) > 1 else text])[output.name]
+        given = [output.validate(rival["value"]) for rival in rivals]
+        row[output.name] = given[chosen(output.validate(as_words(answer)), given) or 0]
+    return row
+
+
 _ANSWERS: dict[str, Callable[[Rules, Task, Sequence[Any]], Row]] = {
     "rank": _by_score,
     "order": _in_order,
     "choose": _by_best_score,
     "prompt": _by_prompt,
+    "extract": _by_part,
+    "settle": _by_rivals,
     "cluster": _by_theme,
     "themes": _by_sample,
 }

@@ -18,6 +18,7 @@ Shape = Literal["row", "pair", "group"]
 
 SHAPES: dict[str, Shape] = {
     **dict.fromkeys(("map", "filter", "rank", "prompt", "cluster"), "row"),
+    **dict.fromkeys(("extract", "settle"), "row"),
     **dict.fromkeys(("join", "resolve", "choose"), "pair"),
     **dict.fromkeys(("reduce", "themes", "order"), "group"),
 }
@@ -145,7 +146,9 @@ class Task:
 
     def __str__(self) -> str:
         outputs = [output.name for output in self.outputs]
-        more = f" -> {' '.join(outputs)}" if self.kind == "map" and outputs != [self.name] else ""
+        outputs = outputs[::2] if self.kind == "extract" else outputs  # without their quotes
+        adds_columns = self.kind in ("map", "extract")
+        more = f" -> {' '.join(outputs)}" if adds_columns and outputs != [self.name] else ""
         more += ", reasoning" if self.reasons else ""
         if self.constants:
             more += f", {' '.join(self.constants)} sent once"

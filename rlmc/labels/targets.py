@@ -31,7 +31,7 @@ def targets_of(outputs: Outputs) -> dict[str, Target]:
     """An output goes by its own name. A verdict, which has none, goes by its operator's."""
     tasks = [node.task for node in walk(*outputs.values()) if isinstance(node, Semantic)]
     pairs = [(task, output) for task in tasks for output in task.outputs]
-    names = [o.name if t.kind in ("map", "reduce") else t.name for t, o in pairs]
+    names = [o.name if t.kind in ("map", "reduce", "extract") else t.name for t, o in pairs]
     uses = Counter(names)
     names = [
         name if uses[name] == 1 else f"{task.name}.{output.name}"

@@ -34,7 +34,7 @@ def _name_operators(outputs: dict[str, Node]) -> dict[str, Node]:
         if not isinstance(node, Semantic):
             return node
         task = node.task
-        stem = task.outputs[0].name if task.kind in ("map", "reduce") else task.kind
+        stem = task.outputs[0].name if task.kind in ("map", "reduce", "extract") else task.kind
         names = chain([stem], (f"{stem}_{number}" for number in count(2)))
         taken.add(name := task.name or next(name for name in names if name not in taken))
         return replace(node, tasks=(replace(task, name=name, origin=task.origin or (name,)),))

@@ -233,7 +233,7 @@ class SemanticOperators(Builder):
             return self._then(replace(node, on_error=on_error))
         if not isinstance(node, nodes.Semantic):
             raise Refused("using() goes straight after a semantic operator, such as map_llm.")
-        if reasoning and node.task.kind not in ("map", "filter", "reduce"):
+        if reasoning and node.task.kind not in ("map", "filter", "reduce", "extract"):
             raise Refused(
                 f"{node.name} replies with lists of rows, which leave no place for reasoning. Ask "
                 "with map_llm or filter_llm before or after it, or name a reasoning model."

@@ -7,7 +7,7 @@ import pydantic
 
 from rlmc.errors import Refused
 
-_TYPED, _YES_OR_NO = ("map", "reduce"), ("filter", "join")
+_TYPED, _YES_OR_NO = ("map", "reduce", "extract"), ("filter", "join")
 
 
 def read_signature(

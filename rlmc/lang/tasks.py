@@ -85,7 +85,9 @@ def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...
                 value = output.validate(demo[output.name])
             except ValueError:
                 raise Refused(f"The example {demo!r:.200} has an invalid {output.name}.") from None
-            _check_quotes(value, [given[name] for name in inputs])
+            if any(inside(value, Quote)):
+                _check_quotes(value, [given[name] for name in inputs])
+                demo[output.name] = jsonable(as_words(value))
         demos.append(demo)
     return tuple(demos)
 

@@ -33,15 +33,14 @@ def texts_of(task: Task, schema: Schema) -> Texts:
     """The texts that a model is sent for a row."""
     readers = [reader(path, schema) for path in task.inputs]
 
-    def texts(row: Row) -> Iterator[str | Quote]:
-        values = [*(read(row) for read in readers), *task.constants.values()]
-        kinds: tuple[type[str | Quote], ...] = str, Quote
-        yield from inside(values, kinds)
-        yield from texts_in(
-            json.loads(encode(as_words(values)))
-        )  # numbers and dates, as they are sent
+    return lambda row: quotable_in(task, [read(row) for read in readers])
 
-    return texts
+
+def quotable_in(task: Task, inputs: Iterable[Any]) -> Iterator[str | Quote]:
+    values = [*inputs, *task.constants.values()]
+    kinds: tuple[type[str | Quote], ...] = str, Quote
+    yield from inside(values, kinds)
+    yield from texts_in(json.loads(encode(as_words(values))))  # numbers and dates, as they are sent
 
 
 def placed(answer: Row, quotable: Quotable) -> Row:

@@ -59,6 +59,8 @@ def _after(step: nodes.Node, catalog: Catalog, before: Ranges) -> dict[str, Rang
             }
             if step.task.votes:
                 known |= {agreement_of(o.name): (0, 1) for o in step.task.outputs}
+        case nodes.Extract():
+            known |= {output.name: _declared(output) for output in step.task.outputs}
         case nodes.Select():
             known = {name: _range(expr, schema, before) for name, expr in step.columns}
         case nodes.Derive():

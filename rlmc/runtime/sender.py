@@ -120,7 +120,8 @@ class Sender:
             kind = self.form.task.kind
             self._skipped += 1
             is_long = (
-                kind in ("map", "filter") and self.form.size(work.pack[0].parts[0]) > _LONG_ROW
+                kind in ("map", "filter", "extract")
+                and self.form.size(work.pack[0].parts[0]) > _LONG_ROW
             )
             if not is_long or self._skipped > _MOST_SKIPPED:
                 raise stop

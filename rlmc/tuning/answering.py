@@ -8,6 +8,7 @@ from typing import Any
 
 from rlmc.api.result import Result
 from rlmc.api.waiting import wait
+from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Kernel, Row
 from rlmc.ir.tasks import as_asked
 from rlmc.ir.values import jsonable
@@ -21,6 +22,7 @@ from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
+from rlmc.tuning.extracting import extracted
 from rlmc.tuning.labels import LabelledRow
 from rlmc.tuning.stages import Chain, ModelStage, tasks_in
 from rlmc.tuning.tracing import Step, steps_in
@@ -57,7 +59,7 @@ class Predictions:
         """An estimate for so many rows like these, in full packs and with nothing cached."""
         total = Usage()
         for form, parts in self.asked:
-            fills = form.task.kind in ("map", "filter", "rank")
+            fills = form.task.kind in ("map", "filter", "rank", "extract")
             count = form.rows * -(-len(parts) // form.rows) if fills else len(parts)
             items = [Item(each) for each in islice(cycle(parts), count)]
             usage = Usage()
@@ -141,6 +143,8 @@ def _divided(stage: ModelStage, pending: Pending) -> tuple[Pending, Pending]:
 async def _ask(
     stage: ModelStage, pending: Pending, predictions: Predictions, session: Session
 ) -> Pending:
+    if stage.tasks[0].kind == "extract":
+        return await _extract(stage, pending, predictions, session)
     lane, items = session.lane(as_asked(stage.tasks), Stats()), []
     for answer, row in pending:
         values = {name: read(row) for name, read in stage.readers.items()}
@@ -163,4 +167,29 @@ async def _ask(
             answer.steps[task.name], answer.outputs[task.name] = step, jsonable(named)
             row = row | {name: outcome[name] for name in named} if task.kind == "map" else row
         done.append((answer, row))
+    return done
+
+
+async def _extract(
+    stage: ModelStage, pending: Pending, predictions: Predictions, session: Session
+) -> Pending:
+    [task], done = stage.tasks, []
+    lane = session.lane(task, Stats())
+    documents = [{name: read(row) for name, read in stage.readers.items()} for _, row in pending]
+    found = await extracted(task, documents, lane, session)
+    if parts := [item for _, exchanges in found for item, _ in exchanges]:
+        predictions.asked.append((lane.form, parts))
+    for (answer, row), (outcome, exchanges) in zip(pending, found, strict=True):
+        if isinstance(outcome, Stopped):
+            raise Stop(outcome.reason)
+        if isinstance(outcome, Unanswered):
+            answer.error = outcome.error
+            continue
+        answer.outputs[task.name] = jsonable(as_words(outcome))
+        steps = [
+            s for item, got in exchanges if type(got) is dict for s in steps_in([task], item, got)
+        ]
+        if steps:  # an optimizer learns from the part that says the most
+            answer.steps[task.name] = max(steps, key=lambda step: sum(map(bool, step[2].values())))
+        done.append((answer, row | outcome))
     return done

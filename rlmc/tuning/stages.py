@@ -105,7 +105,11 @@ def _leading_to(node: nodes.Unary) -> Iterator[Node]:
 
 def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
     """So that the planner drops the operators that no label depends on."""
-    tasks = [n.task for n in walk(top) if isinstance(n, nodes.Map) and n.task.name in wanted]
+    tasks = [
+        n.task
+        for n in walk(top)
+        if isinstance(n, nodes.Map | nodes.Extract) and n.task.name in wanted
+    ]
     names = dict.fromkeys(output.name for task in tasks for output in task.outputs)
     return nodes.Select(top, tuple((name, Ref(name)) for name in names))
 

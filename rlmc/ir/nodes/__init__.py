@@ -1,6 +1,7 @@
 """The nodes of a plan."""
 
 from rlmc.ir.nodes.base import *  # noqa: F403
+from rlmc.ir.nodes.extraction import *  # noqa: F403
 from rlmc.ir.nodes.joins import *  # noqa: F403
 from rlmc.ir.nodes.reshaping import *  # noqa: F403
 from rlmc.ir.nodes.rowwise import *  # noqa: F403

@@ -4,6 +4,7 @@ from rlmc.ir.tasks import Task
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.forms.base import Form, Item
 from rlmc.models.forms.choices import ChoiceForm
+from rlmc.models.forms.extract import ExtractForm, RivalsForm
 from rlmc.models.forms.lists import ListForm
 from rlmc.models.forms.pairs import PairForm
 from rlmc.models.forms.plain import EmbeddedForm, PromptForm
@@ -15,6 +16,7 @@ from rlmc.models.forms.themes import ThemesForm
 __all__ = ["Form", "Item", "form_for"]
 
 FORMS: tuple[type[Form], ...] = (
+    *(ExtractForm, RivalsForm),
     *(ChoiceForm, EmbeddedScores, LineScores, EmbeddedForm),
     *(PairForm, ListForm, ThemesForm, ReduceForm, PromptForm, LineForm, JsonForm),
 )

@@ -4,14 +4,15 @@
     P.lines().map_llm(..., kind=...).group_by("kind").agg(n="count()")
 
 A host function is taken to read every column. A reduce keeps all its outputs, since the upper
-levels of its tree read them. With votes, an output stays if its agreement is read, and free text
-keeps the outputs whose majority chooses it.
+levels of its tree read them. An extracted value and its quote stay or go together. With votes, an
+output stays if its agreement is read, and free text keeps the outputs whose majority chooses it.
 """
 
 from dataclasses import replace
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import ANY_COLUMN, columns_read
+from rlmc.ir.extraction import fields_of_task
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import agreement_of
 from rlmc.ir.votes import is_comparable
@@ -25,12 +26,17 @@ def drop_unused(node: Node, context: Context) -> Rewritten:
         return node.child, "Nothing reads theme, so the model is not asked for it."
     if isinstance(node, nodes.Constant) and node.column not in context.needed[node]:
         return node.child, f"Nothing reads {node.column} from the rows, so it is not put on them."
+    if isinstance(node, nodes.Extract):
+        pairs = [{value.name, quote.name} for value, quote in fields_of_task(node.task)]
+        return _drop_outputs(
+            node, {n for pair in pairs if pair & context.needed[node] for n in pair}
+        )
     if isinstance(node, nodes.Projection) and _feeds_on_a_model(node):
         return _drop_columns(node, context)
     return None
 
 
-def _drop_outputs(node: nodes.Map, needed: set[str]) -> Rewritten:
+def _drop_outputs(node: nodes.PerRow, needed: set[str]) -> Rewritten:
     outputs = node.task.outputs
     if node.task.votes:
         needed = needed | {o.name for o in outputs if agreement_of(o.name) in needed}
@@ -57,4 +63,6 @@ def _drop_columns(node: nodes.Projection, context: Context) -> Rewritten:
 
 
 def _feeds_on_a_model(node: Node) -> bool:
-    return any(isinstance(below, nodes.Map | nodes.Constant) for below in nodes.walk(node))
+    return any(
+        isinstance(below, nodes.Map | nodes.Extract | nodes.Constant) for below in nodes.walk(node)
+    )

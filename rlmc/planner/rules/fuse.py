@@ -20,7 +20,7 @@ from rlmc.planner.rules.context import Context, Rewritten, names
 
 
 def fuse(node: Node, context: Context) -> Rewritten:
-    if not (isinstance(node, nodes.PerRow) and isinstance(node.child, nodes.Map)):
+    if not (isinstance(node, nodes.Map | nodes.Filter) and isinstance(node.child, nodes.Map)):
         return None
     below = node.child
     fused = replace(below, tasks=below.tasks + node.tasks)

@@ -23,7 +23,11 @@ def order_filters(node: Node, context: Context) -> Rewritten:
     if isinstance(below, nodes.Map) and below.is_opaque:
         return None
     read = node.reads(context.catalog.schema(below))
-    if isinstance(below, nodes.Map) and len(below.tasks) == 1 and not read & below.writes.keys():
+    if (
+        isinstance(below, nodes.Map | nodes.Extract)
+        and len(below.tasks) == 1
+        and not read & below.writes.keys()
+    ):
         sentence = f"{names(below)} is asked only about the rows that {names(node)} keeps."
         return below.with_children(node.with_children(below.child)), sentence
     return None

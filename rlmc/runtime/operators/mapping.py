@@ -113,11 +113,11 @@ def _submitted(
 
     if task.cascade:
         return cascade(node, run, rows, lambda row: (text,) if (text := text_of(row)) else None)
-    feed, demand = _Feed(run, run.lane(node, task), text_of), run.demand(node)
+    feed, demand = Feed(run, run.lane(node, task), text_of), run.demand(node)
     return feed.in_waves(rows, demand) if demand else feed.ahead(rows)
 
 
-class _Feed:
+class Feed:
     """Submits a stream's rows to a lane. Packs depend on the rows' order, never on timing."""
 
     def __init__(self, run: Run, lane: Lane, encode: Encoder) -> None:
