@@ -87,6 +87,22 @@ def test_themes_are_found_and_reused_as_labels(cluster):
     assert result.value == EXPECTED and keys(provider) == {KEY}
 
 
+def test_workers_answer_every_kind_of_join(cluster):
+    def program(P):
+        a, b = (P[name].lines().select("text") for name in "ab")
+        ask = "Within? {left.text} {right.text}"
+        return {"anti": a.join_llm(b, ask, how="anti"), "best": a.join_llm(b, ask, best=True)}
+
+    data = {"a": ["owl", "cat"], "b": ["barn owl", "owls"]}
+    with Provider({"Within?": lambda a, b: (a in b) / len(b)}) as provider:
+        found = rlmc.run(program, data, model=provider.model(), cluster=cluster.client).value
+    assert found == {
+        "anti": [{"text": "cat"}],
+        "best": [{"left.text": "owl", "right.text": "owls"}],
+    }
+    assert keys(provider) == {KEY}
+
+
 def test_one_thread_holds_many_requests_in_flight(cluster):
     everyone = threading.Barrier(12, timeout=60)
     with Provider(RULES, before=lambda _: everyone.wait()) as provider:

@@ -71,3 +71,16 @@ def test_an_anti_join_takes_votes():
     result = rlmc.run(program, {"a": OURS, "b": THEIRS}, model=model)
     assert result.value == OURS[1:3] and result.usage.calls == 2
     assert rlmc.run(program, {"a": OURS, "b": THEIRS}, model=model).usage.calls == 0
+
+
+def test_the_embedded_model_judges_semi_and_anti_joins_as_it_does_an_inner_one():
+    ask = "Are {left.text} and {right.text} the same animal?"
+
+    def program(P):
+        a, b = P["a"].lines().select("text"), P["b"].lines().select("text")
+        return {how: a.join_llm(b, ask, how=how) for how in ("inner", "semi", "anti")}
+
+    found = rlmc.run(program, {"a": ["owl", "cat"], "b": ["an owl", "a whale"]}).value
+    matched = {row["left.text"] for row in found["inner"]}
+    assert {row["text"] for row in found["semi"]} == matched
+    assert {row["text"] for row in found["anti"]} == {"owl", "cat"} - matched
