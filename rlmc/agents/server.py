@@ -1,9 +1,10 @@
 """The MCP tools. Their docstrings are what an agent reads."""
 
 import asyncio
+import inspect
 import threading
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -52,6 +53,14 @@ def make_server(session: AgentSession) -> MCPServer[Any]:
     reads = ToolAnnotations(read_only_hint=True, open_world_hint=False)
     adds = ToolAnnotations(destructive_hint=False)
 
+    def tool(hints: ToolAnnotations) -> Callable[[Any], None]:
+        return lambda function: server.add_tool(
+            function,
+            description=inspect.getdoc(function),
+            annotations=hints,
+            structured_output=False,
+        )
+
     async def answer(work: Awaitable[str], context: Context[Any, Any]) -> CallToolResult:
         reporting = asyncio.create_task(_report_progress(session, context))
         try:
@@ -62,7 +71,7 @@ def make_server(session: AgentSession) -> MCPServer[Any]:
             reporting.cancel()
         return CallToolResult(content=[TextContent(type="text", text=valid(text))], is_error=failed)
 
-    @server.tool(annotations=reads)
+    @tool(reads)
     async def open(
         path: str,
         context: Context[Any, Any],
@@ -77,7 +86,7 @@ def make_server(session: AgentSession) -> MCPServer[Any]:
         """
         return await answer(session.open(path, name, options or {}), context)
 
-    @server.tool(annotations=adds)
+    @tool(adds)
     async def python(code: str, context: Context[Any, Any]) -> CallToolResult:
         """Run Python on the opened input P, in a sandbox whose variables last between calls.
 
@@ -86,7 +95,7 @@ def make_server(session: AgentSession) -> MCPServer[Any]:
         """
         return await answer(session.python(code), context)
 
-    @server.tool(annotations=adds)
+    @tool(adds)
     async def save(path: str, context: Context[Any, Any], value: str = "") -> CallToolResult:
         """Write a result to a new file in the server's folders.
 
@@ -96,7 +105,7 @@ def make_server(session: AgentSession) -> MCPServer[Any]:
         """
         return await answer(session.save(path, value), context)
 
-    @server.tool(annotations=reads, structured_output=False)
+    @tool(reads)
     def guide() -> str:
         """Show the guide to the language again. The first `open` has already shown it."""
         return session.guide()

@@ -22,6 +22,7 @@ from rlmc.lang.outputs import outputs_of
 from rlmc.planner.estimates import Estimator
 from rlmc.root.language import ASKS_A_MODEL
 from rlmc.root.recipes import Builder
+from rlmc.runtime.budget import Budget
 from rlmc.runtime.session import Session
 from rlmc.sources.source import Source
 from rlmc.temporary import atomic_write
@@ -91,13 +92,26 @@ def _answered(
 
 def _cost(session: Session, builder: Builder, recipe: Any) -> str | None:
     """In words, or None unless the cache has most of the answers."""
-    prepared = PreparedQuery(outputs_of(builder.build(recipe)), builder.sources, session)
+    kept = {name: session.options[name] for name in ("models", "cache", "pack", "seed", "disable")}
+    trial = Session(**kept, model=session.model, budget=Budget(calls=0), record=False)
+    trial.gateway.note = lambda message: None  # type: ignore[method-assign]
+    trial.cache = session.cache  # which that session closes
+    return _cached(PreparedQuery(outputs_of(builder.build(recipe)), builder.sources, trial))
+
+
+def _cached(prepared: PreparedQuery) -> str | None:
+    async def discard(*_: object) -> None:
+        pass
+
     if not prepared.cost.likely.calls:
         return "free" if prepared.cost.asked else None
-    fresh = Estimator(prepared.plan.catalog, session.form).total(prepared.plan.dag).likely
+    fresh = Estimator(prepared.plan.catalog, prepared.session.form).total(prepared.plan.dag).likely
     if prepared.cost.likely.tokens <= _LEAST_CACHED * fresh.tokens:
         return f"partly cached: about {prepared.cost.likely}"
-    return None
+    # An estimate cannot look up labels that are found as the query runs, so try it with no budget.
+    if prepared.session.endpoint().embedded:  # which would have to be loaded
+        return None
+    return "free" if prepared.wait(discard).complete else None
 
 
 def _path(folder: Path, source: Source) -> Path:
@@ -135,5 +149,6 @@ def _class(name: str, fields: Mapping[str, str]) -> str:
 def _argument(kind: str, value: Any) -> str:
     if kind == "type":
         bare = re.sub(r"^<class '([\w.]+)'>$", r"\1", value)
-        return re.sub(r"\b(typing|datetime|__main__|_rlmc)\.(?=\w)", "", bare)
+        bare = re.sub(r"^typing\.Annotated\[str, \{'labels': (.*)\}\]$", r"Labels(\1)", bare)
+        return re.sub(r"\b(typing|datetime)\.(?=[A-Z]|date|time)", "", bare)
     return _code(value, {}) if kind == "query" else repr(value)

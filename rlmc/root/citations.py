@@ -66,7 +66,9 @@ def locate(quotes: Iterable[Quote], inputs: Mapping[str, Source]) -> dict[Quote,
                 span, is_settled = searched, is_its_file and start < len(text)
             else:
                 continue
-            at = place.at(text, span[0])
+            # A table's quote has only a file. The first line with its words may be another row's.
+            is_of_a_row = quote.file and is_its_file and quote.offset is None
+            at = Place(place.file) if is_of_a_row else place.at(text, span[0])
             found[quote] = Quote(text[slice(*span)], at.file, at.page, at.line, at.offset)
             if is_settled:
                 del pending[quote]

@@ -39,6 +39,7 @@ Free operators:
 An expression is a string of simple Python over the columns, never a lambda: \
 "user in [3, 7] and day >= date(2023, 5, 1) and matches(text, '(?i)fail')". It has string \
 methods, day.year and the like, and: coalesce {" ".join(_FUNCTIONS)}. Aggregates: {" ".join(FOLDS)}.
+A join on="key" renames only columns that clash, to left.x and right.x.
 To skip header lines, put .where("line > 3") or a grep before parse:
 P.grep("^Date").parse("Date: {{day:%b %d, %Y}} | {{user}}: {{body}}", day=date, user=int)\
 .group_by("user").agg(n="count()")"""
@@ -47,6 +48,9 @@ _OPERATORS = f"""\
 These pack many rows into each request, so they are the cheapest way. Only the {{columns}} that \
 the instruction names are sent. A pair has {{left.x}} and {{right.x}}.
 {_listed("", ASKS_A_MODEL)}
+In a join, best=True keeps one partner for each left row, and candidates=10 judges only the most \
+similar. .using(votes=3) asks three times, and gives each output x an x_agreement from 0 to 1, \
+which shows close calls. .using(when=expr) sends only some rows.
 An output's type is str, bool, int, float, date, Literal[...], Labels({{"label": "meaning"}}), \
 Labels(query), Quote, a @dataclass, or a list of one. A Quote is words checked to be in the \
 source: text, file, page, line, offset.

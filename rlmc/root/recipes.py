@@ -2,10 +2,13 @@
 
 import inspect
 from collections.abc import Collection, Mapping
+from itertools import chain
 from typing import Any
 
 from rlmc.errors import Refused, unknown
 from rlmc.inputs import as_source
+from rlmc.ir.expressions import Call
+from rlmc.ir.expressions import walk as expressions_in
 from rlmc.ir.nodes import Location, Semantic, walk
 from rlmc.lang.handle import Input
 from rlmc.lang.locations import written_at
@@ -47,6 +50,7 @@ class Builder:
                 f"group_by(...) is followed by .{' or .'.join(_OF_GROUPS)}, "
                 "as in .agg(n='count()')."
             )
+        _refuse_reading_files(built)
         return built
 
     def _source(self, kind: str, source: Any) -> str:
@@ -78,6 +82,14 @@ class Builder:
             raise Refused(f"{error}. Write {written}.") from None
         finally:
             written_at.reset(token)
+
+
+def _refuse_reading_files(query: Query) -> None:
+    """The host would open whatever path the code had put in a column."""
+    expressions = (each for node in walk(query._node) for each in node.expressions or ())
+    for part in chain.from_iterable(map(expressions_in, expressions)):
+        if isinstance(part, Call) and part.function == "image":
+            raise Refused("image(path) opens a file, which code here may not do. Use P's views.")
 
 
 class _Step(Location):

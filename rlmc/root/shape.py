@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from rlmc.errors import Refused
+from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.phrases import counted
 from rlmc.sources.file import File
@@ -77,23 +78,25 @@ def _describe(name: str, source: Source, small: bool) -> str:
         said.append(f"It has {counted(lines.count, 'line')} with text.")
     if small and not name and (count := source.documents().count or 0) > 1:
         said.append(f"`context` is the list of its {count:,} documents, as strings.")
-    return "\n".join([" ".join(said), *files, *_lines(lines)])
+    return "\n".join([" ".join(said), *files, *_lines(lines, bool(files))])
 
 
-def _lines(lines: Table) -> list[str]:
+def _lines(lines: Table, of_several: bool) -> list[str]:
     """The opening is shown whole, since it often explains the format. The rest is sampled."""
+
+    def place(row: Row) -> str:
+        return f"{_name(row['file']) + ', ' if of_several else ''}line {row['line']}"
+
     rows, room, opening = lines.read(), _OPENING_SIZE, list[str]()
     for row in rows:
         text = encode(row["text"])
-        opening.append(
-            f"line {row['line']}: {_sample(text, max(room, _SAMPLE_SIZE) / _SAMPLE_SIZE)}"
-        )
+        opening.append(f"{place(row)}: {_sample(text, max(room, _SAMPLE_SIZE) / _SAMPLE_SIZE)}")
         room -= len(text)
         if len(opening) == _OPENING_LINES or room <= 0:
             break
     step = max(1, (min(lines.count or 0, _SAMPLED_LINES) - len(opening)) // _SAMPLES)
     later = [
-        f"line {row['line']}: {_sample(encode(row['text']))}"
+        f"{place(row)}: {_sample(encode(row['text']))}"
         for row in islice(rows, step - 1, step * _SAMPLES, step)
     ]
     heading = "Its first lines, as JSON strings:"

@@ -1,7 +1,10 @@
 """The guide and the sandbox follow the language's classes."""
 
+from collections import Counter
+
 import pytest
 
+from rlmc.ir.functions import FUNCTIONS, TEXT, Function
 from rlmc.lang.handle import Input
 from rlmc.lang.query import Groups, Query
 from rlmc.root.language import methods_of, summary
@@ -77,3 +80,25 @@ def test_the_printed_guide_lists_every_operator_and_its_program_runs(command, tm
     with Provider({"about?": "billing"}) as provider:
         words = tmp_path / "topics.py", tmp_path / "in.txt", *provider.flags()
         assert '"value": [{"topic": "billing", "n": 2}]' in command("run", *words, "--json")[1]
+
+
+def test_an_expression_cannot_open_a_file(scripted, monkeypatch):
+    opened = []
+    monkeypatch.setitem(FUNCTIONS, "image", Function(opened.append, (TEXT,), str))
+    models = scripted("query(['a.png']).derive(x='image(text)').collect()", "Final = 1")
+    models.ask()
+    assert "opens a file" in models.told[1] and not opened
+
+
+def test_votes_show_a_close_call(scripted):
+    code = """rows = P.lines().map_llm("Big? {text}", big=bool).using(votes=3)
+Final = [row["big_agreement"] for row in rows]"""
+    asked = Counter()
+
+    def wavering(text):
+        asked[text] += 1
+        return text != "two" or asked[text] != 2
+
+    assert scripted(code, rules={"Big?": wavering}).ask().value == pytest.approx(
+        [1, 2 / 3, 1], 0.01
+    )

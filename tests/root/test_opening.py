@@ -5,6 +5,7 @@ import json
 import pytest
 
 import rlmc
+from rlmc.testing import fake_model
 
 LINES = "".join(f"item {n}\n" for n in range(200))
 ODD = {"Odd?": lambda text: "odd" if int(text.split()[-1]) % 2 else "even"}
@@ -62,6 +63,21 @@ def test_an_earlier_question_is_offered_and_is_then_free(scripted, first, rule):
     assert query.startswith("P.lines().map_llm('Odd? {text}', kind=") and "where" not in query
     models.scripts[""] = ["\n".join([*classes, f"Final = len({query}.collect())"])]
     assert models.ask(LINES).value == 200 and len(models.reads) == paid > 0
+
+
+def test_themes_that_were_found_earlier_are_offered(caplog):
+    query = "P.lines().cluster_llm('Odd? {text}', k=2)"
+    told = []
+
+    def root(text):
+        told.append(text)
+        return f"```python\nFinal = len({query}.collect())\n```"
+
+    model = fake_model({"# Each turn": root, **ODD})
+    first, second = (rlmc.ask("?", LINES, model=model) for _ in range(2))
+    assert f"{query}  # free" in told[1] and second.usage.calls == 1 < first.usage.calls
+    rlmc.ask("?", "item 0\n" + LINES.replace("item", "other"), model=model)
+    assert "cluster_llm" not in told[2] and "budget" not in caplog.text
 
 
 def test_only_what_the_cache_can_answer_is_offered(scripted, command):
