@@ -105,10 +105,19 @@ def _written(value: Any) -> Iterator[Quote]:
             yield from _written(part)
 
 
+def _own_texts(value: Any) -> Iterator[str]:
+    """The strings of a JSON value, less those of its quotes."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list) and not is_written_quote(value):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _own_texts(part)
+
+
 def _repeated(value: Any, known: Iterable[Quote]) -> Iterator[Quote]:
     if not (known := list(known)):
         return
     given = {quote.text for quote in _written(value)}
-    whole = "\n".join(texts_in(value))
+    whole = "\n".join(_own_texts(value))
     quoted = (q for q in known if len(q.text) >= _LEAST_EMBEDDED and q.text not in given)
     yield from islice((quote for quote in quoted if quote.text in whole), MOST_CITED)

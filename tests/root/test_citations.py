@@ -32,6 +32,7 @@ def places(result):
             [("in/a.txt", 2, FEE), ("in/b.txt", 3, FEE)],
         ),
         (f"{PROOFS}Final = 40", []),
+        (f"{PROOFS}Quote('40 euros a month')\nFinal = rows[1]['proof']", [("in/b.txt", 3, FEE)]),
         ("Final = [Quote('towels ARE extra')]", [("in/b.txt", 3, "Towels are extra")]),
         (
             "Final = 'It says “towels are extra on all days.”'",
