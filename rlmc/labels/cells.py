@@ -33,6 +33,7 @@ _MOMENT = re.compile(
     r"([0-9]{1,4})([-/.])([0-9]{1,2})\2([0-9]{1,4})"
     r"(?:[T ]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?(?: ?([AP])M)?)?"
 )
+_WITH_MONTH = re.compile(r"([0-9]+[- ][A-Za-z]+|[A-Za-z]+ [0-9]+,?)[- ][0-9]+")
 _ORDERS = ("ymd", "dmy", "mdy")
 
 
@@ -96,10 +97,12 @@ class Cells:
             return keys + [("start", text[:cut]) for cut in self._cuts if cut < len(text)]
         if text.lower() in ("true", "false"):
             keys.append(("truth", text.lower() == "true"))
+            if isinstance(value, bool):  # LibreOffice saves it as 1 or 0 in its own format
+                keys.append(("number", Decimal(value)))
         elif _NUMBER.fullmatch(text):
             # A spreadsheet keeps 15 digits, and writes fewer of a fraction to a CSV file.
             kind = "retyped" if isinstance(value, str) else "number"
-            styles = (".15g", ".10g", ".9f") if "." in text else (".15g",)
+            styles = ("g", ".15g", ".10g", ".9f") if "." in text else ("g", ".15g")
             keys += [(kind, Decimal(format(Decimal(text), style))) for style in styles]
         elif moment := _moments(text).get("ymd"):
             keys += [("moment", moment), ("minute", moment.replace(second=0))]
@@ -134,7 +137,7 @@ def _numbers(text: str) -> dict[str, Decimal]:
 def _moments(text: str) -> dict[str, datetime]:
     """By the order of year, month and day."""
     if not (found := _MOMENT.fullmatch(text)):
-        return {}
+        return dict.fromkeys(_ORDERS[1:], day) if (day := _spelt_out(text)) else {}
     first, mark, second, third, *_ = found.groups()
     orders = ["ymd"] if len(first) > 2 else ["dmy"] if mark == "." else ["dmy", "mdy"]
     moments = {}
@@ -145,6 +148,15 @@ def _moments(text: str) -> dict[str, datetime]:
                 _year(parts["y"]), int(parts["m"]), int(parts["d"]), *_clock(found)
             )
     return moments
+
+
+def _spelt_out(text: str) -> datetime | None:
+    """Such as 25-Jan-24 or January 25, 2024."""
+    if _WITH_MONTH.fullmatch(text):
+        for style in "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y":
+            with suppress(ValueError):
+                return datetime.strptime(re.sub(r"\W+", " ", text), style)
+    return None
 
 
 def _as_written(text: str) -> Hashable:

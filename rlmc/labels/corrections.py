@@ -239,8 +239,15 @@ class Corrections:
             return
         corrections = [correction for each in operators for correction in each.all]
         every = {at for correction in corrections for at in correction.positions}
-        used = {at for c in corrections if c.matched for at in c.positions}
-        if unused and (idle := sorted(every - used)):
+        missed = {at for c in corrections if not c.matched for at in c.positions}
+        rejected = {  # so the run had no need of the row's other labels
+            at
+            for each in operators
+            for correction in each.all
+            if each.task.kind == "filter" and correction.matched and not correction.labels["keep"]
+            for at in correction.positions
+        }
+        if unused and (idle := sorted(missed - rejected)):
             yield (
                 f"{len(idle):,} of {counted(len(every), 'correction')} matched no row that the "
                 f"run asked about: {_places(operators[0].table, idle)}."

@@ -21,7 +21,7 @@ from rlmc.planner.estimates import Estimator
 from rlmc.planner.plan import make_plan
 from rlmc.planner.rules import RULES
 from rlmc.reviews.answers import Answers
-from rlmc.reviews.sample import ROW, sampled
+from rlmc.reviews.sample import ROW, sampled, unnumbered
 from rlmc.reviews.sheet import SheetFile
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
@@ -91,7 +91,7 @@ class Review:
             sample = sampled(plan, Estimator(plan.catalog, session.form), rows)
         self._targets = targets_of(plan.written.outputs)
         session.disabled = set(RULES)  # they have been applied
-        operators = {node.task.name: node for node in sample.reviewed}
+        operators = {node.task.name: unnumbered(node, plan.catalog) for node in sample.reviewed}
         self.prepared = PreparedQuery(operators, sources, session)
         self.prepared.run.witness = self._answers = Answers(sample, self.prepared.plan.catalog)
         session.journal.kind = "review"

@@ -15,6 +15,7 @@ from rlmc.ir.nodes import Node, Semantic
 from rlmc.ir.rows import Kernel, Schema
 from rlmc.labels.corrections import is_correctable
 from rlmc.notices import notice
+from rlmc.planner.catalog import Catalog
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.plan import Plan
 
@@ -87,6 +88,12 @@ def sampled(plan: Plan, costs: Estimator, rows: int) -> Sampled:
             found.reviewed.append(replace(new, how="left") if type(new) is nodes.JoinLLM else new)
     _account_for(plan, found, needs_all)
     return found
+
+
+def unnumbered(node: Node, catalog: Catalog) -> Node:
+    """For the run's record, which shows the first rows of each output."""
+    names = [name for name in catalog.columns(node) if not name.endswith(ROW)]
+    return nodes.Select(node, tuple((name, Ref(name)) for name in names))
 
 
 def _works_on_a_sample(node: Node) -> bool:

@@ -87,7 +87,7 @@ class _Form(Workbook):
 
     def __init__(self, file: BinaryIO, schema: Schema, labels: Mapping[str, Target]) -> None:
         super().__init__(file, schema)
-        self._labels = labels
+        self._labels, self._only.fits_rows = labels, True
 
     def write(self, rows: list[Row]) -> None:
         super().write(rows)

@@ -26,6 +26,8 @@ MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_575, 16_384, 32_767  # Excel's, with the
 _DIGITS = 15  # the most that Excel keeps of a number
 _WIDEST, _LONGEST_WRAPPED = 60, 1000  # characters
 _DATES = {date: "yyyy-mm-dd", datetime: "yyyy-mm-dd hh:mm:ss", time: "hh:mm:ss"}
+_LINE, _HIGHEST = 15, 409  # points
+_TRUTH = '"TRUE";"TRUE";"FALSE"'  # or LibreOffice shows 1 and 0
 _FIRST_DAY = "1900-03-01"  # Excel miscounts the days before it
 _RETYPED = re.compile(r"\s*[-+=@\d]")  # what Excel would take for a formula or a number if edited
 
@@ -81,6 +83,8 @@ class Sheet:
     def __init__(self, name: str, schema: Schema) -> None:
         self.name, self.count, self._kept = name or "rows", 0, TempFile()
         self.columns = {column: _Column() for column in schema}
+        self.fits_rows = False
+        """Whether all text wraps, in rows as high as it needs. It is for a person to read."""
         _check_width(len(schema))
 
     def write(self, rows: list[Row]) -> None:
@@ -114,8 +118,11 @@ class _Writer:
             page, number = self._begin(continued(title, part), header), 0
             for number, row in enumerate(islice(rows, MAX_ROWS), 1):
                 start = 0
+                if sheet.fits_rows:
+                    page.set_row(number, _height(row))
                 for name, column in sheet.columns.items():
-                    self._put(page, number, start, row.get(name), column)
+                    wraps = sheet.fits_rows or _WIDEST < column.longest <= _LONGEST_WRAPPED
+                    self._put(page, number, start, row.get(name), column, wraps)
                     start += column.cells
             if header:
                 page.autofilter(0, 0, number, len(header) - 1)
@@ -147,18 +154,17 @@ class _Writer:
             page.write_string(0, at, name, self._style(bold=True, bottom=1))
         return page
 
-    def _put(self, page: Any, row: int, at: int, value: Any, column: _Column) -> None:
+    def _put(self, page: Any, row: int, at: int, value: Any, column: _Column, wraps: bool) -> None:
         if value is None or value == "":
             return
         if isinstance(value, bool):
-            page.write_boolean(row, at, value, self._style())
+            page.write_boolean(row, at, value, self._style(num_format=_TRUTH))
         elif isinstance(value, int | float | Decimal) and _is_number(value, column):
             style = self._style(num_format="0") if isinstance(value, int) else self._style()
             page.write_number(row, at, _Exact(value), style)
         elif _is_date(value):
             page.write_datetime(row, at, value, self._style(num_format=_DATES[type(value)]))
         else:
-            wraps = _WIDEST < column.longest <= _LONGEST_WRAPPED
             for part, text in enumerate(_pieces(as_text(value))):
                 style = self._style(text_wrap=wraps, quote_prefix=bool(_RETYPED.match(text)))
                 page.write_string(row, at + part, text, style)
@@ -169,6 +175,15 @@ class _Exact(float):
 
     def __format__(self, spec: str) -> str:
         return repr(float(self)).removesuffix(".0")
+
+
+def _height(row: Row) -> int:
+    """LibreOffice does not fit rows itself on a sheet that has a drawing."""
+    from rich.cells import cell_len
+
+    texts = (as_text(value)[:MAX_CELL] for value in row.values() if value is not None)
+    lines = (sum(cell_len(line) // _WIDEST + 1 for line in text.split("\n")) for text in texts)
+    return min(_HIGHEST, _LINE * max(lines, default=1) + 3)
 
 
 def _pieces(text: str) -> list[str]:

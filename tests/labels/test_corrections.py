@@ -7,6 +7,7 @@ import pytest
 
 import rlmc
 from rlmc.testing import fake_model
+from tests.runtime.scorers import number, rows, yes_or_no
 
 TEXTS = ["owl", "bat", "wren", "cat"]
 Kind = Literal["bird", "mammal"]
@@ -123,6 +124,21 @@ def test_votes_are_not_taken_on_a_corrected_row():
     assert "bat" not in sent
 
 
+def test_neither_model_of_a_cascade_sees_a_corrected_row():
+    (model, sent), scored = watched({"Odd": lambda text: number(text) % 2 == 1}), []
+    cheap = yes_or_no(lambda n: scored.append(n) or (0.99 if n % 2 else 0.01))
+
+    def program(P):
+        return P.documents().filter_llm("Odd? {text}").using(cheap=cheap, accuracy=0.9)
+
+    texts = rows(400)
+    table = [{"text": text, "keep": True} for text in texts[:100]]
+    result = rlmc.run(program, texts, model=model, corrections=table)
+    assert [number(row["text"]) for row in result.value] == [*range(100), *range(101, 400, 2)]
+    assert min(scored) == 100 <= min(map(number, sent))
+    assert result.approximations[0]["rows"] == 300
+
+
 def test_a_quote_is_placed_or_else_refused():
     def program(P):
         return P.lines().map_llm("Proof? {text}", proof=rlmc.Quote)
@@ -184,6 +200,16 @@ def test_a_row_whose_match_is_denied_has_none(options):
     assert column(result, "right.text") == [None, None]
 
 
+def test_a_join_with_a_cascade():
+    def program(P):
+        return joining()(P).using(cheap=yes_or_no(lambda *_: 0.5), recall=0.9)
+
+    model = fake_model({"Same": lambda a, b: b == "mice"})
+    result = rlmc.run(program, SIDES, model=model, corrections=PAIRS)
+    assert column(result, "right.text") == ["mice", "bats"]
+    assert result.approximations[0]["rows"] == 4
+
+
 def test_a_symmetric_join_takes_a_pair_either_way_round():
     sides, table = {"a": ["bat", "bats"], "b": ["bat", "bats"]}, PAIRS[:1]
     result = rlmc.run(
@@ -222,6 +248,19 @@ def test_a_verdict_that_could_be_either_filters_is_refused():
     table = [{"text": "bat", "kind": "bird", "keep": True}]
     with pytest.raises(rlmc.Refused, match="one of: filter, filter_2"):
         rlmc.run(program, TEXTS, model=fake_model({}), corrections=table)
+
+
+def test_a_label_that_is_not_used_is_noted_unless_its_row_was_rejected():
+    def program(P):
+        return P.lines().filter_llm("Wild? {text}").map_llm("Kind? {text} {line}", kind=Kind)
+
+    table = [
+        {"text": "owl", "keep": False, "line": 1, "kind": "bird"},
+        {"text": "bat", "keep": True, "line": 9, "kind": "mammal"},
+    ]
+    model = fake_model({"Wild": True, "Kind": "bird"})
+    [note] = rlmc.run(program, TEXTS, model=model, corrections=table).notes
+    assert note == "1 of 2 corrections matched no row that the run asked about: row 2."
 
 
 def test_a_score_cannot_be_taken_with_them():

@@ -234,6 +234,7 @@ def test_a_workbook_has_drop_down_lists_however_long():
     assert sources == {"C2:C5": "choices!$A$1:$A$300", "D2:D5": "choices!$B$1:$B$2"}
     assert ([cell.value for cell in lists["A"]], lists.sheet_state) == (names, "hidden")
     assert {cell.data_type for cell in [*lists["A"], *page["A"], *page["C"]]} == {"s"}
+    assert [page.row_dimensions[row].height for row in (2, 4, 5)] == [18, 33, 409]
     for row in (3, 4, 5):
         page.cell(row, 3).value, page.cell(row, 3).data_type = names[299], "s"
     page["E1"], page["E2"] = "remark", "fine"
