@@ -43,23 +43,32 @@ async def _corrected(
     node: nodes.PerRow, task: Task, run: "Run", rows: Stream, submit: Callable[[Stream], Submitted]
 ) -> Submitted:
     encode, stats = encoder(task.inputs, run.schema(node.child)), run.stats[node]
+    some_are_partial = False
+    """Whether a row has had labels for only some outputs, and been asked about for the others."""
 
     def labels_of(row: Any, is_used: bool = False) -> Row:
         text = type(row) is dict and encode(row)
         return run.session.corrections.labels(task, (text,), is_used) if text else {}
 
+    def mark(row: Any) -> Any:
+        nonlocal some_are_partial
+        if (labels := labels_of(row)) and settles(task, labels):
+            return _Settled(row)
+        some_are_partial |= bool(labels)
+        return row
+
     async def marked() -> Stream:
         async for batch in rows:
-            yield [_Settled(row) if settles(task, labels_of(row)) else row for row in batch]
+            yield list(map(mark, batch))
 
     async with aclosing(submit(marked())) as submitted:
         async for entries in submitted:
             done = []
             for row, entry in entries:
-                if type(row) is _Settled:
+                if is_settled := type(row) is _Settled:
                     row, entry = row.row, dict.fromkeys(task.columns)
-                # A row that has labels for only some outputs was asked about, for the others.
-                if (labels := labels_of(row, True)) and type(entry := await _ended(entry)) is dict:
+                labels = labels_of(row, is_used=True) if is_settled or some_are_partial else {}
+                if labels and type(entry := await _ended(entry)) is dict:
                     entry = _overridden(task, entry, labels)
                     stats.corrected += 1
                 done.append((row, entry))

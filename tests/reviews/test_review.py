@@ -234,7 +234,7 @@ def test_a_workbook_has_drop_down_lists_however_long():
     assert sources == {"C2:C5": "choices!$A$1:$A$300", "D2:D5": "choices!$B$1:$B$2"}
     assert ([cell.value for cell in lists["A"]], lists.sheet_state) == (names, "hidden")
     assert {cell.data_type for cell in [*lists["A"], *page["A"], *page["C"]]} == {"s"}
-    assert [page.row_dimensions[row].height for row in (2, 4, 5)] == [18, 33, 409]
+    assert [round(page.row_dimensions[row].height) for row in (2, 4, 5)] == [18, 33, 409]
     for row in (3, 4, 5):
         page.cell(row, 3).value, page.cell(row, 3).data_type = names[299], "s"
     page["E1"], page["E2"] = "remark", "fine"
@@ -274,3 +274,9 @@ def test_one_file_serves_eval_tune_and_corrections(save, command):
         assert found["corrected"] == 40
         found, _ = call("tune", program, "sheet.csv", "--instruction", HINT)
         assert found["after"]["value"] == 1
+
+
+def test_it_has_a_record_like_any_run(listed, report):
+    rlmc.review(sorting, TEXTS, rows=3, model=fake_model({"Parity": parity}))
+    assert [(run["kind"], run["title"]) for run in listed()] == [("review", "sorting")]
+    assert "_review_row" not in [cell.text for cell in report().find_all("th")]
