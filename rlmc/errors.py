@@ -26,7 +26,7 @@ class Refused(Error):
 
     >>> rlmc.run(lambda P: P.lines(), "a", pack=0)
     Traceback (most recent call last):
-    rlmc.errors.Refused: pack is a whole number, 1 or more, not 0.
+    rlmc.errors.Refused: pack is 'auto' or a whole number, 1 or more, not 0.
     """
 
 

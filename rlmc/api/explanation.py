@@ -11,7 +11,7 @@ from rlmc.planner import drawing, forecasts, text_order
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
-from rlmc.runtime.admission import admit, estimator, misfits
+from rlmc.runtime.admission import admit, estimator, misfits, pack_notes
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
 
@@ -67,6 +67,12 @@ def explanation(plan: Plan, session: Session) -> Explanation:
         for at, child in enumerate(step.children):
             sample = estimates.profile(child).sample
             warnings += text_order.warnings(step, at, plan.catalog.schema(child), sample)
+    warnings += pack_notes(plan, session)
+    if any(estimates.cost(node).checked for node in plan.semantic):
+        warnings.append(
+            'The likely cost includes the check that pack="auto" makes, and assumes that it finds '
+            "no harm. At worst, every row is asked alone."
+        )
     warnings += forecasts.forecasts(plan.dag, session.sampling.confidence)
     if rows := session.sampling.sample:
         warnings.append(forecasts.trial(rows, plan.dag)["message"])

@@ -78,6 +78,8 @@ class Task:
     model: Any = None
     """A model or an alias. None means the run's model."""
     pack: int | None = None
+    auto_pack: bool | None = None
+    """Whether a check on a sample may lower `pack`. None leaves it to the run, if `pack` does."""
     demos: tuple[Mapping[str, Any], ...] = ()
     """Worked examples, each with a value for every input and output."""
     on_error: OnError = "fail"
@@ -156,6 +158,7 @@ class Task:
             more += f", when {self.when}"
         if self.cascade:
             more += ", cascade" + "".join(f" {k}={v}" for k, v in self.cascade.targets.items())
+        more += ", pack=auto" if self.auto_pack else ""
         more += f", votes={self.votes}" if self.votes else ""
         return f'{self.name}: "{headline(self.instruction, 36)}"{more}'
 

@@ -20,6 +20,15 @@ def optional_count(name: str, value: Any) -> int | None:
     return None if value is None else count_of(name, value)
 
 
+def packing(pack: Any) -> dict[str, Any]:
+    """The fields of a task that `using(pack=...)` sets."""
+    if pack == "auto":
+        return {"pack": None, "auto_pack": True}
+    if isinstance(pack, str):
+        raise Refused(f"pack is a whole number, 1 or more, or 'auto', not {pack!r:.100}.")
+    return {} if pack is None else {"pack": count_of("pack", pack), "auto_pack": None}
+
+
 def names_of(names: Names | None) -> tuple[str, ...]:
     found = (names,) if isinstance(names, str) else tuple(names or ())
     if not all(isinstance(name, str) for name in found):

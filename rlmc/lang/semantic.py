@@ -11,7 +11,15 @@ from rlmc.ir.expressions import Ref
 from rlmc.ir.subqueries import MOST_LABELS
 from rlmc.ir.tasks import OnError, Task
 from rlmc.ir.themes import THEME
-from rlmc.lang.arguments import Names, count_of, error_mode, keys_of, names_of, optional_count
+from rlmc.lang.arguments import (
+    Names,
+    count_of,
+    error_mode,
+    keys_of,
+    names_of,
+    optional_count,
+    packing,
+)
 from rlmc.lang.builder import Builder, located, rows_of
 from rlmc.lang.cascades import make_cascade
 from rlmc.lang.expressions import Expression
@@ -179,7 +187,7 @@ class SemanticOperators(Builder):
         self,
         *,
         model: Any = None,
-        pack: int | None = None,
+        pack: int | Literal["auto"] | None = None,
         examples: Iterable[Mapping[str, Any]] | None = None,
         on_error: OnError | None = None,
         reasoning: bool | None = None,
@@ -202,6 +210,8 @@ class SemanticOperators(Builder):
         row is judged in different packs and the majority wins, and a map adds `x_agreement` for
         each output `x`.
 
+        With `pack="auto"`, a check on a sample finds the largest pack that does no harm.
+
         A `map_llm` sends only the rows for which `when` is true. The others get None.
 
         >>> alone = lambda P: P.lines().filter_llm("A bird? {text}").using(pack=1)
@@ -213,9 +223,10 @@ class SemanticOperators(Builder):
             raise Refused(f"reasoning is True or False, not {reasoning!r:.100}.")
         if name is not None and not (isinstance(name, str) and name.isidentifier()):
             raise Refused(f"An operator's name is an identifier, not {name!r}.")
-        given = {"model": model, "pack": optional_count("pack", pack), "name": name}
+        given = {"model": model, "name": name}
         given["reasons"] = reasoning
         options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
+        options |= packing(pack)
         if votes is not None:
             options["votes"] = votes if count_of("votes", votes) > 1 else None
         node = self._rows

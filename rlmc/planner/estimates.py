@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from functools import singledispatch
+from random import Random
 
 from rlmc.ir import nodes
 from rlmc.ir.nodes import Node
@@ -16,7 +17,7 @@ from rlmc.models.forms.base import Parts, unordered
 from rlmc.models.forms.neighbours import widest_pack
 from rlmc.models.forms.pairs import PairForm
 from rlmc.models.usage import Usage
-from rlmc.planner import forecasts, stand_ins
+from rlmc.planner import forecasts, pack_sizes, stand_ins
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.profiles import PASSING, Profile
@@ -36,14 +37,25 @@ class Cost:
     """The rows or pairs that need an answer, from the model or the cache."""
     too_long: int = 0
     """The sampled rows or pairs that no request can hold."""
+    checking: Usage = field(default_factory=Usage)
+    """The part of `likely` that `pack="auto"` spends on its first rows, however few follow."""
+    checked: float = 0
+    """How many rows that is."""
 
     def __add__(self, other: "Cost") -> "Cost":
         return Cost(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
     def scaled(self, share: float) -> "Cost":
         """If only a share of the rows is likely to be asked about, though all could be."""
-        likely = replace(self.likely * share, calls=math.ceil(self.likely.calls * share))
-        return replace(self, likely=likely, asked=self.asked * share)
+        reached = min(1, self.asked * share / self.checked) if self.checked else 0
+        checking = _times(self.checking, reached)
+        likely = _times(self.likely - self.checking, share) + checking
+        scaled = replace(self, likely=likely, asked=self.asked * share)
+        return replace(scaled, checking=checking, checked=self.checked * reached)
+
+
+def _times(usage: Usage, share: float) -> Usage:
+    return replace(usage * share, calls=math.ceil(usage.calls * share))
 
 
 Estimate = tuple[Profile, Cost]
@@ -63,9 +75,11 @@ class Estimator:
         form: Callable[[Task], Form],
         recall: Recall | None = None,
         size: int = QUICK,
+        findings: pack_sizes.Findings = lambda _: (),
     ) -> None:
         self.form, self.catalog, self.size = form, catalog, size
         self._recall: Recall = recall or (lambda _, items: [None] * len(items))
+        self._findings = findings
         self._known: dict[Node, Estimate] = {}
 
     def profile(self, node: Node) -> Profile:
@@ -105,9 +119,47 @@ class Estimator:
     def ask(
         self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
     ) -> tuple[Cost, dict[Parts, Row | None]]:
+        form = self.form(task)
+        if items and pack_sizes.is_checked(form):
+            return self._check(form, items, scale, symmetric)
         if task.votes:
             return self._vote(task, items, scale, symmetric)
-        return self._ask(task, self.form(task), items, scale, symmetric)
+        return self._ask(task, form, items, scale, symmetric)
+
+    def _check(
+        self, form: Form, items: Sequence[Parts], scale: Profile, symmetric: bool
+    ) -> tuple[Cost, dict[Parts, Row | None]]:
+        """As `pack="auto"` would ask, if it finds no harm that is not known already."""
+        task, distinct = replace(form.task, auto_pack=False), list(dict.fromkeys(items))
+        check, once = pack_sizes.Check(form, distinct), replace(task, votes=None)
+        alone = pack_sizes.sized(once, 1)
+        if finding := check.known(self._findings(form)):
+            keys = [unordered(item) if symmetric else item for item in distinct]
+            recalled = [] if task.votes else self._recall(self.form(alone), keys)
+            lone = {item: said for item, said in zip(distinct, recalled, strict=False) if said}
+            rest = [item for item in items if item not in lone]
+            cost, answers = self.ask(pack_sizes.as_found(task, finding), rest, scale, symmetric)
+            return replace(cost, asked=cost.asked + len(lone) * scale.likely), answers | lone
+        if not check.sizes or len(distinct) * scale.most <= check.sample:
+            return self.ask(task if task.votes else alone, items, scale, symmetric)
+        size = min(check.sample, len(distinct) * scale.likely)
+        sample = Random(0).sample(distinct, min(check.sample, len(distinct)))
+        spread = Profile((), size / len(sample), check.sample / len(sample))
+
+        def trial(rows: int) -> Cost:
+            each, batches = pack_sizes.sized(once, rows), check.batches(sample, rows, 0)
+            return sum((self.ask(each, batch, spread, symmetric)[0] for batch in batches), Cost())
+
+        trials = list(map(trial, (1, check.sizes[0], check.sizes[-1], *check.sizes[1:-1])))
+        checking, every = sum(trials[:3], Cost()), sum(trials, Cost())
+        usual = self.ask(task, items, scale, symmetric)[0]
+        rest_share = 1 if task.votes else 1 - size / max(1, len(distinct) * scale.likely)
+        some = items[:: 1 + len(items) // QUICK]
+        worst = self.ask(pack_sizes.sized(task, 1), some, scale.scaled(len(items) / len(some)))[0]
+        likely = usual.scaled(rest_share).likely + checking.likely
+        most = every.most + worst.most + (usual.most if task.shape == "pair" else Usage())
+        cost = replace(usual, likely=likely, most=most, checking=checking.likely, checked=size)
+        return cost, dict.fromkeys(distinct)
 
     def _vote(
         self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool
@@ -177,5 +229,4 @@ def price(form: Form, items: Sequence[Item], scale: Profile) -> Cost:
             min(round(form.likely_output(pack)), request.limit * max(1, len(request.prompts))),
         )
         most += form.endpoint.usage(request.tokens, form.endpoint.worst(request).output_tokens)
-    likely = replace(likely * scale.likely, calls=math.ceil(likely.calls * scale.likely))
-    return Cost(likely, replace(most * scale.most, calls=math.ceil(most.calls * scale.most)))
+    return Cost(_times(likely, scale.likely), _times(most, scale.most))

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, for_cheap_model
+from rlmc.ir.votes import VOTED_KINDS
 from rlmc.lang.locations import blame
 from rlmc.models.usage import Usage
 from rlmc.phrases import clipped, counted
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.pack_sizes import exemptions, is_checked
 from rlmc.planner.plan import Plan
 from rlmc.planner.sampling import offer
 from rlmc.runtime.correcting import with_corrections
+from rlmc.runtime.findings import caution
 from rlmc.runtime.ledger import DEFAULT_USD
 from rlmc.runtime.session import Session
 
@@ -29,8 +32,19 @@ def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator
                     _check_cheap_model(task, session)
                 if caveat := session.form(as_asked([task])).caveat:
                     session.gateway.note(caveat)
+    for sentence in pack_notes(plan, session):
+        session.gateway.note(sentence)
     size = THOROUGH if thorough or _all_pairs(plan) else QUICK
-    return Estimator(plan.catalog, session.form, with_corrections(session), size)
+    return Estimator(plan.catalog, session.form, with_corrections(session), size, session.findings)
+
+
+def pack_notes(plan: Plan, session: Session) -> Iterator[str]:
+    """Where `pack="auto"` cannot check, and where it found harm and is not in use."""
+    yield from exemptions(plan.semantic, session.form)
+    for node in plan.semantic:
+        for task in [as_asked(node.tasks)] if isinstance(node, nodes.Map) else node.tasks:
+            if task.kind in VOTED_KINDS and not is_checked(form := session.form(task)):
+                yield from (caution(form, f) for f in session.findings(form) if f.found_harm)
 
 
 def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:

@@ -115,10 +115,13 @@ class Options(TypedDict, total=False):
         int | None, Option("the most requests in flight", _count(1), "--concurrency N", 32)
     ]
     pack: Annotated[
-        int | None,
+        int | Literal["auto"] | None,
         Option(
-            "the most rows in a request, for operators that do not say (default: 50)",
-            _count(1),
+            "the most rows in a request, for operators that do not say (default: 50), or 'auto' "
+            "for the most that do no harm on a sample",
+            Values(
+                "'auto' or a whole number, 1 or more", lambda n: n == "auto" or _count(1).test(n)
+            ),
             "--pack N",
         ),
     ]

@@ -21,11 +21,14 @@ from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
+from rlmc.planner.pack_sizes import Finding, is_checked
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
 from rlmc.runtime.answers import Answers
+from rlmc.runtime.auto_pack import AutoPackLane, Checking
 from rlmc.runtime.cache import Cache, key_of
 from rlmc.runtime.cluster import Cluster
+from rlmc.runtime.findings import findings_of
 from rlmc.runtime.gateway import Gateway
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Ledger
@@ -36,6 +39,7 @@ from rlmc.runtime.scopes import covered_by, surrounding_budgets
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS
 from rlmc.runtime.voting import VotingLane
+from rlmc.runtime.windowed import Surroundings
 
 
 class Session:
@@ -54,7 +58,8 @@ class Session:
         if record is not None or cache is False:
             self.journal.wanted = bool(record) and cache is not False
         self.folder = None if cache is False else cache_folder(None if cache is True else cache)
-        self.pack: int | None = options["pack"]
+        self._auto_pack = options["pack"] == "auto"
+        self.pack: int | None = None if self._auto_pack else options["pack"]
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
         chance = {name: options[name] for name in ("within", "confidence", "sample", "seed")}
         self.sampling = Sampling(**chance, left=self.ledger.left)
@@ -67,6 +72,7 @@ class Session:
         self._endpoints: list[tuple[Any, Endpoint]] = []
         self._prepared: set[Endpoint] = set()
         self._questions: dict[str, dict[bytes, Question]] = defaultdict(dict)
+        self._checking: dict[str, Checking] = defaultdict(lambda: Checking(self.cache))
         self._closing = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -144,14 +150,23 @@ class Session:
             )
 
     def form(self, task: Task) -> Form:
-        return form_for(replace(task, pack=task.pack or self.pack), self.endpoint(task.model))
+        auto = self._auto_pack and not task.pack if task.auto_pack is None else task.auto_pack
+        task = replace(task, pack=task.pack or self.pack, auto_pack=auto and not task.is_derived)
+        return form_for(task, self.endpoint(task.model))
 
     def lane(self, task: Task, stats: Stats, depth: int = 0, symmetric: bool = False) -> Lane:
         form = self.form(task)
+        inner = partial(self.lane, stats=stats, depth=depth, symmetric=symmetric)
+        around = Surroundings(form, inner, self.gateway, stats, symmetric, self.sampling)
+        if is_checked(form):
+            return AutoPackLane(around, self._checking[form.digest])
         if task.votes:
-            inner = partial(self.lane, stats=stats, depth=depth, symmetric=symmetric)
-            return VotingLane(form, inner, self.gateway, stats, symmetric, self.sampling.seed)
+            return VotingLane(around)
         return Lane(form, self._answers(form), self.gateway, stats, depth, symmetric)
+
+    def findings(self, form: Form) -> list[Finding]:
+        """What `pack="auto"` has found for the form's task, in any run."""
+        return findings_of(self.cache, form)
 
     def recall(self, form: Form, items: Sequence[Parts]) -> list[Row | None]:
         """What the cache already has."""

@@ -47,7 +47,7 @@ class VotingLane(WindowedLane):
             # An item is new if it lacks the last of the votes that every item needs.
             known = self._voters[majority.quorum - 1].recall(items)
             new = [item for item, answer in zip(items, known, strict=True) if not answer]
-            neighbours = Neighbours(self.form, new or items, self._seed)
+            neighbours = Neighbours(self.form, new or items, self._sampling.seed)
         ballots: dict[Parts, list[Row]] = {item: [] for item in items}
         gaps: dict[Parts, list[Unanswered | Stopped]] = defaultdict(list)
         # No item is decided by fewer than a quorum, so those votes go out together.
@@ -74,7 +74,7 @@ class VotingLane(WindowedLane):
     ) -> Iterable[tuple[Parts, Outcome]]:
         lane = self._voters[vote]
         if not neighbours:
-            items = shuffled_pairs(items, f"{self._seed} {vote}")
+            items = shuffled_pairs(items, f"{self._sampling.seed} {vote}")
             return zip(items, await lane.ask(items), strict=True)
         cached = {item: None for item, row in zip(items, lane.recall(items), strict=True) if row}
         unasked = [item for item in items if item not in cached]
@@ -105,9 +105,8 @@ class VotingLane(WindowedLane):
 def disagreements(lanes: Iterable[Lane]) -> Iterator[str]:
     """A sentence for each operator whose votes were not all the same."""
     by_name = defaultdict[str, list[VotingLane]](list)
-    for lane in lanes:
-        if isinstance(lane, VotingLane):
-            by_name[lane.form.task.name].append(lane)
+    for lane in _voting(lanes):
+        by_name[lane.form.task.name].append(lane)
     for name, some in by_name.items():
         if not (split := sum(lane.split for lane in some)):
             continue
@@ -117,3 +116,11 @@ def disagreements(lanes: Iterable[Lane]) -> Iterator[str]:
             said += f", and tied on {tied:,}, where the first vote or the middle number stands"
         shown = " or ".join(f"{agreement_of(o.name)} < 1" for o in task.outputs if is_comparable(o))
         yield f'{said}. where("{shown}") lists them.' if task.kind == "map" else f"{said}."
+
+
+def _voting(lanes: Iterable[Lane]) -> Iterator[VotingLane]:
+    for lane in lanes:
+        if isinstance(lane, VotingLane):
+            yield lane
+        elif isinstance(lane, WindowedLane):
+            yield from _voting(lane.inner)

@@ -2,36 +2,38 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
+from rlmc.planner.sampling import Sampling
 from rlmc.runtime.gateway import Gateway
 from rlmc.runtime.lane import FIRST_ITEMS, Lane
 from rlmc.runtime.ledger import Hold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
 from rlmc.runtime.stats import Stats
 
-LaneFor = Callable[[Task], Lane]
+
+@dataclass(frozen=True)
+class Surroundings:
+    form: Form
+    lane_for: Callable[[Task], Lane]
+    gateway: Gateway
+    stats: Stats
+    symmetric: bool
+    sampling: Sampling
 
 
 class WindowedLane(Lane, ABC):
     """It sends nothing itself, so it has neither a sender nor answers of its own."""
 
-    def __init__(
-        self,
-        form: Form,
-        lane_for: LaneFor,
-        gateway: Gateway,
-        stats: Stats,
-        symmetric: bool,
-        seed: int,
-    ) -> None:
-        self.form, self.stats, self.waiting, self.first = form, stats, [], []
-        self._lane_for, self._gateway, self._symmetric = lane_for, gateway, symmetric
-        self._seed = seed
-        self._lanes: list[Lane] = []
+    def __init__(self, around: Surroundings) -> None:
+        self.form, self.stats, self.waiting, self.first = around.form, around.stats, [], []
+        self.inner: list[Lane] = []
+        self._lane_for, self._gateway = around.lane_for, around.gateway
+        self._symmetric, self._sampling = around.symmetric, around.sampling
         self._held: dict[Parts, Question] = {}
 
     @property
@@ -50,7 +52,7 @@ class WindowedLane(Lane, ABC):
 
     @property
     def stopped(self) -> Stopped | None:
-        return next((lane.stopped for lane in self._lanes if lane.stopped), None)
+        return next((lane.stopped for lane in self.inner if lane.stopped), None)
 
     def submit(self, items: Sequence[Parts]) -> list[Outcome | Question]:
         entries: list[Outcome | Question] = []
@@ -87,7 +89,7 @@ class WindowedLane(Lane, ABC):
         return [None] * len(items)
 
     def _open(self, task: Task) -> Lane:
-        self._lanes.append(lane := self._lane_for(task))
+        self.inner.append(lane := self._lane_for(task))
         return lane
 
     def _count_duplicates(self, count: int) -> None:

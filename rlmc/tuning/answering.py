@@ -10,7 +10,7 @@ from rlmc.api.result import Result
 from rlmc.api.waiting import wait
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Kernel, Row
-from rlmc.ir.tasks import as_asked
+from rlmc.ir.tasks import Task, as_asked
 from rlmc.ir.values import jsonable
 from rlmc.labels.targets import Target
 from rlmc.models.forms import Form, Item
@@ -18,6 +18,7 @@ from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
 from rlmc.planner.forecasts import expected_votes
 from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.pack_sizes import as_found, is_checked
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
 from rlmc.runtime.session import Session
@@ -140,12 +141,24 @@ def _divided(stage: ModelStage, pending: Pending) -> tuple[Pending, Pending]:
     return sent, unsent
 
 
+def _packed_as_found(task: Task, session: Session) -> Task:
+    """A check for every candidate prompt would cost more than the search."""
+    if not is_checked(form := session.form(task)):
+        return task
+    if not (findings := session.findings(form)):
+        session.gateway.note(
+            f'pack="auto" checks {task.name} in a run. Until then, it is scored in packs of the '
+            "usual size. To compare sizes against your labels, use evaluate's packs."
+        )
+    return as_found(form.task, findings[-1] if findings else None)
+
+
 async def _ask(
     stage: ModelStage, pending: Pending, predictions: Predictions, session: Session
 ) -> Pending:
     if stage.tasks[0].kind == "extract":
         return await _extract(stage, pending, predictions, session)
-    lane, items = session.lane(as_asked(stage.tasks), Stats()), []
+    lane, items = session.lane(_packed_as_found(as_asked(stage.tasks), session), Stats()), []
     for answer, row in pending:
         values = {name: read(row) for name, read in stage.readers.items()}
         if any(value is not None for value in values.values()):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Unpack
 
@@ -15,6 +15,7 @@ from rlmc.labels.targets import Target
 from rlmc.lang.arguments import count_of
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
+from rlmc.planner.pack_sizes import sized
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
 from rlmc.tuning import text
@@ -150,10 +151,7 @@ def _sizes(packs: Sequence[int], rows: int) -> list[int | None]:
 
 def _packed(pack: int | None, task: Task) -> Task:
     """The cache would otherwise serve the answers from one size of pack to the next."""
-    if pack is None:
-        return task
-    apart = {"rollout_id": f"pack {pack}"} if pack > 1 else {}
-    return replace(task, pack=pack, sampling={**task.sampling, **apart})
+    return task if pack is None else sized(task, pack)
 
 
 def _distinct(names: list[str]) -> list[str]:

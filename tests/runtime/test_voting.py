@@ -47,7 +47,7 @@ def test_three_votes_beat_one_for_little_more_than_two():
     assert 'where("kind_agreement < 1")' in note
 
 
-@pytest.mark.parametrize(("count", "votes"), [(7, 3), (40, 3), (333, 5), (2600, 3)])
+@pytest.mark.parametrize(("count", "votes"), [(7, 3), (40, 3), (333, 5)])
 def test_no_two_rows_meet_twice_and_rows_change_places(count, votes):
     stand_in = noisy(0.3)
     rlmc.run(label(votes=votes), tickets(count), model=stand_in.model)

@@ -45,7 +45,16 @@ def fuse(node: Node, context: Context) -> Rewritten:
 
 def _options(task: Task) -> tuple[object, ...]:
     sent = task.inputs, repr(task.constants)
-    return sent, task.model, task.pack, task.on_error, task.sampling, task.when, task.reasons
+    return (
+        sent,
+        task.model,
+        task.pack,
+        task.auto_pack,
+        task.on_error,
+        task.sampling,
+        task.when,
+        task.reasons,
+    )
 
 
 def _weight(cost: Cost) -> float:
