@@ -96,13 +96,13 @@ def main():
             fill(memory, turns)
         time_search("keyword", rlmc.Memory(folder, embeddings=False), questions)
         time_search("fused", rlmc.Memory(folder, embeddings=True), questions)
-        growing = rlmc.Memory(Path(scratch, "growing"))
+        growing = rlmc.Memory(Path(scratch, "growing"), embeddings=False)
         one = [turn for turn in turns if turn["sample_id"] == turns[0]["sample_id"]]
         for part in one[:20], one[20:]:
             for turn in part:
                 growing.append(turn["speaker"], turn["text"])
             replay(growing, questions[:10])
-        replay(memory, questions[:10])
+        replay(rlmc.Memory(folder, embeddings=False), questions[:10])
     print("load average: {:.1f} {:.1f} {:.1f}".format(*os.getloadavg()))
 
 
