@@ -3,8 +3,11 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 
 from rlmc.models.forms.base import Parts
+
+_LOOKAHEAD = 500  # strips for each right row, or one that all want would take quadratic time
 
 Admits = Callable[[set[str], set[str], Parts], bool]
 """Whether a block with these left and right rows may take one more strip."""
@@ -15,10 +18,10 @@ def blocks(strips: Sequence[Parts], admits: Admits) -> Iterator[list[int]]:
 
     A block grows by the strip that has the largest share of its right rows there already.
     """
-    wanting: dict[str, list[int]] = defaultdict(list)
+    wanting: dict[str, dict[int, None]] = defaultdict(dict)
     for number, strip in enumerate(strips):
         for part in strip[1:]:
-            wanting[part].append(number)
+            wanting[part][number] = None
     free = set(range(len(strips)))
 
     def grow(seed: int) -> list[int]:
@@ -35,11 +38,13 @@ def blocks(strips: Sequence[Parts], admits: Admits) -> Iterator[list[int]]:
             if block and not admits(left, right, strip):
                 break
             free.remove(number)
+            for part in strip[1:]:
+                wanting[part].pop(number, None)
             block.append(number)
             new = set(strip[1:]) - right
             left.add(strip[0])
             right |= new
-            touched = [other for part in new for other in wanting[part] if other in free]
+            touched = [other for part in new for other in islice(wanting[part], _LOOKAHEAD)]
             for other in touched:
                 shared[other] += 1
             for other in set(touched):
