@@ -1,6 +1,7 @@
 """A record as one HTML page. It has no script, and loads nothing."""
 
-from rlmc.recording.format import MOST_EVIDENCE, Record
+from rlmc.ir.rows import Row
+from rlmc.recording.format import MOST_EVIDENCE, Record, RecordedQuery
 from rlmc.report.graph import lay_out
 from rlmc.report.markup import render
 from rlmc.report.timeline import chart
@@ -18,6 +19,13 @@ def page(record: Record) -> str:
         details=details,
         plans=[(query, lay_out(query)) for query in record.queries],
         bars=waterfall(record),
+        values_of=_values_of,
         most_evidence=MOST_EVIDENCE,
         chart=chart(record.timeline),
     )
+
+
+def _values_of(query: RecordedQuery, output: str) -> list[Row]:
+    """Its rows without the quotes of extracted values, which have a section of their own."""
+    shown = {f"{each.name}_quote" for each in query.evidence if each.output == output}
+    return [{name: v for name, v in row.items() if name not in shown} for row in query.rows[output]]

@@ -6,6 +6,8 @@ import statistics
 from collections import Counter
 from types import SimpleNamespace
 
+import rlmc
+
 FOLDS = {
     "count": len,
     "sum": lambda values: sum(values) if values else None,
@@ -64,6 +66,17 @@ class Rows:
         result = self._then(row | answer for row, answer in zip(self.value, answers, strict=True))
         result._mapped = self.value, outputs
         return result
+
+    def extract_llm(self, instruction, **outputs):
+        rule, sent = self._rule(instruction)
+
+        def extracted(row):
+            found = dict.fromkeys(n for name in outputs for n in (name, f"{name}_quote"))
+            for name, value in rule(*sent(row)).items():
+                found[name] = rlmc.Quote(value) if name.endswith("_quote") else value
+            return row | found
+
+        return self._then(map(extracted, self.value))
 
     def filter_llm(self, instruction):
         rule, sent = self._rule(instruction)

@@ -20,6 +20,9 @@ RULES = {
     "Which kind?": lambda text: "abc"[len(text) % 3],
     "How big?": lambda text: len(text),
     "Describe it.": lambda text: {"first": text[:2], "size": len(text) % 5},
+    "Pull out": lambda text: (
+        {"size": len(text), "size_quote": text.split()[0]} if "o" in text else {}
+    ),
     "Any o?": lambda text: "o" in text,
     "Odd length?": lambda text: len(text) % 2 == 1,
     "Which theme?": lambda text: ("other", "even", "odd")[len(text) % 3],
@@ -60,6 +63,8 @@ STEPS = [
     (".map_llm('How big? {text}', n=int)", (), ()),
     (".map_llm('Describe it. {text}', first=str, size=int)", (), ("first", "size")),
     (".map_llm('Any o? {text}', has=bool).using(pack=2)", (), ("has",)),
+    (".extract_llm('Pull out {text}', size=int, other=str).drop('size').derive(size='n')", (), ()),
+    (".extract_llm('Pull out {text}', size=int).where('size is not None')", (), ("size",)),
     (".filter_llm('Any o? {text}')", (), ()),
     (".filter_llm('Odd length? {text}')", (), ()),
     (".map_llm('Describe it. {text}', first=str, size=int).using(votes=3)", (), VOTED),

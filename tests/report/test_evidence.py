@@ -35,13 +35,14 @@ def test_each_value_is_beside_its_marked_quote_and_its_page(save, report):
         ["who", "Ada", text, "Ada", "a.pdf, page 1"],
         ["", "Bo", text, "Bo", "a.pdf, page 2"],
     ]
-    assert page.select("#result td")[1].text == "“Ada” (a.pdf, page 1); “Bo” (a.pdf, page 2)"
+    assert [cell.text for cell in page.select("#result th")] == ["who"]
 
 
 def test_any_other_quote_supports_what_was_asked_with_it(report):
     answer = {"mood": "sad", "proof": "cold", "claims": [{"says": "heat", "proof": "soup"}]}
-    _, rows = shown(report, "Cold soup", answer, mood=str, proof=Quote, claims=list[Claim])
+    page, rows = shown(report, "Cold soup", answer, mood=str, proof=Quote, claims=list[Claim])
     assert [row[:2] for row in rows] == [["proof", "mood: sad"], ["claims.proof", "says: heat"]]
+    assert page.select("#result td")[1].text == "“Cold” (line 1)"
 
 
 def test_the_text_around_is_short_whole_words_and_stays_text(report):

@@ -337,3 +337,15 @@ def test_workers_say_which_file_and_page_a_row_is_from(cluster, save):
     found = rlmc.run(origins, rlmc.load("d"), cluster=cluster.address).value
     assert found["rows"] == [{"file": "d/a.csv"}]
     assert [row["page"] for row in found["lines"]] == [None, None, 1, 2]
+
+
+def test_quotes_from_text_that_workers_read_have_their_places(cluster, save):
+    pdf("a.pdf", "One", "The fee is 5")
+
+    def fees(P):
+        return P.documents().extract_llm("Read it. {text}", fee=int).select("fee_quote")
+
+    with Provider({"Read it": {"fee": 5, "fee_quote": "FEE is 5"}}) as provider:
+        result = rlmc.run(fees, rlmc.load("a.pdf"), model=provider.model(), cluster=cluster.address)
+    quote = result.value[0]["fee_quote"]
+    assert (quote.text, quote.file, quote.page) == ("fee is 5", "a.pdf", 2)

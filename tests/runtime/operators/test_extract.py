@@ -349,3 +349,12 @@ def test_the_sample_contracts_become_a_workbook(tmp_path):
     ]
     assert rows[2]["parties"] == "Tarn Books Ltd\nQuill Design Ltd"
     assert not result.notes
+
+
+def test_it_works_in_the_sandbox(scripted):
+    code = (
+        f"rows = P.documents().extract_llm({ASK!r}, fee=int, parties=list[str]).collect()\n"
+        "Final = [[row['fee'], row['fee_quote']['line'], row['parties']] for row in rows]"
+    )
+    models = scripted(code, rules={"Read this contract": on_the_wire})
+    assert models.ask("Terms.\nThe fee is 4.").value == [[4, 2, None]]
