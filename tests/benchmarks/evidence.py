@@ -1,6 +1,6 @@
 """The time to check a quote, and the cost and memory of extract_llm on a simulated provider.
 
-python -m tests.benchmarks.evidence DATA
+python -m tests.benchmarks.evidence DATA [PAPERS]
 """
 
 import json
@@ -61,8 +61,8 @@ def book(text, provider):
     print(f"{count_tokens(text):,} tokens: {result.usage}, {result.usage.usd / floor:.2f} floors")
 
 
-def memory(papers, provider):
-    for count in 100, 1000:
+def memory(papers, provider, most):
+    for count in 100, most:
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "in").mkdir()
             for n in range(count):  # each copy is marked all through, so that no part is a repeat
@@ -80,4 +80,4 @@ if __name__ == "__main__":
     checking(papers)
     with Provider({"Read this": answer}) as provider:
         book((data / "moby-dick" / "moby-dick.txt").read_text("utf-8"), provider)
-        memory(papers, provider)
+        memory(papers, provider, int(sys.argv[2]) if sys.argv[2:] else 1000)
