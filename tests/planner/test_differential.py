@@ -244,7 +244,7 @@ def test_an_incomplete_result_holds_only_rows_of_the_whole_one():
         st.sampled_from([None, None, 2, 4, 8]),
     )
     @example(("P.rows()", "q"), LONG_ROWS, "0", 1)
-    @example(("P.rows()", "q"), LONG_ROWS, "0", None)
+    @example(("P.rows()", "q"), LONG_ROWS, "2", None)
     def compare(source, rows, last, calls):
         shared = source[0].replace("P.rows()", "P.rows().filter_llm('Keep? {text}')")
         program, rules = function_of(shared, source[1]), RULES | {"Keep?": lambda text: True}
