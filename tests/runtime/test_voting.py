@@ -267,3 +267,21 @@ def test_votes_without_neighbours_are_said_to_be_weak():
 def test_what_cannot_be_voted_on_is_refused(build, reason):
     with pytest.raises(rlmc.Refused, match=reason):
         rlmc.run(lambda P: build(P.lines()), KINDS, model=fake_model({"Say": True}))
+
+
+def test_labels_from_a_query_quotes_and_when_all_go_with_votes():
+    def program(P):
+        kinds = rlmc.Labels(P.lines().select("text"))
+        voted = P.lines().map_llm("Say. {text}", kind=kinds, proof=rlmc.Quote)
+        return voted.using(votes=3, when="text != 'wren'")
+
+    model = fake_model({"Say": lambda text: {"kind": text, "proof": text}})
+    owl, wren = rlmc.run(program, ["owl", "wren"], model=model).value
+    assert (owl["kind"], owl["kind_agreement"], owl["proof"].text) == ("owl", 1, "owl")
+    assert (wren["kind"], wren["kind_agreement"]) == (None, None)
+
+
+def test_sandboxed_code_can_ask_for_votes(scripted):
+    query = 'P.lines().map_llm("Odd? {text}", odd=bool).using(votes=3).select("odd_agreement")'
+    models = scripted(f"Final = {query}.collect()", rules={"Odd?": True})
+    assert models.ask("a\nb").value == [{"odd_agreement": 1}] * 2
