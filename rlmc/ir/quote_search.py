@@ -1,8 +1,7 @@
 """Find a quote in a text, whatever its case, spacing, curly quotes, ligatures and line-end hyphens.
 
 Both are reduced to a skeleton, which has no spaces or hyphens, so that a plain search finds the
-candidates. A candidate then has to have the same words as the quote, and whole ones: "notable" is
-not "not able", and "200" is not in "1,200".
+candidates. A candidate then has to have the same words as the quote: "notable" is not "not able".
 """
 
 import re
@@ -48,7 +47,9 @@ _THIN = "[\u00a0\u2009\u202f]"
 _MID_WORD = (
     rf"(?<={_WORD})(?={_JOINT}?{_WORD})|(?<={_WORD}{_JOINT})(?={_WORD})",  # un|able, non-|binding
     rf"(?<={_LETTER})(?=['’](?![sS]\b){_LETTER})",  # can|'t, but a name may end before its 's
-    r"(?<=\p{L})(?=\p{M})",
+)
+_MID_NUMBER = (
+    r"(?<=\d)(?=\d)",
     rf"(?<=\d)(?={_SEPARATOR}\d|{_THIN}\d\d\d|\p{{No}})",  # 1|,200 and 1|½
     rf"(?<=\d{_SEPARATOR})(?=\d)|(?<=\d{_THIN})(?=\d\d\d)",  # 1,|200
     r"(?<=(?<![\w-])[-−]|(?<![^\s(=<>])\.)(?=\d)",  # -|5 and .|5
@@ -57,22 +58,29 @@ _MID_WORD = (
 
 
 def find(quote: str, text: str) -> Span | None:
-    """Where the quote is. An exact copy is preferred, and then the first.
+    """Where the quote is. Whole words are preferred, then an exact copy, and then the first.
+
+    Part of a number would be false evidence, so a match is widened to all of it.
 
     >>> find("A  DEPOSIT of 1,200", "Pay a de-\\nposit of 1,200 euros.")
     (4, 24)
-    >>> find("200 euros", "Pay a deposit of 1,200 euros.")
+    >>> find("200 euros", "Pay 1,200 euros.")
+    (4, 15)
     """
-    mid_word = _pattern(_MID_WORD).match
+    is_cut, first = _pattern(_MID_WORD + _MID_NUMBER).match, None
     for start, end in _candidates(quote, text):
-        if not (mid_word(text, start) or mid_word(text, end)):
+        if _pattern((r"\p{M}",)).match(text, end):
+            continue  # a letter without its accent
+        if not (is_cut(text, start) or is_cut(text, end)):
             return start, end
-    return None
+        first = first or (start, end)
+    return first and (_past_number(text, first[0], -1), _past_number(text, first[1], 1))
 
 
-def is_part_of_a_word(quote: str, text: str) -> bool:
-    """For a quote that `find` missed: whether that was only for where it starts or ends."""
-    return any(_candidates(quote, text))
+def _past_number(text: str, at: int, step: int) -> int:
+    while _pattern(_MID_NUMBER).match(text, at):
+        at += step
+    return at
 
 
 def skeleton(text: str) -> str:

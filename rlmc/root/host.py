@@ -129,7 +129,7 @@ class TurnHost:
         with clock.timing(text, asks_a_model=False):
             found = await asyncio.to_thread(locate, [Quote(text)], self._inputs)
         if not found:
-            raise Error(f"{text!r:.200} is not in the input. Copy whole words, with none left out.")
+            raise Error(f"{text!r:.200} is not in the input. Copy it with no word left out.")
         self._spender.keep_quotes(found.values())
         return as_dicts(found[Quote(text)])
 

@@ -41,26 +41,11 @@ def test_ignores_what_it_should(quote, source):
 @pytest.mark.parametrize(
     ("quote", "text"),
     [
-        ("200 euros", "1,200 euros"),
-        ("200 euros", "1200 euros"),
-        ("200 euros", "1\u202f200 euros"),
-        ("a fee of 1", "a fee of 1,200"),
-        ("a fee of 1,", "a fee of 1,200"),
-        ("a fee of 120", "a fee of 1200"),
-        ("5 mg", "0.5 mg"),
-        ("5 mg", "take .5 mg"),
-        ("5 degrees", "at -5 degrees"),
         ("-5 degrees", "at 5 degrees"),
-        ("add 1", "add 1½ cups"),
         ("1,200", "1, 200"),
         ("1200", "1,200"),
         ("12 3", "1 23"),
         ("1020", "10-\n20"),
-        ("二百", "一千二百"),
-        ("able to pay", "unable to pay"),
-        ("able to pay", "un-\nable to pay"),
-        ("refundable", "non-refundable"),
-        ("we can", "we can’t"),
         ("not able", "notable"),
         ("notable", "not able"),
         ("resign", "re-sign"),
@@ -80,6 +65,28 @@ def test_ignores_what_it_should(quote, source):
 def test_ignores_nothing_else(quote, text):
     assert find(quote, text) is None
     assert find(quote.upper(), text) is None
+
+
+@pytest.mark.parametrize(
+    ("quote", "source"),
+    [
+        *[("200 euros", f"{number} euros") for number in ("1,200", "1200", "1\u202f200")],
+        *[(f"a fee of {part}", "a fee of 1,200") for part in ("1", "1,", "1,20")],
+        *[("5 mg", f"{number} mg") for number in ("0.5", ".5", "-5")],
+        ("add 1", "add 1½"),
+        ("二百", "一千二百"),
+    ],
+)
+def test_a_quote_never_shows_part_of_a_number(quote, source):
+    assert found(quote, f"So: {source} (end)") == source
+
+
+@given(st.text("abcd \n", min_size=1), st.data())
+def test_any_substring_is_found(text, data):
+    start = data.draw(st.integers(0, len(text) - 1))
+    part = text[start : data.draw(st.integers(start + 1, len(text)))]
+    assume(part.strip())
+    assert found(part.upper().replace(" ", "  "), text).split() == part.split()
 
 
 def test_passes_over_a_match_inside_a_word():
@@ -155,13 +162,12 @@ def test_a_changed_word_or_digit_is_never_accepted(words, data):
     assume(word[0].isalnum() and word[-1].isalnum() and "’" not in word)
     cut, other = data.draw(st.integers(0, len(word))), "7" if word[0].isdigit() else "z"
     wrong = [word[:cut] + other + word[cut:], word[:cut] + other + word[cut + 1 :]]
-    wrong += [word[:cut], word[cut:], f"{word[:cut]} {word[cut:]}"] if 0 < cut < len(word) else []
+    wrong += [f"{word[:cut]} {word[cut:]}"] if 0 < cut < len(word) else []
     changed = data.draw(st.sampled_from(wrong))
     assume("-" not in word or " " not in changed)  # spacing beside a hyphen is only spacing
     quote = ["Quux", *words[1][:at], changed, *words[1][at + 1 :]]
     assume(
-        not _plain(" ".join([*words[1], *words[2], ""]) + "|").startswith(
-            _plain(" ".join(quote[1:])) + " "
-        )
+        "".join(_plain(" ".join(quote)).split()) not in "".join(_plain(text).split())
+        or " " in changed
     )
     assert find(_disturbed(data.draw, quote), text) is None

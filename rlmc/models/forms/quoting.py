@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from rlmc.ir.quote_search import Span, find, is_part_of_a_word
+from rlmc.ir.quote_search import Span, find
 from rlmc.ir.quotes import Quote
 from rlmc.ir.values import encode
 
@@ -23,8 +23,6 @@ def located(quote: Quote, quotable: Quotable) -> tuple[str | Quote, Span]:
         if span := find(quote.text, _text(source)):
             return source, span
     shown = encode(quote.text if len(quote.text) <= 200 else f"{quote.text[:200]}…")
-    if any(is_part_of_a_word(quote.text, _text(source)) for source in quotable(quote)):
-        raise ValueError(f"the quote {shown} starts or ends inside a word or a number of the text")
     raise ValueError(f"the quote {shown} is not in the text. Copy one passage word for word")
 
 

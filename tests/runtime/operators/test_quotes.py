@@ -46,12 +46,12 @@ def test_the_same_text_in_two_places_is_paid_for_once_even_from_a_warm_cache(sav
 def test_a_quote_that_is_not_there_is_asked_again_with_the_reason():
     def correct(call):
         if "was rejected" in call.prompt:
-            call.reply = call.reply.replace("200 euros", "1,200 euros")
+            call.reply = call.reply.replace("1,300", "1,200")
 
-    with Provider({"Find it": "200 euros"}, after=correct) as provider:
+    with Provider({"Find it": "1,300 euros"}, after=correct) as provider:
         [row] = rlmc.run(find, TEXT, model=provider.model()).value
     assert row["proof"].text == "1,200 euros"
-    assert "starts or ends inside a word or a number" in provider.calls[1].prompt
+    assert "is not in the text" in provider.calls[1].prompt
     schema = provider.calls[0].body["response_format"]["json_schema"]["schema"]
     assert schema["properties"]["rows"]["items"]["properties"]["proof"] == {"type": "string"}
 
