@@ -12,6 +12,7 @@ from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
 from rlmc.runtime.admission import admit, estimator, misfits, pack_notes
+from rlmc.runtime.batches.plans import batch_offer
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
 
@@ -67,6 +68,8 @@ def explanation(plan: Plan, session: Session) -> Explanation:
         for at, child in enumerate(step.children):
             sample = estimates.profile(child).sample
             warnings += text_order.warnings(step, at, plan.catalog.schema(child), sample)
+    if (offer := batch_offer(plan, session, estimates)) not in "".join(warnings):
+        warnings.append(offer)
     warnings += pack_notes(plan, session)
     if any(estimates.cost(node).checked for node in plan.semantic):
         warnings.append(

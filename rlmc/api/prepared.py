@@ -1,5 +1,6 @@
 """A query that is checked, planned and ready to run. The API and the command line share this."""
 
+import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from rlmc.planner.estimates import Cost, Estimator
 from rlmc.planner.forecasts import trial
 from rlmc.planner.plan import make_plan
 from rlmc.runtime.admission import CAPS, admit, estimator, misfits, raising
+from rlmc.runtime.batches.plans import first_wave, run_name
 from rlmc.runtime.executor import Sink, execute
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.run import Run
@@ -47,7 +49,7 @@ class PreparedQuery:
             self.session.gateway.note(misfit)
         if warning := admit(self.plan, self.session, self.estimator):
             self.session.gateway.note(warning)
-            self.run.ration()
+            self.run.ration(first_wave(self.plan, self.session, self.estimator))
 
     def wait(self, sink: Sink | None = None, tick: Callable[[], None] | None = None) -> Result:
         """Execute it from a plain thread. Raises Interrupted on Ctrl-C."""
@@ -61,7 +63,8 @@ class PreparedQuery:
 
     def status(self) -> str:
         (done, total), spent = self.progress(), self.session.ledger.spent
-        return f"{done:,}/{total:,} rows  {counted(spent.calls, 'request')}  {dollars(spent.usd)}"
+        line = f"{done:,}/{total:,} rows  {counted(spent.calls, 'request')}  {dollars(spent.usd)}"
+        return f"{line}  {self.session.batches.status()}".rstrip() if self.session.batches else line
 
     async def execute(self, sink: Sink | None = None) -> Result:
         """Rows go to `sink` if there is one, and else into the result."""
@@ -75,8 +78,14 @@ class PreparedQuery:
                 await self.session.prepare(self.session.endpoint(task.model))
                 if task.cascade:
                     await self.session.prepare(self.session.endpoint(task.cascade.cheap))
+            if batches := self.session.batches:
+                name = await asyncio.to_thread(run_name, self.plan, self.session, self.estimator)
+                await batches.begin(name)
+                self.session.cache.catch_up()
         watched = self.session.journal.watching(self.run, sink or keep)
         gaps, gateway = await execute(self.run, watched), self.session.gateway
+        if self.session.batches:
+            self.session.batches.note_jobs_left()
         if gaps.stopped in CAPS:
             gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
         for note in self.session.corrections.notes(unused=not self.run.witness):

@@ -35,6 +35,7 @@ COMMANDS = {
     "search": "search a store",
     "runs": "list past runs and their cost",
     "report": "write a run as an HTML page",
+    "batches": "list or cancel the batch jobs that are waiting",
     "cache": "show or clear the cache",
 }
 

@@ -3,10 +3,12 @@
 tests/models/test_dspy_internals.py names whatever has moved.
 """
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 from dspy._vendor.lm15.providers.anthropic import anthropic_adaptive_class
+from dspy._vendor.lm15.providers.base import batch_entry_http, batch_entry_request
 from dspy._vendor.lm15.providers.openai import openai_model_has_cache_options
 from dspy._vendor.lm15.result import response_to_events
 from dspy._vendor.lm15.serde import request_to_dict
@@ -56,3 +58,43 @@ def open_client(engine: Any, resolution: Any) -> None:
         return error
 
     client._http_error = with_body
+
+
+class Client:
+    """A native engine's wording, parsing and signed HTTP calls, each on its own.
+
+    DSPy's own batch calls would not do: they know neither Chat Completions nor a request's id.
+    """
+
+    def __init__(self, engine: Any, resolution: Any) -> None:
+        self._engine, self._model = engine, resolution.model
+        self._client = engine.router.lm(f"{resolution.provider}:{resolution.model}")
+        self._dialect = self._client._inner
+
+    def body_of(self, request: Any) -> dict[str, Any]:
+        _, routed = self._engine._target(request)
+        body: dict[str, Any] = json.loads(self._dialect._build(routed, stream=False)[0].body)
+        return body
+
+    def response_of(self, status: int, body: Any) -> Any:
+        """Raises what a live call would."""
+        answer = batch_entry_http(body, status)
+        if status != 200:
+            raise self._dialect._http_error(answer)
+        return self._dialect.parse_response(batch_entry_request(self._model), answer)
+
+    async def call(self, method: str, path: str, body: bytes | None, kind: str) -> bytes:
+        """`path` follows the API's base address, and `kind` is the body's media type."""
+        usual = self._dialect._headers() if hasattr(self._dialect, "_headers") else {}
+        headers = {name: value for name, value in usual.items() if name.lower() != "content-type"}
+        request = await self._client._build(
+            self._dialect._emit,
+            method=method,
+            url=f"{self._dialect.base_url.rstrip('/')}/{path}",
+            headers=headers | {"Content-Type": kind},
+            body=body,
+        )
+        answer = await self._client._send(request)
+        if answer.status >= 400:
+            raise self._dialect._http_error(answer)
+        return bytes(answer.body)

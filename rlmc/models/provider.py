@@ -123,13 +123,39 @@ class Provider:
         except Exception as error:  # noqa: BLE001 (engines also raise what SDKs and users do)
             if is_filtered_reply(error):
                 return Reply(filtered=True)
-            raise self._fault(error, extras) from None
+            raise self.fault_of(error, extras) from None
         if not ollama.is_ollama(self.route, response):
             return reply_of(response)
         if not self._context:
             asking = asyncio.to_thread(ollama.loaded_context, self.route)
             self._context = asyncio.create_task(asking)
         return replace(reply_of(response), context=await asyncio.shield(self._context))
+
+    @cached_property
+    def client(self) -> internals.Client:
+        """For the provider's other endpoints. Only a native route has one."""
+        return internals.Client(self._engine, self.route.resolution)
+
+    @property
+    def extras(self) -> frozenset[str]:
+        """What rlmc adds to a request, less what the server has objected to so far."""
+        return self._extras
+
+    def body_of(self, request: Request) -> dict[str, Any]:
+        """What `send` would post. Raises Fault."""
+        try:
+            return self.client.body_of(self._translate(request, self._extras))
+        except lm15.LM15Error as error:
+            raise self.fault_of(error, self._extras) from None
+
+    def outcome_of(self, status: int, body: Any, extras: frozenset[str]) -> Reply | Fault:
+        """What `send` would make of this answer to a request that had these extras."""
+        try:
+            return reply_of(self.client.response_of(status, body))
+        except Exception as error:  # noqa: BLE001 (one garbled answer must not spoil the others)
+            return (
+                Reply(filtered=True) if is_filtered_reply(error) else self.fault_of(error, extras)
+            )
 
     async def close(self) -> None:
         if not self.route.is_custom and "_engine" in vars(self):
@@ -205,7 +231,7 @@ class Provider:
             native, model=f"openai/{self.name}" if is_whole else self.name, config=config
         )
 
-    def _fault(self, error: Exception, extras: frozenset[str]) -> Fault:
+    def fault_of(self, error: Exception, extras: frozenset[str] = frozenset()) -> Fault:
         (kind, advice), said, route = classify(error), self._scrub(error), self.route
         if advice == CHECK_NAME:
             blamed = {"short name"}

@@ -89,8 +89,8 @@ class Account:
 
     def __init__(self, budget: Caps) -> None:
         self.budget, self.clock, self.spent = budget, Clock(), Usage()
-        self.reserved: dict[object, Usage] = {}
-        """The worst case of each request that is in flight."""
+        self.reserved = Usage()
+        """The worst cases of the requests that are in flight."""
         self.held: dict[object, Usage] = {}
         """What is kept back for last steps."""
         self.turned_down: str | None = None

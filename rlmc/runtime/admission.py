@@ -14,6 +14,7 @@ from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import exemptions, is_checked
 from rlmc.planner.plan import Plan
 from rlmc.planner.sampling import offer
+from rlmc.runtime.batches.plans import batch_offer, check_models
 from rlmc.runtime.correcting import with_corrections
 from rlmc.runtime.findings import caution
 from rlmc.runtime.ledger import DEFAULT_USD
@@ -49,6 +50,7 @@ def pack_notes(plan: Plan, session: Session) -> Iterator[str]:
 
 def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
     """Refuse an all-pairs join that cannot fit the budget. For any other plan, return a warning."""
+    check_models(plan, session)
     for node in _all_pairs(plan):
         cost = estimates.cost(node)
         inputs = [estimates.profile(child) for child in node.children]
@@ -72,7 +74,8 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
         f"This plan may need about {likely}. It will stop at the cap on {CAPS[cap]} and keep the "
         f"answers that it has. To finish, {raising(session, cap)}"
         f"{offer(plan.dag, plan.catalog, estimates)}"
-    )
+        f" {batch_offer(plan, session, estimates) if cap == 'usd' else ''}"
+    ).rstrip()
 
 
 def misfits(plan: Plan, estimates: Estimator) -> Iterator[str]:

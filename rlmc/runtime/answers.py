@@ -43,7 +43,7 @@ class Answers:
             form = self._form
             self._cache.put(form.digest, form.endpoint.name, [(q.key, t) for q, t, _ in valid])
         for question, _, row in valid:
-            del self.questions[question.key]
+            self.questions.pop(question.key, None)
             question.settle(row)
         return complaints
 

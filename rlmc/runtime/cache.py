@@ -90,6 +90,11 @@ class Cache:
             if self._unfiled_bytes > _INBOX_BYTES:
                 self._file()
 
+    def catch_up(self) -> None:
+        """See what other processes have stored since this one opened the cache."""
+        with self._guarded():
+            self._file()
+
     def holdings(self) -> list[Holding]:
         query = (
             "SELECT model, count(*), max(stored) FROM answers"

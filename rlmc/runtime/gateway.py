@@ -130,7 +130,7 @@ class Gateway(Supervisor):
         return reply
 
     async def _attempt(
-        self, endpoint: Endpoint, request: Request, reservation: object, stats: Stats
+        self, endpoint: Endpoint, request: Request, reservation: Usage, stats: Stats
     ) -> Reply:
         sent_at, usage = time.monotonic(), Usage()
         timeout = endpoint.model.timeout or (None if endpoint.embedded else 60 + request.limit / 10)
@@ -165,10 +165,19 @@ class Gateway(Supervisor):
 
     async def _exchange(self, timeout: float | None, endpoint: Endpoint, request: Request) -> Reply:
         if not (self.tells_dspy and "dspy" in sys.modules):  # the embedded model needs no DSPy
-            return await _within(timeout, endpoint, request)
+            return await self._deliver(timeout, endpoint, request)
         from rlmc.models.listeners import observed
 
-        return await observed(endpoint, request, lambda: _within(timeout, endpoint, request))
+        return await observed(endpoint, request, lambda: self._deliver(timeout, endpoint, request))
+
+    async def _deliver(self, seconds: float | None, endpoint: Endpoint, request: Request) -> Reply:
+        try:
+            async with asyncio.timeout(seconds):
+                with covered_by(()):  # or an engine that calls a dspy.LM would be charged twice
+                    return await endpoint.engine.send(request)
+        except TimeoutError:
+            message = f"{endpoint.name} did not reply in {seconds or 0:g} seconds."
+            raise _TimedOut("lost", message) from None
 
     def _react(self, endpoint: Endpoint, request: Request, fault: Fault, at: float) -> Exception:
         throttle = self.throttle(endpoint)
@@ -188,13 +197,3 @@ class Gateway(Supervisor):
         if fault.kind == "fatal" or (passing and not throttle.failed(fault, at)):
             return self.give_up(str(fault))
         return Again() if passing and fault.kind != "lost" else fault
-
-
-async def _within(seconds: float | None, endpoint: Endpoint, request: Request) -> Reply:
-    try:
-        async with asyncio.timeout(seconds):
-            with covered_by(()):  # or an engine that calls a dspy.LM would be charged twice
-                return await endpoint.engine.send(request)
-    except TimeoutError:
-        message = f"{endpoint.name} did not reply in {seconds or 0:g} seconds."
-        raise _TimedOut("lost", message) from None

@@ -38,20 +38,24 @@ class Ledger:
     def passed_by(self, cost: Usage) -> str | None:
         return next(filter(None, (account.passed_by(cost) for account in self.accounts)), None)
 
-    async def reserve(self, worst: Usage, hold: Hold | None = None) -> object:
+    async def reserve(self, worst: Usage, hold: Hold | None = None) -> Usage:
         """Wait while only open reservations are in the way. Raises Stop if it can never fit."""
         async with self._line:
             while blocked := self._blocked(worst, hold):
                 await blocked.wait()
-            reservation = object()
-            for account in self.accounts:
-                account.reserved[reservation] = worst
-            return reservation
+            return self.commit(worst)
 
-    def settle(self, reservation: object, usage: Usage) -> None:
+    def commit(self, worst: Usage) -> Usage:
+        """Reserve without asking, as for a request that has been sent already."""
+        for account in self.accounts:
+            account.reserved += worst
+        return worst
+
+    def settle(self, reservation: Usage, usage: Usage) -> None:
         self.spent += usage
         for account in self.accounts:
-            del account.reserved[reservation]
+            rest = account.reserved - reservation
+            account.reserved = rest if rest.calls else Usage()  # with no rounding error left over
             account.spent += usage
             account.wake()
 
@@ -82,6 +86,6 @@ class Ledger:
             held = [amount for owner, amount in account.held.items() if owner is not hold]
             if unit := account.passed_by(worst, *held):
                 raise Stop(unit)
-            if account.passed_by(worst, *held, *account.reserved.values()):
+            if account.passed_by(worst, *held, account.reserved):
                 return account.changed
         return None

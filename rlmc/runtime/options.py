@@ -114,6 +114,15 @@ class Options(TypedDict, total=False):
     concurrency: Annotated[
         int | None, Option("the most requests in flight", _count(1), "--concurrency N", 32)
     ]
+    batch: Annotated[
+        bool | None,
+        Option(
+            "use the provider's batch API, at about half the price. Each step can take a day",
+            _instance("True or False", bool),
+            "--batch",
+            commands=PROGRAMS,
+        ),
+    ]
     pack: Annotated[
         int | Literal["auto"] | None,
         Option(

@@ -8,7 +8,8 @@ _PATIENCE = 120.0  # seconds, after which a pilot may have stalled and another i
 
 
 class Pilots:
-    def __init__(self) -> None:
+    def __init__(self, patience: float | None = _PATIENCE) -> None:
+        self._patience = patience
         self._answered: set[Hashable] = set()
         self._in_flight: dict[Hashable, asyncio.Event] = {}
 
@@ -21,7 +22,7 @@ class Pilots:
             self._in_flight[task] = asyncio.Event()
             return True
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(ended.wait(), _PATIENCE)
+            await asyncio.wait_for(ended.wait(), self._patience)
         if self._in_flight.get(task) is ended:
             self.release(task)
         return False

@@ -67,15 +67,18 @@ class Run:
 
     def pace_by_reader(self) -> None:
         """Ask in waves that double, so that a reader who leaves early has paid for little more."""
+        if self.session.batches:  # each wave would be a round
+            return
         [root] = self.plan.dag.outputs.values()
         demand = Demand(_FIRST_WAVE, found=_FIRST_WAVE)
         self._paced = dict.fromkeys(Dag({"": Limit(root, _FIRST_WAVE)}).limits, demand)
 
-    def ration(self) -> None:
+    def ration(self, first: int = 0) -> None:
         """When the budget may not last, finish rows in waves. The first step would spend it all."""
         steps = [node for node in self.plan.semantic if isinstance(node, PerRow)]
         if sum(task.votes or 1 for node in steps for task in node.tasks) > 1:
-            self._paced = dict.fromkeys(steps, Demand(_ONE_PACK, found=_ONE_PACK))
+            rows = max(first, _ONE_PACK)
+            self._paced = dict.fromkeys(steps, Demand(rows, found=rows))
 
     def stream(self, node: Node, *inputs: Stream) -> Stream:
         """The node's operator, counted, and closed when the run ends."""

@@ -26,6 +26,8 @@ from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
 from rlmc.runtime.answers import Answers
 from rlmc.runtime.auto_pack import AutoPackLane, Checking
+from rlmc.runtime.batches.gateway import BatchGateway
+from rlmc.runtime.batches.lane import BatchLane
 from rlmc.runtime.cache import Cache, key_of
 from rlmc.runtime.cluster import Cluster
 from rlmc.runtime.findings import findings_of
@@ -51,13 +53,13 @@ class Session:
         self.budgets = with_default([*surrounding_budgets(), *filter(None, [options["budget"]])])
         self.nested = Allowance()
         """Counts what the user's functions spend during the run, in runs or calls of their own."""
-        self.ledger = Ledger(self.budgets)
-        self.gateway = Gateway(self.ledger, options["concurrency"])
-        self.journal = self.gateway.journal
         cache, record, disabled = options["cache"], options["record"], options["disable"] or ()
+        self.folder = None if cache is False else cache_folder(None if cache is True else cache)
+        self.batches = BatchGateway(self.budgets, self.folder) if options["batch"] else None
+        self.gateway = self.batches or Gateway(Ledger(self.budgets), options["concurrency"])
+        self.ledger, self.journal = self.gateway.ledger, self.gateway.journal
         if record is not None or cache is False:
             self.journal.wanted = bool(record) and cache is not False
-        self.folder = None if cache is False else cache_folder(None if cache is True else cache)
         self._auto_pack = options["pack"] == "auto"
         self.pack: int | None = None if self._auto_pack else options["pack"]
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
@@ -88,8 +90,11 @@ class Session:
             self._closing.callback(timer.cancel)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, error: object, *_: object) -> None:
         async with self._closing:
+            if self.batches:
+                is_over = not (error or self.gateway.halted)
+                self._closing.push_async_callback(self.batches.end, is_over)
             self.interrupt()
             await self.gateway.drain()
 
@@ -118,7 +123,8 @@ class Session:
             if known == model:
                 return endpoint
         endpoint = connect(model if isinstance(model, Model) else Model(model))
-        if self.cluster:
+        is_batched = self.batches and self.batches.adopt(endpoint)
+        if self.cluster and not is_batched:
             self.cluster.adopt(endpoint)
         self._endpoints.append((model, endpoint))
         return endpoint
@@ -162,6 +168,8 @@ class Session:
             return AutoPackLane(around, self._checking[form.digest])
         if task.votes:
             return VotingLane(around)
+        if self.batches:
+            return BatchLane(form, self._answers(form), self.batches, stats, depth, symmetric)
         return Lane(form, self._answers(form), self.gateway, stats, depth, symmetric)
 
     def findings(self, form: Form) -> list[Finding]:

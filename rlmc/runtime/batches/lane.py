@@ -1,0 +1,78 @@
+"""A lane that takes its answers from an earlier process's job, where that has its rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rlmc.models.exchange import Fault
+from rlmc.models.forms import Form
+from rlmc.models.forms.base import Parts
+from rlmc.runtime.answers import Answers
+from rlmc.runtime.batches.gateway import BatchGateway
+from rlmc.runtime.batches.resuming import Claim
+from rlmc.runtime.cache import key_of
+from rlmc.runtime.gateway import Again
+from rlmc.runtime.lane import Lane
+from rlmc.runtime.ledger import Stop
+from rlmc.runtime.outcomes import Outcome, Question
+from rlmc.runtime.sender import PendingPack, Sender
+from rlmc.runtime.stats import Stats
+
+
+class _ResumingSender(Sender):
+    _gateway: BatchGateway
+
+    async def resume(self, pack: list[Question], depth: int, claim: Claim) -> None:
+        """Treat the job's result as this pack's first try."""
+        work = PendingPack(pack, (-depth, next(self._gateway.serials)), self._limits)
+        request = replace(self._request(work), limit=claim.entry.limit)
+        try:
+            try:
+                reply = await self._gateway.collect(claim, request, self.stats)
+            except Again:
+                self._start(work)
+            except Fault as fault:
+                self._after_fault(work, request, fault)
+            else:
+                self._read(work, request, reply)
+        except Stop as stop:
+            self._abandon(pack, stop.reason)
+        except BaseException:
+            self._abandon(pack, "interrupt")  # or whoever waits for these would wait for ever
+            raise
+
+
+class BatchLane(Lane):
+    _gateway: BatchGateway
+    _sender: _ResumingSender
+
+    def __init__(
+        self,
+        form: Form,
+        answers: Answers,
+        gateway: BatchGateway,
+        stats: Stats,
+        depth: int,
+        symmetric: bool,
+    ) -> None:
+        super().__init__(form, answers, gateway, stats, depth, symmetric)
+        self._sender = _ResumingSender(form, answers, gateway, stats)
+        self._resumed: set[Question] = set()
+
+    def _enter(self, items: Sequence[Parts]) -> list[Outcome | Question]:
+        earlier, form = self._gateway.earlier, self.form
+        for item in items if earlier.has(form.digest) else ():
+            if claim := earlier.claim(form.digest, item, self._symmetric, form.endpoint):
+                self._resume(claim)
+        entries = super()._enter(items)
+        if self._resumed:  # these were on their way, but not for the sake of an equal row
+            first = self._resumed.intersection(e for e in entries if type(e) is Question)
+            self.stats.duplicates -= len(first)
+            self._resumed -= first
+        return entries
+
+    def _resume(self, claim: Claim) -> None:
+        pack = [Question(item, key_of(self._keyed(item)), None) for item in claim.entry.items]
+        for question in pack:
+            self._answers.questions.setdefault(question.key, question)
+        self._resumed.update(pack)
+        self._gateway.spawn(self._sender.resume(pack, self._depth, claim))
