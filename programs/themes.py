@@ -1,6 +1,6 @@
 """What are people complaining about? Find the themes, and count the tickets in each.
 
-rlmc run programs/themes.py programs/data/tickets.txt --model openai/gpt-5-mini --out themes.csv
+rlmc run programs/themes.py programs/data/tickets.txt --model openai/MODEL --out themes.csv
 """
 
 import rlmc
