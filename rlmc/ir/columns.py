@@ -18,6 +18,11 @@ PLACE = "_place"
 """An origin column of every view, for rlmc's own use. It holds the Place of the row's `text`."""
 
 
+def visible(columns: Iterable[str]) -> list[str]:
+    """All but those that are for rlmc's own use."""
+    return [name for name in columns if name.rpartition(".")[2] not in (ANY_COLUMN, PLACE)]
+
+
 def column_of(path: str, schema: Iterable[str]) -> str | None:
     """The longest column that `path` starts with, or else the one that is `path` but for spaces."""
     start = path

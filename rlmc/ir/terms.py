@@ -13,7 +13,7 @@ import regex
 from rlmc.errors import Refused, unknown
 from rlmc.ir import functions
 from rlmc.ir.aggregates import FOLDS, WINDOW_FUNCTIONS
-from rlmc.ir.columns import attribute_type, resolve
+from rlmc.ir.columns import attribute_type, resolve, visible
 from rlmc.ir.expressions import Call, Const, Expr, Host, Ref
 from rlmc.ir.functions import COMPARISONS, FUNCTIONS, OPERATORS, SEQUENCE, Kinds
 from rlmc.ir.rows import Row, Schema
@@ -49,7 +49,7 @@ def term(expr: Expr, schema: Schema) -> Term:
                 raise Refused(f"{parameter!r} is both a parameter and a column. Rename one.")
             return Term(expr, Any if value is None else type(value), lambda _: value)
         case Host(function):
-            return Term(expr, Any, _hosted(function), total=False)
+            return Term(expr, Any, _hosted(function, schema), total=False)
         case Call(name, arguments):
             parts = [operand(argument, schema) for argument in arguments]
             result = _RULES.get(name, _function)(expr, parts)
@@ -68,10 +68,12 @@ def condition(expr: Expr, schema: Schema, where: str) -> Term:
     return operand(expr, schema).expect(("bool",), where)
 
 
-def _hosted(function: Callable[[Row], Any]) -> Callable[[Row], Any]:
+def _hosted(function: Callable[[Row], Any], schema: Schema) -> Callable[[Row], Any]:
+    hidden = schema.keys() - visible(schema)
+
     def evaluate(row: Row) -> Any:
         try:
-            value = function(dict(row))
+            value = function({name: held for name, held in row.items() if name not in hidden})
         except Exception as error:  # whatever the user's function raises, that row has failed
             raise ValueError(f"{type(error).__name__}: {error}") from error
         if inspect.iscoroutine(value):  # which would count as true

@@ -76,6 +76,8 @@ def _shortened(text: str) -> str:
 def keeping_places(node: nodes.Computed, schema: Schema) -> Kernel:
     """The node's kernel. A text that it cuts from another, as `parse` does, is given its place."""
     apply = node.kernel(schema)
+    if isinstance(node, nodes.Reshaped):
+        return apply
     if isinstance(node, nodes.Projection):
         sources = {name: columns_read([expr], schema) for name, expr in node.columns}
     else:

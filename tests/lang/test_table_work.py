@@ -145,3 +145,38 @@ def test_a_row_knows_its_file_only_if_the_program_asks(save):
     ]
     for program in programs:
         assert [Path(file).name for file in column(program, data=data)] == ["a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        (lambda rows: rows.drop("film").rename(x="n"), [4, 1, 2, 9, 3]),
+        (lambda rows: rows.rename(x="absent"), [None] * 5),
+        (lambda rows: rows.derive(x="row_number()"), [1, 2, 3, 4, 5]),
+        (lambda rows: rows.distinct().derive(x="n"), [4, 1, 2, 9, 3]),
+    ],
+)
+def test_steps_after_an_empty_input_meets_a_full_one(then, expected):
+    data = {"a": SCORES, "b": []}
+    assert column(lambda P: then(P["a"].rows().union(P["b"].rows())), data=data) == expected
+    joined = lambda P: then(P["a"].rows().join(P["b"].rows(), on="n", how="left"))  # noqa: E731
+    assert column(joined, data=data) == expected
+
+
+def test_a_cast_that_only_a_union_needs_is_kept():
+    def program(P):
+        sized = P.rows().map_llm("Size? {film}", size=int).derive(n="str(n)")
+        return sized.union(P.rows().select("film", n="film")).select("film").count()
+
+    assert rlmc.run(program, SCORES, model=fake_model({})).value == 10
+
+
+def test_the_places_that_chunks_need_are_hidden_from_earlier_steps(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.txt").write_text("Owl.", encoding="utf-8")
+
+    def program(P):
+        return P.lines().drop("file").distinct().derive(x=sorted).chunks("text")
+
+    source = rlmc.load([tmp_path / "a.txt", tmp_path / "b.txt"])
+    assert column(program, data=source) == [["line", "offset", "text"]]

@@ -109,3 +109,15 @@ def test_blank_cells_match_nothing_in_a_models_join_and_are_pointed_out_in_a_pla
     assert plain.value == rows
     assert all("blank" in result.notes[0] for result in (judged, resolved, plain))
     assert not rlmc.run(lambda P: P.rows().join(P.rows(), on="name"), rows[2:]).notes
+
+
+def test_a_limit_is_excused_only_for_what_is_missing_under_an_aggregate():
+    def totals(P):
+        return P.rows().group_by("g").agg(n="count()", first="min(t)")
+
+    for program in (
+        lambda P: P.rows().join(totals(P), on="g").filter_llm("Fine? {t}").limit(1),
+        lambda P: totals(P).filter_llm("Fine? {first}").limit(1),
+        lambda P: totals(P).where("1 / g > 0").limit(1),
+    ):
+        assert keys(rlmc.run(program, ROWS, model=failing_on("t0"))) == []

@@ -12,6 +12,16 @@ from rlmc.ir.nodes.rowwise import Select
 from rlmc.ir.rows import Kernel, Schema
 
 
+class Reshaped(Select):
+    """Lists all the columns that stay, though rows may lack those that no later step reads."""
+
+    def kernel(self, schema: Schema) -> Kernel:
+        names = self.carried(schema).items()
+        return lambda row: (
+            {new: row.get(old) for new, old in names if old in row or old not in schema},
+        )
+
+
 class Reshaping(Computed):
     drops_rows = False
 
@@ -37,7 +47,7 @@ class Reshaping(Computed):
         [(name, count)] = Counter(new for new, _ in columns).most_common(1)
         if count > 1:
             raise Refused(f"There is already a column {name!r}. Drop it first, or rename it too.")
-        return Select(self.child, columns, at=self.at)
+        return Reshaped(self.child, columns, at=self.at)
 
     def schema(self, *inputs: Schema) -> Schema:
         return self.lowered(*inputs).schema(*inputs)

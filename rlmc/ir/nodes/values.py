@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from rlmc.errors import Refused
-from rlmc.ir.columns import ANY_COLUMN, PLACE
+from rlmc.ir.columns import visible
 from rlmc.ir.nodes.base import Computed, Unary
 from rlmc.ir.rows import Kernel, Schema
 from rlmc.ir.subqueries import Subquery, Substitute
@@ -18,7 +18,7 @@ class Scalar(Computed):
     name, drops_rows, is_opaque = "single_value", False, False
 
     def schema(self, *inputs: Schema) -> Schema:
-        first, *others = names = _visible(inputs[0]) or list(inputs[0])
+        first, *others = names = visible(inputs[0]) or list(inputs[0])
         if others:
             raise Refused(
                 f"A query that is used as a value has one column, and this has "
@@ -30,7 +30,7 @@ class Scalar(Computed):
         return ()
 
     def kernel(self, schema: Schema) -> Kernel:
-        column = next(iter(_visible(schema) or schema))
+        column = next(iter(visible(schema) or schema))
         return lambda row: ({"value": row[column]},)
 
 
@@ -55,7 +55,7 @@ class LabelSet(Unary):
     @staticmethod
     def columns(schema: Schema) -> list[str]:
         """The labels' and perhaps the meanings'. The file that a line came from is no meaning."""
-        names = _visible(schema)
+        names = visible(schema)
         return names[: 1 if names[1:2] == ["file"] else 2]
 
     def reads(self, schema: Schema) -> set[str]:
@@ -92,7 +92,3 @@ class Constant(Computed):
     def kernel(self, schema: Schema) -> Kernel:
         added = {self.column: self.value}
         return lambda row: (row | added,)
-
-
-def _visible(schema: Schema) -> list[str]:
-    return [name for name in schema if name.rpartition(".")[2] not in (ANY_COLUMN, PLACE)]

@@ -21,19 +21,28 @@ from rlmc.planner.rules.context import Context, Rewritten
 
 def drop_unused(node: Node, context: Context) -> Rewritten:
     if isinstance(node, nodes.Map) and len(node.tasks) == 1:
-        return _drop_outputs(node, context.needed[node])
-    if isinstance(node, nodes.Themes) and context.needed[node].isdisjoint(node.writes):
+        return _drop_outputs(node, _needed(node, context))
+    if isinstance(node, nodes.Themes) and _needed(node, context).isdisjoint(node.writes):
         return node.child, "Nothing reads theme, so the model is not asked for it."
-    if isinstance(node, nodes.Constant) and node.column not in context.needed[node]:
+    if isinstance(node, nodes.Constant) and node.column not in _needed(node, context):
         return node.child, f"Nothing reads {node.column} from the rows, so it is not put on them."
     if isinstance(node, nodes.Extract):
         pairs = [{value.name, quote.name} for value, quote in fields_of_task(node.task)]
         return _drop_outputs(
-            node, {n for pair in pairs if pair & context.needed[node] for n in pair}
+            node, {n for pair in pairs if pair & _needed(node, context) for n in pair}
         )
     if isinstance(node, nodes.Projection) and _feeds_on_a_model(node):
         return _drop_columns(node, context)
     return None
+
+
+def _needed(node: nodes.Unary, context: Context) -> set[str]:
+    """A union checks the types of unread columns too, so a step that changes one must stay."""
+    if not any(isinstance(each, nodes.Union) for each in context.dag.nodes):
+        return context.needed[node]
+    before, after = map(context.catalog.schema, (node.child, node))
+    retyped = {name for name in node.writes or () if name in before and before[name] != after[name]}
+    return context.needed[node] | retyped
 
 
 def _drop_outputs(node: nodes.PerRow, needed: set[str]) -> Rewritten:
@@ -51,7 +60,7 @@ def _drop_outputs(node: nodes.PerRow, needed: set[str]) -> Rewritten:
 
 def _drop_columns(node: nodes.Projection, context: Context) -> Rewritten:
     """An unused column would keep alive the outputs that it is computed from."""
-    needed = context.needed[node] | {name for name, _ in node.columns if ANY_COLUMN in name}
+    needed = _needed(node, context) | {name for name, _ in node.columns if ANY_COLUMN in name}
     if isinstance(node, nodes.Derive):
         needed |= columns_read(node.expressions, context.catalog.schema(node))
     unused = dict(node.columns).keys() - needed

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 
 from rlmc.ir import nodes
+from rlmc.ir.columns import visible
 from rlmc.ir.rows import Kernel, Row
 from rlmc.planner.chunking import chunker
 from rlmc.planner.kernels import ROW_ERRORS
@@ -74,7 +75,7 @@ def _apply(node: nodes.RowWise, apply: Kernel, batch: Batch) -> Batch:
 
 @operate.register
 async def distinct(node: nodes.Distinct, run: Run, rows: Stream) -> Stream:
-    columns, seen = node.columns or list(run.schema(node)), run.spool()
+    columns, seen = node.columns or visible(run.schema(node)), run.spool()
     doubt = Doubt.by_columns(run, node.child, columns)
     any_will_do = run.needed[node] <= set(columns)
     async for batch in rows:
@@ -97,20 +98,33 @@ async def distinct(node: nodes.Distinct, run: Run, rows: Stream) -> Stream:
 @operate.register
 async def limit(node: nodes.Limit, run: Run, rows: Stream) -> Stream:
     demand, doubt = run.demands[node], Doubt(run, node.child)
-    # Aggregates in a partial result are known to be over the answered rows, so their top few are.
-    is_summary = any(isinstance(n, nodes.Grouping) for n in nodes.walk(node, subqueries=False))
+    above = _above_aggregates(node)
     while demand.found < node.n and (batch := await anext(rows, None)) is not None:
         kept: Batch = []
         for row in takewhile(lambda _: demand.found < node.n, batch):
             if type(row) is not dict:
-                doubt.add([row])
+                # Partial aggregates are known to be over the answered rows, so their top few are.
+                doubt.add([row] if above is None or run.origin(row) in above else [])
             else:
                 demand.found += 1
-                if not is_summary and demand.found + doubt.rows() > node.n:
+                if demand.found + doubt.rows() > node.n:
                     run.note_withheld(node, f"among the first {node.n:,}")
                     continue
             kept.append(row)
         yield kept
+
+
+def _above_aggregates(node: nodes.Node) -> set[nodes.Node] | None:
+    """The steps from aggregates up to this one. None if rows or answers come in another way."""
+    above, pending = set[nodes.Node](), [node]
+    while pending:
+        if (step := pending.pop()) in above or isinstance(step, nodes.Grouping):
+            continue
+        if isinstance(step, nodes.Scan | nodes.Semantic) or step.subqueries:
+            return None
+        above.add(step)
+        pending += step.children
+    return above
 
 
 @operate.register
