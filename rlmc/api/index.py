@@ -6,7 +6,7 @@ Models, the user's functions and `distinct` never see it.
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -57,7 +57,7 @@ def with_positions(
 
     def carrying(node: Node) -> Node:
         if isinstance(node, nodes.Scan):
-            return nodes.Scan(name, "rows", at=node.at) if node == scan else node
+            return replace(node, view="rows") if node == scan else node
         first, *others = node.children
         if isinstance(node, nodes.Scalar | nodes.LabelSet):  # they go by a query's own columns
             return node.with_children(unnumbered(first))
@@ -93,11 +93,13 @@ def with_index(result: Result, data: Data) -> Result:
 
 class _Numbered(Items):
     def __init__(self, table: Table) -> None:
-        def read() -> Iterator[Row]:
-            return (row | {POSITION: at} for at, row in enumerate(table.read()))
+        def read(origins: Collection[str] = ()) -> Iterator[Row]:
+            return (row | {POSITION: at} for at, row in enumerate(table.read_with(origins)))
 
         super().__init__(read, table.count or 0, [*table.schema, POSITION])
-        self._table = Table({**table.schema, POSITION: int}, read, table.count)
+        self._table = Table.with_origins(
+            {**table.schema, POSITION: int}, table.origins, read, table.count
+        )
 
 
 def _visible(row: Mapping[str, Any]) -> Row:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+from contextlib import closing
 
 import duckdb
 import pandas
@@ -211,3 +212,21 @@ def test_an_incomplete_run_is_converted_only_on_request(caplog):
     assert result.to_polars(partial=True)["size"].to_list() == [3, 4]
     with pytest.raises(rlmc.Incomplete, match="partial=True"):
         result.to_pandas()
+
+
+def test_quotes_keep_their_places_and_extractions_their_index():
+    model = fake_model({"Fee?": {"fee": 3, "fee_quote": "fee is 3"}})
+    texts = pandas.Series(["Hire.\nThe fee is 3."], index=["u"])
+    found = rlmc.query(texts).extract_llm("Fee? {text}", fee=int)
+    [row] = found.collect(model=model)
+    assert (row["fee_quote"].line, row["fee_quote"].offset) == (2, 10)
+    assert found.to_pandas(model=model)["fee"].to_dict() == {"u": 3}
+
+
+def test_a_database_is_reshaped_without_the_columns_that_nothing_reads(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "birds.db")) as file:
+        pandas.DataFrame(ROWS).to_sql("birds", file, index=False)
+    rows = rlmc.query(rlmc.load(tmp_path / "birds.db"))
+    assert rows.rename(n="id").select("n").collect() == [{"n": 1}, {"n": 2}, {"n": 3}]
+    assert rows.derive(n="row_number()").where("n > 1").count().collect() == 2
+    assert rows.drop("text").count().collect() == 3
