@@ -36,9 +36,9 @@ from rlmc.sources.source import Source
 
 _TURNS = (
     "Each call of `python` is one turn in a sandbox. Assign `Final = value` to have `save` write "
-    "that value, or the code that computed it, to a file."
+    "that value, or the code that computed it, to a file. `Final` is echoed, so do not print it."
 )
-_FINAL_SHOWN = 2000
+_FINAL_SHOWN, _PROGRAM_SHOWN = 2000, 4000
 
 
 @dataclass
@@ -226,7 +226,8 @@ class AgentSession:
         if not path.exists():
             raise Error(*notes)
         inputs = " ".join(f"{name}=PATH" if name else "INPUT" for name in opening.inputs)
-        return "\n".join([f"Wrote {path}. Run it with: rlmc run {path} {inputs}", *notes])
+        said = "\n".join([f"Wrote {path}. Run it with: rlmc run {path} {inputs}", *notes])
+        return _joined(said, f"It holds:\n{clip(saved.load(path), _PROGRAM_SHOWN)}")
 
 
 def _remarks(result: Result) -> str:

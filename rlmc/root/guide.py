@@ -39,7 +39,8 @@ Free operators:
 An expression is a string of simple Python over the columns, never a lambda: \
 "user in [3, 7] and day >= date(2023, 5, 1) and matches(text, '(?i)fail')". It has string \
 methods, day.year and the like, and: coalesce {" ".join(_FUNCTIONS)}. Aggregates: {" ".join(FOLDS)}.
-A join on="key" renames only columns that clash, to left.x and right.x.
+A join on="key" renames only columns that clash, to left.x and right.x. Semi and anti joins give \
+the left columns, with no prefix.
 To skip header lines, put .where("line > 3") or a grep before parse:
 P.grep("^Date").parse("Date: {{day:%b %d, %Y}} | {{user}}: {{body}}", day=date, user=int)\
 .group_by("user").agg(n="count()")"""
@@ -63,9 +64,10 @@ statistics and a few more, but no files, network, numpy or pandas. caveat("...")
 such as a close call, beside the answer.
 
 # Queries
-P is a string: len(P), P[a:b] and re work on it. `context` is a list of its documents. P's views \
-start a lazy query, and so does query(a_list), from dicts or from strings as the column text. \
-.collect() checks a query, runs it, and gives a list of dicts or a single value.
+P, or P["name"] for named inputs, is a string: len, slices and re work on it. `context` is a list \
+of its documents. P's views start a lazy query, and so does query(a_list), from dicts or from \
+strings as the column text. .collect() checks a query, runs it, and gives a list of dicts or a \
+single value.
 {_QUERIES}"""
 
 _PROMPTS = """\

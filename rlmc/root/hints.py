@@ -88,6 +88,11 @@ CONTEXT_IS_A_LIST = (
     "`context` is a list of documents, not a string. The whole input as one string is P, so write "
     "len(P), P[:2000], P.split(...) or re.findall(pattern, P)."
 )
+UNPLACED_QUOTES = (
+    "Quotes from query(a_list) have no file, page or line, as the list is not the input. To keep "
+    "them, start from a view of P and pick the rows with .where(...). Or look one up with "
+    'Quote(quote["text"]), which gives the first place that has those words.'
+)
 
 
 def context_advice(code: str, error: str | None, documents: int) -> str:

@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rlmc.errors import Error
+from rlmc.ir.nodes import Scan
 from rlmc.ir.quotes import Quote
+from rlmc.lang.outputs import outputs_of
 from rlmc.lang.query import Query
 from rlmc.phrases import clipped
+from rlmc.planner.dag import Dag
+from rlmc.planner.quoting import quoted
 from rlmc.root.calls import Call
 from rlmc.root.citations import as_dicts, locate
 from rlmc.root.clock import QueryClock
@@ -78,6 +82,8 @@ class TurnHost:
         self.caveats: dict[str, None] = {}
         self.submitted: tuple[Any, ...] = ()
         """Holds the value that the code gave to FINAL or the like."""
+        self.quoted_own_rows = False
+        """A model quoted rows that the code had made, which have no place in the input."""
 
     async def serve(self, verb: str, *arguments: Any) -> Any:
         try:
@@ -145,4 +151,7 @@ class TurnHost:
                     raise later()
                 self._paid.queries[key] = await self._spender.collect(query, builder.sources)
                 await self._spender.remember(self._inputs, recipe, classes)
+                scans = quoted(Dag(outputs_of(query)))
+                own = builder.sources.keys() - self._inputs.keys()
+                self.quoted_own_rows |= any(isinstance(s, Scan) and s.input in own for s in scans)
             return self._paid.queries[key]

@@ -67,7 +67,8 @@ def _describe(name: str, source: Source, small: bool) -> str:
     files = _files(source, small) if isinstance(source, Files) and len(source.files) > 1 else []
     if source.kind != "text":
         with suppress(Refused):
-            rows = [_sample(encode(row), 2) for row in islice(source.rows().read(), 3)]
+            first = list(islice(source.rows().read(), 3))
+            rows = [_sample(encode(row), 2) for row in first] + _truth_as_text(first)
             if source.kind == "table":
                 said.append("Its views rows and search have those columns. The rest see raw text.")
             if small and not name:
@@ -79,6 +80,14 @@ def _describe(name: str, source: Source, small: bool) -> str:
     if small and not name and (count := source.documents().count or 0) > 1:
         said.append(f"`context` is the list of its {count:,} documents, as strings.")
     return "\n".join([" ".join(said), *files, *_lines(lines, bool(files))])
+
+
+def _truth_as_text(rows: list[Row]) -> list[str]:
+    """CSV has no truth values, and in Python the string "False" is true."""
+    cells = ((name, cell) for row in rows for name, cell in row.items() if isinstance(cell, str))
+    names = dict.fromkeys(_name(name) for name, cell in cells if cell.lower() in ("true", "false"))
+    listed = ", ".join(islice(names, 10))
+    return [f"True and false are strings, not bools, in: {listed}. Compare them."] * bool(names)
 
 
 def _lines(lines: Table, of_several: bool) -> list[str]:

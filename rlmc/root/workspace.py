@@ -12,7 +12,7 @@ from rlmc.root.calls import Call
 from rlmc.root.code.chains import written_queries
 from rlmc.root.code.prepare import Prepared, prepare
 from rlmc.root.finals import unwritable
-from rlmc.root.hints import context_advice, with_hint
+from rlmc.root.hints import UNPLACED_QUOTES, context_advice, with_hint
 from rlmc.root.host import BAD_ARGUMENTS, PaidFor, Spender, TurnHost
 from rlmc.root.language import OPERATORS, VIEWS
 from rlmc.root.output import Output, clip
@@ -118,6 +118,7 @@ class Workspace:
         if "context" in prepared.assigned:
             self._documents = 0
         advice = context_advice(code, step.error, self._documents) if self._documents else ""
+        advice = advice or UNPLACED_QUOTES * host.quoted_own_rows
         alone = host.lookahead.alone >= _MOST_ALONE
         return replace(step, output=str(output), advice=advice, alone=alone)
 

@@ -236,7 +236,7 @@ def test_results_and_programs_are_saved_as_new_files(talk, folder, provider):
     assert list(csv.reader((folder / "rows.csv").read_text().splitlines()))[2] == ["item 1", "True"]
     assert (folder / "note.md").read_text() == "Done.\n"
     assert json.loads((folder / "n.json").read_text()) == {"n": 8890}
-    assert "print" not in (folder / "rows.rlm").read_text()
+    assert "print" not in (folder / "rows.rlm").read_text() and query in said[4]
     again = rlmc.rerun(folder / "rows.rlm", "7", model=provider.model())
     assert again.value == [{"text": "7", "odd": True}]
 

@@ -95,3 +95,10 @@ def test_the_command_shows_citations_and_a_saved_program_has_them(scripted, fold
 def test_the_code_may_have_a_class_of_that_name(scripted):
     code = "@dataclass\nclass Quote:\n    price: int\nFinal = Quote(price=3)"
     assert scripted(code).ask().value == {"price": 3}
+
+
+def test_the_root_is_told_when_quotes_have_no_place(scripted, folder):
+    picked = PROOFS.replace("P.documents()", "query(context[:1])")
+    models = scripted(PROOFS, picked, "Final = 1", rules=RULES)
+    models.ask(folder)
+    assert ["have no file, page or line" in told for told in models.told] == [False, False, True]

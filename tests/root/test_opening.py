@@ -152,3 +152,8 @@ def test_saving_warns_of_what_was_picked_by_eye(scripted, tmp_path, code, picked
     assert [f"{picked}." in note and "other data" in note for note in notes] == [True] * bool(
         picked
     )
+
+
+def test_truth_values_that_are_text_are_pointed_out(scripted, tmp_path):
+    (tmp_path / "in.csv").write_text("name,renews\na,True\nb,False\n")
+    assert "strings, not bools, in: renews." in opening(scripted, rlmc.load(tmp_path / "in.csv"))

@@ -62,6 +62,9 @@ def test_the_user_is_told_when_the_program_will_not_do(scripted, tmp_path, turns
         ["words = P.split(); print(words[9])", "Final = words"],
         ["n = len(P)\n@unknown\ndef f():\n    pass", "Final = n"],
         ["def go():\n    global n\n    n = len(P)", "go()", "Final = n"],
+        ["n = 1", "for w in P.split():\n    if not w:\n        n = 2\n    Final = n"],
+        ["w = 1", "for w in P.split()[:0]:\n    pass", "Final = w"],
+        ["k = 2", "def f(n=k):\n    k = n\n    return k", "Final = [f(), P]"],
         ["n = 1", "x = (n := 2) if not P else 3", "Final = [n, x]"],
         ["k = 2\nways = {'a': lambda s: s * k}", "k = 3", "Final = ways['a'](P)"],
         ["rest = iter(P.split())\nfor word in rest:\n    break", "Final = list(rest)"],
@@ -164,3 +167,17 @@ def test_a_saved_program_takes_no_type(tmp_path):
     (saved := tmp_path / "one.rlm").write_text("# rlmc program, format 1\nFinal = 1")
     with pytest.raises(rlmc.Refused, match="returns goes with ask"):
         rlmc.rerun(saved, "text", returns=int)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Final = []\nfor r in P.split():\n    if r:\n        n = len(r)\n        Final.append(n)",
+        "def f(text):\n    rows = text.split()\n    return [len(r) for r in rows]\nFinal = f(P)",
+    ],
+)
+def test_a_trial_is_not_kept_for_a_name_that_is_used_again(scripted, tmp_path, last):
+    trial = "rows = [rlm('Odd? 5')]\nfor r in rows:\n    n = r\n    print(n)"
+    scripted(trial, last, rules=ODD).ask("a bb", save=tmp_path / "a.rlm")
+    assert "Odd?" not in (tmp_path / "a.rlm").read_text()
+    assert rlmc.rerun(tmp_path / "a.rlm", "ccc").value == [3]

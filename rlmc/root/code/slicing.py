@@ -41,7 +41,7 @@ def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
     everything = set[str]().union(*map(bound, nodes))
 
     def reads(node: ast.AST) -> set[str]:
-        return read(node) | everything if read(node) & _LISTS_VARIABLES else read(node)
+        return read(node) | everything if read(node) & _LISTS_VARIABLES else _read_first(node)
 
     answer = parse(f"Final = [{', '.join(reads(ending))}]").body if ending else []
     acting = _acting([*nodes, *answer], tools) - {*filter(_is_fixed_caveat, nodes)}
@@ -62,6 +62,30 @@ def slice_turns(turns: Sequence[tuple[str, float]], tools: Set[str]) -> Slice:
             first_reader = turn if read(node) & {"P", "context"} else first_reader
             kept.append(_text(node, turns[turn][0]))
     return Slice("\n".join(reversed(kept)), frozenset(needed), tuple(sorted(gaps)), first_reader)
+
+
+def _read_first(node: ast.AST) -> set[str]:
+    """The names that it may read before it has set them itself, as a loop sets its variable."""
+    match node:
+        case ast.For(target, items, body, orelse):
+            inner = _read_first_in(body) - bound(target)
+            return read(items) | read(target) | inner | _read_first_in(orelse)
+        case ast.If(test, body, orelse) | ast.While(test, body, orelse):
+            return read(test) | _read_first_in(body) | _read_first_in(orelse)
+        case ast.FunctionDef(body=body):
+            local = set[str]().union(*map(bound, body)) - _shared(node)
+            header = [each for each in ast.iter_child_nodes(node) if each not in body]
+            return (read(node) - local).union(*map(read, header))
+    return read(node)
+
+
+def _read_first_in(block: Sequence[ast.stmt]) -> set[str]:
+    names, assigned = set[str](), set[str]()
+    for node in block:
+        names |= _read_first(node) - assigned
+        if isinstance(node, ast.Assign):
+            assigned = assigned.union(*map(bound, node.targets))
+    return names
 
 
 def _is_fixed_caveat(node: ast.stmt) -> bool:
