@@ -7,7 +7,7 @@ from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
-from rlmc.planner import drawing, forecasts, text_order
+from rlmc.planner import accuracy, drawing, forecasts, text_order
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import THOROUGH, Estimator
 from rlmc.planner.plan import Plan, Rewrite
@@ -77,6 +77,10 @@ def explanation(plan: Plan, session: Session) -> Explanation:
             "no harm. At worst, every row is asked alone."
         )
     warnings += forecasts.forecasts(plan.dag, session.sampling.confidence)
+    if session.sampling.accuracy:
+        warnings += accuracy.left_exact(plan.dag)
+    elif not (session.sampling.within or session.ledger.passed_by(total.likely)):
+        warnings += filter(None, [accuracy.saving(plan.dag, estimates)])  # or the warning has it
     if rows := session.sampling.sample:
         warnings.append(forecasts.trial(rows, plan.dag)["message"])
     fresh = Estimator(plan.catalog, session.form, size=THOROUGH)

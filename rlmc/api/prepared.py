@@ -76,7 +76,7 @@ class PreparedQuery:
         with contextlib.suppress(Stop):  # the executor reports it
             for task in (task for node in self.plan.semantic for task in node.tasks):
                 await self.session.prepare(self.session.endpoint(task.model))
-                if task.cascade:
+                if task.cascade and task.cascade.cheap:
                     await self.session.prepare(self.session.endpoint(task.cascade.cheap))
             if batches := self.session.batches:
                 name = await asyncio.to_thread(run_name, self.plan, self.session, self.estimator)

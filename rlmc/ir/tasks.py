@@ -52,6 +52,7 @@ class Cascade:
     """A cheap model, and how well the result must agree with the main one. None is no leeway."""
 
     cheap: Any
+    """None means a classifier that is trained during the run."""
     accuracy: float | None = None
     precision: float | None = None
     recall: float | None = None

@@ -12,9 +12,7 @@ def make_cascade(task: Task, cheap: Any, **figures: float | None) -> Cascade:
     for name, value in figures.items():
         if value is not None:
             share_of(name, value)
-    cascade = Cascade(cheap, **figures)
-    if not cheap:
-        raise Refused("A cascade needs a cheap model too, as in using(cheap=MODEL, accuracy=0.95).")
+    cascade = Cascade(cheap or None, **figures)
     if not cascade.targets:
         raise Refused("A cascade needs a target: accuracy=0.95, or precision and recall.")
     if task.kind not in ("map", "filter", "join"):

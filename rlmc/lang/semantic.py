@@ -204,8 +204,9 @@ class SemanticOperators(Builder):
 
         `model` is a model or an alias, `pack` the most rows in a request, and `examples` dicts
         with every input and output. With `on_error="null"`, which `parse` takes too, a failed row
-        gets None. With a `cheap` model and a target (`accuracy`, or `precision` and `recall`),
-        that model decides the rows that it is sure enough of. With `reasoning`, the model writes
+        gets None. With a target (`accuracy`, or `precision` and `recall`), a classifier trained
+        during the run, or else the `cheap` model, decides the rows that it is sure enough of.
+        With `reasoning`, the model writes
         out its reasoning before each answer, as in DSPy's ChainOfThought. With `votes`, each
         row is judged in different packs and the majority wins, and a map adds `x_agreement` for
         each output `x`.

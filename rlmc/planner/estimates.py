@@ -203,12 +203,28 @@ class Estimator:
         sampled = None
         if task.cascade and missing:
             sampled = forecasts.cost_of_sample(self.form(task), items, cost.asked)
-        if sampled is not None:
-            if isinstance(form, PairForm):  # the sample and the rest may each touch every block
-                cost = replace(cost, most=cost.most * 2)
-            scoring = self.ask(for_cheap_model(task), items, scale, symmetric)[0]
-            cost = scoring + cost.scaled(sampled + (1 - sampled) * PASSING)
-        return cost, answers
+        if sampled is None:
+            return cost, answers
+        if task.cascade and not task.cascade.cheap:
+            return _learned(form, missing, cost, sampled, len(distinct) * scale.likely), answers
+        if isinstance(form, PairForm):  # the sample and the rest may each touch every block
+            cost = replace(cost, most=cost.most * 2)
+        scoring = self.ask(for_cheap_model(task), items, scale, symmetric)[0]
+        return scoring + cost.scaled(sampled + (1 - sampled) * PASSING), answers
+
+
+def _learned(form: Form, items: Sequence[Item], exact: Cost, sampled: float, size: float) -> Cost:
+    """At worst every row is sent, and each round leaves a pack unfilled, or touches every block."""
+    from rlmc.statistics.sequential import MOST_LOOKS
+    from rlmc.statistics.thresholds import MOST_ROUNDS
+
+    if (share := forecasts.share_unlearnt(sampled, size)) == 1:
+        return exact
+    rounds = MOST_ROUNDS + MOST_LOOKS
+    again = exact if isinstance(form, PairForm) else price(form, items[:1], Profile((), 1, 1))
+    alone = price(form, items[:1], Profile((), exact.asked, exact.asked)).most
+    most = min(exact.most + again.most * rounds, exact.most + alone, key=lambda usage: usage.calls)
+    return replace(exact.scaled(share), most=most)
 
 
 def _fits(form: Form, item: Item) -> bool:

@@ -18,6 +18,8 @@ from rlmc.statistics.intervals import Measure, rows_needed
 
 DISPUTED = 0.2
 """A guess at the share of rows whose first votes leave them undecided."""
+UNLEARNT = 0.2
+"""A guess at the share of rows that a classifier leaves, besides its first round and its test."""
 _USUAL_CONFIDENCE = 0.95
 _DEAREST_SAMPLE = 0.6
 
@@ -63,6 +65,16 @@ def cost_of_sample(form: Form, items: Sequence[Parts], size: float) -> float | N
     return cost if cost <= max(_DEAREST_SAMPLE, 1.1 * len(drawn) / len(items)) else None
 
 
+def share_unlearnt(sampled: float, size: float) -> float:
+    """The main model's likely share of `size` distinct rows, when the cheap one is learned."""
+    from rlmc.statistics.thresholds import FEWEST_TO_LEARN, first_round
+
+    if size < FEWEST_TO_LEARN:
+        return 1
+    fixed = min(1, sampled + first_round(size) / size)
+    return fixed + (1 - fixed) * UNLEARNT
+
+
 def expected_votes(task: Task) -> float:
     """How often a row is likely to be asked about."""
     votes = task.votes or 1
@@ -90,9 +102,11 @@ def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
             )
         elif isinstance(node, nodes.Semantic) and (cascade := node.task.cascade):
             promised = promise(cascade, cascade.confidence or confidence)
+            kind = "" if cascade.cheap else ", whose classifier is trained during the run"
+            share = percent(PASSING if cascade.cheap else UNLEARNT)
             yield (
-                f"{node.task.name} is a cascade. {promised} The likely cost guesses that "
-                f"{percent(PASSING)} of the rows outside its sample go to that model."
+                f"{node.task.name} is a cascade{kind}. {promised} The likely cost guesses that "
+                f"{share} of the rows outside its sample go to that model."
             )
             if isinstance(node, nodes.JoinLLM):
                 yield "If a join's sample would cost nearly as much as the join, it is run exactly."

@@ -8,6 +8,7 @@ from rlmc.errors import Refused, unknown
 from rlmc.ir.nodes import Outputs, Semantic, transform
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
+from rlmc.planner.accuracy import cascaded
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.constants import sent_once
 from rlmc.planner.dag import Dag
@@ -72,6 +73,7 @@ def make_plan(
         dag = rewrite.after
         rewrites.append(rewrite)
         assert _schemas(dag, catalog) == schemas, f"{rewrite.rule} changed the result's columns"
+    dag = cascaded(dag, sampling.accuracy)
     return Plan(written, estimated(dag, catalog, estimator, sampling), tuple(rewrites), catalog)
 
 

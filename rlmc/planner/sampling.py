@@ -32,10 +32,13 @@ class Sampling:
     seed: int = 0
     left: Callable[[str], float] = lambda unit: math.inf
     """What the budget has left."""
+    accuracy: float | None = None
 
     def __post_init__(self) -> None:
         if self.within and self.sample:
             raise Refused("An interval from a trial would not be about the input. Drop sample.")
+        if self.within and self.accuracy:
+            raise Refused("An interval cannot allow for a cascade's mistakes. Drop accuracy.")
 
 
 def on_trial(outputs: Outputs, rows: int | None) -> Outputs:

@@ -7,8 +7,10 @@ from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, for_cheap_model
 from rlmc.ir.votes import VOTED_KINDS
 from rlmc.lang.locations import blame
+from rlmc.models.forms.scores import no_choice
 from rlmc.models.usage import Usage
 from rlmc.phrases import clipped, counted
+from rlmc.planner.accuracy import is_choice, left_exact, saving
 from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import exemptions, is_checked
@@ -34,6 +36,8 @@ def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator
                 if caveat := session.form(as_asked([task])).caveat:
                     session.gateway.note(caveat)
     for sentence in pack_notes(plan, session):
+        session.gateway.note(sentence)
+    for sentence in left_exact(plan.dag) if session.sampling.accuracy else ():
         session.gateway.note(sentence)
     size = THOROUGH if thorough or _all_pairs(plan) else QUICK
     return Estimator(plan.catalog, session.form, with_corrections(session), size, session.findings)
@@ -74,6 +78,7 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
         f"This plan may need about {likely}. It will stop at the cap on {CAPS[cap]} and keep the "
         f"answers that it has. To finish, {raising(session, cap)}"
         f"{offer(plan.dag, plan.catalog, estimates)}"
+        f"{(cheaper := saving(plan.dag, estimates)) and f' {cheaper}'}"
         f" {batch_offer(plan, session, estimates) if cap == 'usd' else ''}"
     ).rstrip()
 
@@ -108,6 +113,10 @@ def raising(session: Session, cap: str) -> str:
 
 
 def _check_cheap_model(task: Task, session: Session) -> None:
+    if task.cascade and not task.cascade.cheap:
+        if not is_choice(task.outputs[0]):
+            raise no_choice(task.outputs[0])
+        return
     cheap = session.form(for_cheap_model(task)).endpoint
     if cheap.identity == session.endpoint(task.model).identity:
         raise Refused(

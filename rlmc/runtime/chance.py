@@ -32,4 +32,4 @@ class SpilledList:
         return (item for position in positions for item in self._spool.get(int(position)))
 
     def __iter__(self) -> Iterator[Any]:
-        return self._spool.ordered([False])
+        return iter(self._spool)

@@ -1,4 +1,4 @@
-"""Embeddings for `similar="meaning"`, from the store's model. They are cached as answers are."""
+"""Embeddings for matching and for classifiers, from the store's model, cached as answers are."""
 
 import asyncio
 import base64
@@ -19,9 +19,11 @@ _TEXTS_AT_ONCE = 128
 
 
 async def embedding(node: nodes.Matching, session: Session) -> "Embed | None":
-    """A function for a thread to call, if the node needs one. It raises Stop in a halted run."""
-    if node.similar != "meaning":
-        return None
+    return await cached_embedding(session) if node.similar == "meaning" else None
+
+
+async def cached_embedding(session: Session) -> "Embed":
+    """A function for a thread to call. It raises Stop in a halted run."""
     import numpy as np
 
     from rlmc.store.embedder import DIMENSIONS, MODEL, embedder

@@ -159,6 +159,16 @@ class Options(TypedDict, total=False):
             commands=PROGRAMS,
         ),
     ]
+    accuracy: Annotated[
+        float | None,
+        Option(
+            "let a classifier, trained during the run, give the labels that it is sure of, so long "
+            "as this share of each operator's answers are the main model's",
+            _SHARE,
+            "--accuracy SHARE",
+            commands=PROGRAMS,
+        ),
+    ]
     confidence: Annotated[
         float | None,
         Option("of estimates, and of cascades that do not say", _SHARE, "--confidence SHARE", 0.95),

@@ -64,7 +64,7 @@ class Session:
         self.pack: int | None = None if self._auto_pack else options["pack"]
         self.disabled = {disabled} if isinstance(disabled, str) else set(disabled)
         chance = {name: options[name] for name in ("within", "confidence", "sample", "seed")}
-        self.sampling = Sampling(**chance, left=self.ledger.left)
+        self.sampling = Sampling(**chance, left=self.ledger.left, accuracy=options["accuracy"])
         configured = sys.modules["dspy"].settings.lm if "dspy" in sys.modules else None
         self.model = options["model"] or configured or os.environ.get("RLMC_MODEL")
         cluster = options["cluster"]

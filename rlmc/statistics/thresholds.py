@@ -24,6 +24,11 @@ Oracle = Callable[[Array], Awaitable[Array]]
 NO, YES, UNKNOWN = 0, 1, -1
 """Labels are numbers. UNKNOWN is a failure from the oracle, and "ask the oracle" in a result."""
 
+MOST_ROUNDS = 8
+"""In which a classifier is trained."""
+FEWEST_TO_LEARN = 200
+"""Distinct rows. Training and testing would take nearly all of fewer."""
+
 _LUCK = 0.01  # a cheap model that guessing would match more often than this is no good
 
 
@@ -38,7 +43,7 @@ async def for_accuracy(
     commonest = np.bincount(labels[labels != UNKNOWN], minlength=1).max()
     mistakes = tolerated(size, len(sample), allowed, risk)
     chance = 1 - commonest / len(sample)
-    taken = _trusted(sure, sample, labels != guesses[sample], mistakes, chance)
+    taken = trusted(sure, sample, labels != guesses[sample], mistakes, chance)
     return np.where(taken, guesses, UNKNOWN)
 
 
@@ -71,6 +76,11 @@ def sample_size(size: int, allowed: float, risk: float) -> int:
     return min(size, math.ceil(size * max(balanced, enough)))
 
 
+def first_round(size: float) -> int:
+    """The random rows that a classifier is first trained on."""
+    return max(2 * STEP, round(math.sqrt(size)))
+
+
 def tolerated(size: int, read: int, allowed: int, risk: float) -> int:
     """The most mistakes that a sample may show above the threshold. -1 if even none is too many."""
     if size - read <= allowed:
@@ -98,7 +108,7 @@ async def _dropped(
         found = int((labels == YES).sum())
     sample = order[: len(labels)]
     misses = _last(found, lambda c: tails.at_most_of_many(c, found, 1 - recall) <= risk)
-    return _trusted(-yes, sample, labels != NO, misses, found / len(sample)), sample, found
+    return trusted(-yes, sample, labels != NO, misses, found / len(sample)), sample, found
 
 
 async def _kept(
@@ -111,10 +121,10 @@ async def _kept(
     hits = int((labels == YES).sum())
     allowed = math.floor(ratio * (found + tails.least_marked(hits, len(sample), size, risk * 0.2)))
     mistakes = tolerated(size, len(sample), allowed, risk * 0.8)
-    return _trusted(yes, sample, labels != YES, mistakes, 1 - hits / len(sample))
+    return trusted(yes, sample, labels != YES, mistakes, 1 - hits / len(sample))
 
 
-def _trusted(sure: Array, sample: Array, wrong: Array, mistakes: int, chance: float) -> Array:
+def trusted(sure: Array, sample: Array, wrong: Array, mistakes: int, chance: float) -> Array:
     """The rows that are surer than the first mistake too many. `chance` is how guessing errs."""
     nothing = np.zeros(len(sure), bool)
     if mistakes < 0:

@@ -10,7 +10,7 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.ir.tasks import Task
+from rlmc.ir.tasks import Output, Task
 from rlmc.ir.types import type_name
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply, Request, Token
@@ -29,7 +29,14 @@ def no_probabilities(endpoint: Endpoint, evidence: str) -> Refused:
     return Refused(
         f"{endpoint.name} gives no log-probabilities, so a cascade cannot tell when it is sure. "
         f"{evidence} Name a model that has them, or the embedded one: cheap='local/google/"
-        "flan-t5-base'."
+        "flan-t5-base'. Or leave out cheap, and a classifier is trained during the run."
+    )
+
+
+def no_choice(output: Output) -> Refused:
+    return Refused(
+        f"A cascade needs a choice among short labels, not {output.name}="
+        f"{type_name(output.type)}. Use bool, Literal[...], an enum or rlmc.Labels([...])."
     )
 
 
@@ -37,10 +44,7 @@ class _Scored(Form):
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         [output] = task.outputs
         if not (options_of(output) and fits_a_line(task)):
-            raise Refused(
-                f"A cascade needs a choice among short labels, not {output.name}="
-                f"{type_name(output.type)}. Use bool, Literal[...], an enum or rlmc.Labels([...])."
-            )
+            raise no_choice(output)
         if not getattr(endpoint.engine, "may_give_logprobs", True):
             raise no_probabilities(endpoint, "Its provider has none to give.")
         super().__init__(task, endpoint)

@@ -279,7 +279,7 @@ def test_every_spelling_of_a_label_counts(kind, tokens, sure):
         ({"x": bool}, {"accuracy": 95}, "between 0 and 1"),
         ({"x": bool}, {"accuracy": 0.9, "confidence": 0}, "between 0 and 1"),
         ({"x": bool}, {}, "needs a target"),
-        ({"x": bool}, {"accuracy": 0.9, "cheap": None}, "needs a cheap model"),
+        ({"x": str}, {"accuracy": 0.9, "cheap": None}, "choice among short labels"),
         ({"x": bool}, {"accuracy": 0.9, "cheap": "unbound"}, "--model unbound=NAME"),
         ({"x": bool}, {"accuracy": 0.9, "cheap": "main"}, "are both"),
         ({"x": bool}, {"accuracy": 0.9, "recall": 0.9}, "not both"),
