@@ -28,7 +28,7 @@ from rlmc.root.resources import Resources
 from rlmc.root.shape import describe
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
-from rlmc.root.workspace import Step, Workspace
+from rlmc.root.workspace import CodeResult, Workspace
 from rlmc.runtime import loop
 from rlmc.runtime.admission import CAPS
 from rlmc.runtime.ledger import Stop
@@ -188,7 +188,7 @@ class AgentSession:
             async with run.counting_subcalls(), run.session.gateway.until_halted():
                 step = await self._workspace.run(turn.code, finish=False)
         except Stop as stop:
-            step, subcalls.stopped = Step(error=prompt.UNFINISHED), stop.reason
+            step, subcalls.stopped = CodeResult(error=prompt.UNFINISHED), stop.reason
         subcalls.accept(step)
         turn.reached, told = step.reached, [prompt.observation(step, "The code printed nothing.")]
         self._turns.append(turn)

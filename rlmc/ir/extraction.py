@@ -61,7 +61,7 @@ def _folded(text: str) -> str:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Extracted:
     """A value, or an item of a list, and what shows it."""
 
     value: Any
@@ -69,7 +69,7 @@ class Finding:
     part: int
 
 
-Findings = dict[str, list[Finding]]
+Findings = dict[str, list[Extracted]]
 """By output: a list's items, or a single value's rivals."""
 
 
@@ -77,10 +77,10 @@ def findings_in(task: Task, answers: Sequence[Row]) -> Findings:
     """What a document's parts say, in order and without repeats."""
     found: Findings = {}
     for value, quote in fields_of_task(task):
-        distinct: dict[str, Finding] = {}
+        distinct: dict[str, Extracted] = {}
         for part, answer in enumerate(answers, 1):
             for item, shown_by in _pairs(answer[value.name], answer[quote.name], is_list(value)):
-                distinct.setdefault(sameness(item), Finding(item, shown_by, part))
+                distinct.setdefault(sameness(item), Extracted(item, shown_by, part))
         found[value.name] = list(distinct.values())
     return found
 

@@ -32,7 +32,7 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Finding:
+class PackFinding:
     size: int
     """The largest that does no harm."""
     agreements: Sequence[Agreement]
@@ -54,7 +54,7 @@ class Finding:
         return is_tried and check.tokens <= 2 * self.tokens
 
 
-Findings = Callable[[Form], Sequence[Finding]]
+Findings = Callable[[Form], Sequence[PackFinding]]
 
 
 def is_checked(form: Form) -> bool:
@@ -93,7 +93,7 @@ def sized(task: Task, size: int) -> Task:
     return kept_apart(task, f"pack {size}") if size > 1 else task
 
 
-def as_found(task: Task, finding: Finding | None) -> Task:
+def as_found(task: Task, finding: PackFinding | None) -> Task:
     """Where no harm is known, it shares its answers with runs that do not check."""
     if finding and finding.found_harm:
         return sized(task, min(finding.size, task.pack or finding.size))
@@ -129,7 +129,7 @@ class Check:
         extra = sum(map(self._cost_of_a_row, [1, *self.sizes[1:]]))
         return max(LEAST_SAMPLE, min(MOST_SAMPLE, int(_ALLOWANCE * usual / extra) // 25 * 25))
 
-    def known(self, findings: Sequence[Finding]) -> Finding | None:
+    def known(self, findings: Sequence[PackFinding]) -> PackFinding | None:
         return next((finding for finding in findings if finding.covers(self)), None)
 
     def batches(self, sample: Sequence[Parts], size: int, seed: int) -> Iterator[list[Parts]]:

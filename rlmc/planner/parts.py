@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from rlmc.ir import nodes
 from rlmc.ir.columns import column_of, reader
-from rlmc.ir.extraction import Finding, disputes, findings_in, settling
+from rlmc.ir.extraction import Extracted, disputes, findings_in, settling
 from rlmc.ir.quotes import Quote, as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.values import as_text
@@ -86,7 +86,7 @@ def _settling(
     """Until its parts are read, a long document is taken to have two rivals for each value."""
     task = settling(node.task)
     if None in answers:
-        guess = [Finding(0, _LIKELY_QUOTE, part) for part in (1, 2)]
+        guess = [Extracted(0, _LIKELY_QUOTE, part) for part in (1, 2)]
         rivals, rows = {o.name: guess for o in task.outputs}, rows.scaled(PASSING, 1)
     else:
         rivals = disputes(node.task, findings_in(node.task, [*filter(None, answers)]))

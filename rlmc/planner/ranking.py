@@ -33,7 +33,7 @@ class Shortlist:
 
 
 @dataclass(frozen=True)
-class Failed:
+class Unjudged:
     reason: Any
 
 
@@ -70,7 +70,7 @@ class Ranker:
 
     def __init__(self, list_rows: int, copies: Callable[[int], int] = lambda row: 1) -> None:
         self.list_rows, self._copies = list_rows, copies
-        self.failed: dict[int, Failed] = {}
+        self.failed: dict[int, Unjudged] = {}
 
     def best(self, rows: Sequence[int], k: int | None) -> Rounds[Ranking]:
         """The top `k` of the rows in order, and perhaps some more."""
@@ -79,7 +79,7 @@ class Ranker:
             return (yield from self._by_pairs(rows, k))
         if len(rows) <= self.list_rows:
             [answer] = yield [Shortlist(rows)]
-            if isinstance(answer, Failed):  # pairs are easier, and show which row is to blame
+            if isinstance(answer, Unjudged):  # pairs are easier, and show which row is to blame
                 return (yield from self._by_pairs(rows, None))
             return Ranking(answer or [], is_stopped=answer is None)
         lots = random.Random(len(rows))
@@ -165,7 +165,7 @@ class Ranker:
         verdicts = {row: next(answers) for row in tier if row != pivot}
         if None in verdicts.values():
             return [tier]
-        lost = {row: verdict for row, verdict in verdicts.items() if isinstance(verdict, Failed)}
+        lost = {row: verdict for row, verdict in verdicts.items() if isinstance(verdict, Unjudged)}
         if len(lost) == len(verdicts) > 1:  # what they have in common is the pivot
             self.failed[pivot] = lost.popitem()[1]
             return [list(verdicts)]

@@ -35,8 +35,8 @@ class _Pairs:
     """Each one's text, its matches, its other right rows, and whether those were all rejected."""
 
 
-class Answers:
-    """The witness of a run."""
+class AnswerLog:
+    """Is told each answer as a run gets it, and gathers them into lines of the sheet."""
 
     def __init__(self, sampled: Sampled, catalog: Catalog) -> None:
         self._sampled, self._catalog = sampled, catalog

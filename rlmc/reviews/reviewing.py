@@ -20,7 +20,7 @@ from rlmc.notices import notes_to
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.plan import make_plan
 from rlmc.planner.rules import RULES
-from rlmc.reviews.answers import Answers
+from rlmc.reviews.answers import AnswerLog
 from rlmc.reviews.sample import ROW, sampled, unnumbered
 from rlmc.reviews.sheet import SheetFile
 from rlmc.runtime.options import Options, lists_options
@@ -93,7 +93,7 @@ class Review:
         session.disabled = set(RULES)  # they have been applied
         operators = {node.task.name: unnumbered(node, plan.catalog) for node in sample.reviewed}
         self.prepared = PreparedQuery(operators, sources, session)
-        self.prepared.run.witness = self._answers = Answers(sample, self.prepared.plan.catalog)
+        self.prepared.run.witness = self._answers = AnswerLog(sample, self.prepared.plan.catalog)
         session.journal.kind = "review"
         session.journal.title = getattr(
             getattr(program, "function", program), "__name__", "program"

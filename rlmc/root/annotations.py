@@ -41,13 +41,13 @@ def read_annotation(
 ) -> Any:
     """`classes` has the fields of each class that may be named. `build` makes a recipe's query."""
     try:
-        return _Reader(classes or {}, build).read_text(text)
+        return _TypeReader(classes or {}, build).read_text(text)
     except (SyntaxError, ValueError, TypeError, LookupError, RecursionError, MemoryError):
         raise Refused(f"{text:.100} is not a type. {_ADVICE}") from None
 
 
 @dataclass
-class _Reader:
+class _TypeReader:
     classes: Classes
     build: Callable[[Any], Any]
 
@@ -60,7 +60,9 @@ class _Reader:
             case ast.Constant(None):
                 return type(None)
             case ast.Name(name) if name in self.classes:
-                inner = _Reader({k: v for k, v in self.classes.items() if k != name}, self.build)
+                inner = _TypeReader(
+                    {k: v for k, v in self.classes.items() if k != name}, self.build
+                )
                 fields = {key: inner.read_text(text) for key, text in self.classes[name].items()}
                 # The sandbox can take a dict back, but not an instance of a host class.
                 return TypedDict(name, fields)  # type: ignore[operator]

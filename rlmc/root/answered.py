@@ -21,7 +21,7 @@ from rlmc.ir.values import encode
 from rlmc.lang.outputs import outputs_of
 from rlmc.planner.estimates import Estimator
 from rlmc.root.language import ASKS_A_MODEL
-from rlmc.root.recipes import Builder
+from rlmc.root.recipes import RecipeBuilder
 from rlmc.runtime.budget import Budget
 from rlmc.runtime.session import Session
 from rlmc.sources.source import Source
@@ -84,13 +84,13 @@ def _answered(
                     recipe = [["input", name], steps[:count]]
                     if (code := _code(recipe, classes)) in tried:
                         break
-                    if cost := _cost(session, Builder(inputs, classes, aliases), recipe):
+                    if cost := _cost(session, RecipeBuilder(inputs, classes, aliases), recipe):
                         tried.append(code)
                         yield code, cost
                         break
 
 
-def _cost(session: Session, builder: Builder, recipe: Any) -> str | None:
+def _cost(session: Session, builder: RecipeBuilder, recipe: Any) -> str | None:
     """In words, or None unless the cache has most of the answers."""
     kept = {name: session.options[name] for name in ("models", "cache", "pack", "seed", "disable")}
     trial = Session(**kept, model=session.model, budget=Budget(calls=0), record=False)

@@ -13,7 +13,7 @@ _MOST_SAMPLES = 100
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     """Equal calls share one answer."""
 
     prompt: str
@@ -32,13 +32,13 @@ class Call:
     def size(self) -> int:
         return len(self.prompt) + len(self.context if isinstance(self.context, str) else self.child)
 
-    def as_child(self) -> "Call":
+    def as_child(self) -> "ModelCall":
         """The same request, for a prompt that is too long to be sent."""
         question = (
             "P is a prompt that is too long for any model to read at once. Do what it asks, and "
             f"make Final the reply. It reads:\n{clip(self.prompt, 2000)}"
         )
-        return Call(question, self.sample, "itself", self.prompt)
+        return ModelCall(question, self.sample, "itself", self.prompt)
 
     def reply(self, final: Any) -> Any:
         """A child's answer as its parent's code gets it: text, unless it asked for a type."""
@@ -49,7 +49,7 @@ class Call:
 
 def read_calls(
     prompt: Any, context: Any, returns: Any, samples: Any
-) -> tuple[list[Call], Callable[[list[Any]], Any]]:
+) -> tuple[list[ModelCall], Callable[[list[Any]], Any]]:
     """The calls, and a function that gives their answers the shape that the code expects."""
     prompts = prompt if isinstance(prompt, list | tuple) else [prompt]
     if not all(isinstance(each, str) and each.strip() for each in prompts):
@@ -63,7 +63,7 @@ def read_calls(
     child = "" if context is None else repr((context, returns))
     annotation = returns and read_annotation(*returns)
     numbers = range(1, samples + 1) if samples else [0]
-    calls = [Call(each, n, child, context, annotation) for each in prompts for n in numbers]
+    calls = [ModelCall(each, n, child, context, annotation) for each in prompts for n in numbers]
 
     def shape(answers: list[Any]) -> Any:
         if samples:

@@ -17,7 +17,7 @@ from rlmc.models.usage import Usage
 from rlmc.phrases import counted
 from rlmc.root import prompt
 from rlmc.root.answered import describe_answered
-from rlmc.root.calls import Call
+from rlmc.root.calls import ModelCall
 from rlmc.root.code.replies import read_reply
 from rlmc.root.finals import AnswerType
 from rlmc.root.history import History
@@ -26,7 +26,7 @@ from rlmc.root.sandbox import portable
 from rlmc.root.shape import describe
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
-from rlmc.root.workspace import Step, Workspace
+from rlmc.root.workspace import CodeResult, Workspace
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import chat_request, converse
 from rlmc.runtime.stats import Stats
@@ -61,7 +61,7 @@ async def solve(resources: Resources, problem: Problem, transcript: Transcript) 
         await _Conversation(resources, problem, shape, transcript, subcalls, workspace).hold()
 
 
-async def solve_child(resources: Resources, call: Call, transcript: Transcript) -> None:
+async def solve_child(resources: Resources, call: ModelCall, transcript: Transcript) -> None:
     problem = Problem(
         call.prompt, bind(portable(call.context)), AnswerType(call.returns), sampling=call.sampling
     )
@@ -197,7 +197,7 @@ class _Conversation:
             trace.append((self._resources.predictor, situation, dspy.Prediction(reply=reply)))
             del trace[:-most]
 
-    async def _accept(self, step: Step) -> str:
+    async def _accept(self, step: CodeResult) -> str:
         """Returns what is wrong with `Final`, if anything."""
         self._subcalls.accept(step)
         try:

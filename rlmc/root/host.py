@@ -13,11 +13,11 @@ from rlmc.lang.query import Query
 from rlmc.phrases import clipped
 from rlmc.planner.dag import Dag
 from rlmc.planner.quoting import quoted
-from rlmc.root.calls import Call
+from rlmc.root.calls import ModelCall
 from rlmc.root.citations import as_dicts, locate
 from rlmc.root.clock import QueryClock
-from rlmc.root.lookahead import Lookahead, Unanswered, later
-from rlmc.root.recipes import Builder, asks_a_model
+from rlmc.root.lookahead import LimitReached, Lookahead, later
+from rlmc.root.recipes import RecipeBuilder, asks_a_model
 from rlmc.root.sandbox import Halt, Sandbox, Throw
 from rlmc.root.tools import Tool
 from rlmc.sources.source import Source
@@ -39,7 +39,7 @@ class Spender(Protocol):
 
     aliases: Sequence[str]
 
-    async def send(self, calls: Sequence[Call]) -> dict[Call, Any]:
+    async def send(self, calls: Sequence[ModelCall]) -> dict[ModelCall, Any]:
         """See `lookahead.Send`."""
 
     def ran_out(self) -> None:
@@ -49,7 +49,7 @@ class Spender(Protocol):
         """Raises Refused if the query is wrong."""
 
     async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
-        """Raises Error, or Unanswered if a limit stopped it."""
+        """Raises Error, or LimitReached if a limit stopped it."""
 
     def keep_quotes(self, quotes: Iterable[Quote]) -> None:
         """Note quotes that the code was given, which become citations if the answer uses them."""
@@ -62,7 +62,7 @@ class Spender(Protocol):
 class PaidFor:
     """What later turns get again for nothing, even with no cache."""
 
-    answers: dict[Call, Any] = field(default_factory=dict)
+    answers: dict[ModelCall, Any] = field(default_factory=dict)
     queries: dict[str, Any] = field(default_factory=dict)
 
 
@@ -102,7 +102,7 @@ class TurnHost:
                     self.submitted = self.submitted or arguments[:1]
                     raise Throw(SystemExit())
             return await self._tools[arguments[0]].call(*arguments)
-        except Unanswered:
+        except LimitReached:
             self._spender.ran_out()
             # An exception leaves the variables for a last answer. Code that asks again is halted.
             if self._warned:
@@ -125,7 +125,7 @@ class TurnHost:
                     raise Halt
             if (tool := self._tools[arguments[0]]).reads_only:
                 return await tool.call(*arguments)
-        except (Unanswered, *BAD_ARGUMENTS):
+        except (LimitReached, *BAD_ARGUMENTS):
             raise Halt from None
         raise later()
 
@@ -140,7 +140,7 @@ class TurnHost:
         return as_dicts(found[Quote(text)])
 
     async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
-        builder = Builder(self._inputs, classes, self._spender.aliases)
+        builder = RecipeBuilder(self._inputs, classes, self._spender.aliases)
         query = builder.build(recipe)
         key, is_paid = repr((recipe, classes)), asks_a_model(query)
         with (self._clock if may_spend else self._copy_clock).timing(key, is_paid):

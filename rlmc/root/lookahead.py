@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlmc.errors import Error
-from rlmc.root.calls import Call, read_calls
+from rlmc.root.calls import ModelCall, read_calls
 from rlmc.root.sandbox import Halt, Host, Sandbox, Throw
 
 FIRST_WAVE = 8
@@ -19,11 +19,11 @@ _GROWTH = 6  # a wave may guess this many calls for each guess that has proved r
 _MOST_CALLS, _MOST_CHARACTERS = 5000, 50_000_000  # in one wave
 _MOST_REPEATS = 1000
 
-Send = Callable[[Sequence[Call]], Awaitable[dict[Call, Any]]]
+Send = Callable[[Sequence[ModelCall]], Awaitable[dict[ModelCall, Any]]]
 """Gives an answer or an Error for each call, and leaves out those that a limit stopped."""
 
 
-class Unanswered(Exception):
+class LimitReached(Exception):
     """A limit was reached before a call that the code needs."""
 
 
@@ -36,7 +36,7 @@ def later() -> Throw:
 class _Guesses:
     """How well guessing has gone in one loop."""
 
-    unused: set[Call] = field(default_factory=set)
+    unused: set[ModelCall] = field(default_factory=set)
     right: int = 0
     futile: int = 0
     rest: int = 0
@@ -46,15 +46,17 @@ class _Guesses:
 class Lookahead:
     """Serves one turn. `answers` lasts longer, and `ahead` answers the copy's other host calls."""
 
-    def __init__(self, sandbox: Sandbox, answers: dict[Call, Any], send: Send, ahead: Host) -> None:
+    def __init__(
+        self, sandbox: Sandbox, answers: dict[ModelCall, Any], send: Send, ahead: Host
+    ) -> None:
         self._sandbox, self._answers, self._send, self._ahead = sandbox, answers, send, ahead
         self._records: defaultdict[Any, _Guesses] = defaultdict(_Guesses)
-        self._errors: dict[Call, Error] = {}  # a later turn may try these again
-        self._last: list[Call] = []
+        self._errors: dict[ModelCall, Error] = {}  # a later turn may try these again
+        self._last: list[ModelCall] = []
         self._repeats = 0
         self.alone = 0
         """How many calls went in a request of their own."""
-        self.failed: dict[Call, Error] = {}
+        self.failed: dict[ModelCall, Error] = {}
         """The failures that the real code met."""
 
     async def answer(self, site: int | None, *arguments: Any) -> Any:
@@ -72,23 +74,23 @@ class Lookahead:
             for call, answer in answers.items():
                 (self._errors if isinstance(answer, Error) else self._answers)[call] = answer
             if self._missing(calls):
-                raise Unanswered
+                raise LimitReached
         record.right += len(record.unused.intersection(calls))
         record.unused.difference_update(calls)
         self.failed.update((call, self._errors[call]) for call in calls if call in self._errors)
         return shape(self._known(calls))
 
-    def _missing(self, calls: Sequence[Call]) -> list[Call]:
+    def _missing(self, calls: Sequence[ModelCall]) -> list[ModelCall]:
         new = (call for call in calls if call not in self._answers and call not in self._errors)
         return list(dict.fromkeys(new))
 
-    def _known(self, calls: Sequence[Call]) -> list[Any]:
+    def _known(self, calls: Sequence[ModelCall]) -> list[Any]:
         for call in calls:
             if call in self._errors:
                 raise Error(str(self._errors[call]))
         return [self._answers[call] for call in calls]
 
-    def _notice_repeats(self, calls: list[Call]) -> None:
+    def _notice_repeats(self, calls: list[ModelCall]) -> None:
         self._repeats = self._repeats + 1 if calls and calls == self._last else 0
         self._last = calls
         if self._repeats > _MOST_REPEATS:
@@ -97,7 +99,7 @@ class Lookahead:
                 "gets the same answer. Use rlm(prompt, samples=n) for independent answers."
             )
 
-    async def _guess(self, record: _Guesses, needed: list[Call]) -> list[Call]:
+    async def _guess(self, record: _Guesses, needed: list[ModelCall]) -> list[ModelCall]:
         if record.rest:
             record.rest -= 1
             return []
@@ -110,10 +112,10 @@ class Lookahead:
         record.rest = 2**record.futile // 4  # each copy costs as much as the heap is large
         return guesses
 
-    async def _scout(self, most: int) -> tuple[dict[Call, None], set[Call]]:
+    async def _scout(self, most: int) -> tuple[dict[ModelCall, None], set[ModelCall]]:
         """The new calls that lie ahead, in order, and the answered ones on the way."""
-        found: dict[Call, None] = {}
-        met: set[Call] = set()
+        found: dict[ModelCall, None] = {}
+        met: set[ModelCall] = set()
         size = repeats = 0
 
         async def host(verb: str, *arguments: Any) -> Any:

@@ -3,7 +3,7 @@
 MOST_OUTPUT = 8000
 
 
-class Output:
+class PrintedText:
     """Keeps the start and the end, however much is written."""
 
     def __init__(self, most: int = MOST_OUTPUT) -> None:
@@ -24,6 +24,6 @@ class Output:
 
 
 def clip(text: str, most: int = MOST_OUTPUT) -> str:
-    output = Output(most)
+    output = PrintedText(most)
     output.write("stdout", text)
     return str(output)

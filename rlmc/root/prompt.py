@@ -6,7 +6,7 @@ from typing import Any
 from rlmc.root.guide import sandbox_guide
 from rlmc.root.output import clip
 from rlmc.root.resources import Resources
-from rlmc.root.workspace import Step
+from rlmc.root.workspace import CodeResult
 
 _TURNS = (
     "Think briefly, write one ```python block, and stop. Assigning `Final = value` ends the work, "
@@ -45,7 +45,7 @@ def opening(question: str, shape: str, schema: str | None) -> str:
     return "\n\n".join([shape, f"Question: {question}", *wanted])
 
 
-def observation(step: Step, silent: str = _SILENT) -> str:
+def observation(step: CodeResult, silent: str = _SILENT) -> str:
     parts = [f"Output:\n{step.output.rstrip()}"] if step.output.strip() else []
     if step.error:
         parts.append(f"Error:\n{step.error}")

@@ -26,7 +26,7 @@ def asks_a_model(query: Query) -> bool:
     return any(isinstance(node, Semantic) for node in walk(query._node))
 
 
-class Builder:
+class RecipeBuilder:
     def __init__(
         self, inputs: Mapping[str, Source], classes: Classes, aliases: Collection[str]
     ) -> None:

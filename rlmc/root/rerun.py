@@ -13,7 +13,7 @@ from rlmc.root.conversation import solve_child
 from rlmc.root.resources import Resources
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Turn
-from rlmc.root.workspace import Step, Workspace
+from rlmc.root.workspace import CodeResult, Workspace
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.options import AskOptions, lists_options
 from rlmc.sources.source import Source
@@ -49,7 +49,7 @@ async def _run(resources: Resources, name: str, code: str, inputs: Mapping[str, 
         ):
             step = await workspace.run(code)
     except Stop as stop:
-        step, subcalls.stopped = Step(), stop.reason
+        step, subcalls.stopped = CodeResult(), stop.reason
     turn.output, transcript.answer = step.output, step.final or subcalls.partial
     subcalls.accept(step)
     for value in step.final:

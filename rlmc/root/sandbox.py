@@ -11,7 +11,7 @@ from typing import Any
 import pydantic_monty as monty
 
 from rlmc.errors import Error
-from rlmc.root.output import Output
+from rlmc.root.output import PrintedText
 from rlmc.root.processes import Watchdog
 from rlmc.sources.records import plain
 
@@ -82,7 +82,7 @@ class Sandbox:
             raise Error(f"The sandbox could not take a value: {error}") from None
         self._bound_since.append((code, values))
 
-    async def run(self, code: str, host: Host, output: Output) -> Outcome:
+    async def run(self, code: str, host: Host, output: PrintedText) -> Outcome:
         """If this is cancelled, the code is undone."""
         await self._recover()
         if self._lost:
@@ -95,7 +95,7 @@ class Sandbox:
             self._spoiled = False
         return outcome
 
-    async def _attempt(self, code: str, host: Host, output: Output) -> Outcome:
+    async def _attempt(self, code: str, host: Host, output: PrintedText) -> Outcome:
         try:
             start = await self._session.feed_start(code, print_callback=output.write)
             return Outcome(await self._drive(start, host))

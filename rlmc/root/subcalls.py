@@ -9,14 +9,14 @@ from rlmc.errors import Error, Refused
 from rlmc.ir.quotes import Quote, inside
 from rlmc.lang.query import Query
 from rlmc.root import answered, queries
-from rlmc.root.calls import Call
+from rlmc.root.calls import ModelCall
 from rlmc.root.citations import as_dicts, cite
-from rlmc.root.lookahead import Unanswered
+from rlmc.root.lookahead import LimitReached
 from rlmc.root.output import clip
 from rlmc.root.recipes import asks_a_model
 from rlmc.root.resources import Resources
 from rlmc.root.transcript import Transcript
-from rlmc.root.workspace import Step
+from rlmc.root.workspace import CodeResult
 from rlmc.runtime import outcomes
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import prompts
@@ -27,7 +27,7 @@ from rlmc.tokens import count_tokens
 _CHILDREN_AT_ONCE = 8  # for each parent: a shared limit could deadlock on its ancestors
 _ROOM_FOR_REPLY = 0.9
 
-Solve = Callable[[Resources, Call, Transcript], Awaitable[None]]
+Solve = Callable[[Resources, ModelCall, Transcript], Awaitable[None]]
 
 
 class Subcalls:
@@ -42,13 +42,13 @@ class Subcalls:
         """Holds what a query had found when it was stopped."""
         self._halted: str | None = None  # a limit was met, but perhaps only by a guessed call
 
-    async def send(self, calls: Sequence[Call]) -> dict[Call, Any]:
+    async def send(self, calls: Sequence[ModelCall]) -> dict[ModelCall, Any]:
         self._require_models()
-        answers: dict[Call, Any] = {}
+        answers: dict[ModelCall, Any] = {}
         if self.stopped or self._halted:
             return answers
         most = self._resources.limits.max_subcall_chars
-        plain: defaultdict[int, list[Call]] = defaultdict(list)
+        plain: defaultdict[int, list[ModelCall]] = defaultdict(list)
         work = []
         for call in calls:
             if most and call.size > most:
@@ -77,11 +77,11 @@ class Subcalls:
         if asks_a_model(query):
             self._require_models()
             if self.stopped:
-                raise Unanswered
+                raise LimitReached
         found = await queries.collect(self._resources, query, sources)
         if found.stopped:
             self._halted, self.partial = found.stopped, (found.value,)
-            raise Unanswered
+            raise LimitReached
         return found.value
 
     def keep_quotes(self, quotes: Iterable[Quote]) -> None:
@@ -108,7 +108,7 @@ class Subcalls:
             session = self._resources.session
             await asyncio.to_thread(answered.remember, session, inputs, recipe, classes)
 
-    def accept(self, step: Step) -> None:
+    def accept(self, step: CodeResult) -> None:
         """Pass on to the user the code's caveats, and the failed calls that it caught."""
         self._resources.failures += [
             outcomes.Failure({"prompt": clip(call.prompt, 500)}, "rlm", str(error), tolerated=True)
@@ -122,7 +122,7 @@ class Subcalls:
         if not self.are_allowed:
             raise Refused("No model can be asked from here. Use plain Python and free operators.")
 
-    async def _prompts(self, calls: list[Call], answers: dict[Call, Any]) -> None:
+    async def _prompts(self, calls: list[ModelCall], answers: dict[ModelCall, Any]) -> None:
         session = self._resources.session
         room = session.endpoint().context * _ROOM_FOR_REPLY
         fitting = await asyncio.to_thread(lambda: [c for c in calls if _fits(c.prompt, room)])
@@ -142,7 +142,7 @@ class Subcalls:
             del too_long[call]
         await _together([self._child(call, call.as_child(), answers) for call in too_long])
 
-    async def _child(self, call: Call, task: Call, answers: dict[Call, Any]) -> None:
+    async def _child(self, call: ModelCall, task: ModelCall, answers: dict[ModelCall, Any]) -> None:
         async with self._places:
             if self._halted:
                 return

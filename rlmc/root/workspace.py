@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rlmc.errors import Error, Refused
-from rlmc.root.calls import Call
+from rlmc.root.calls import ModelCall
 from rlmc.root.code.chains import written_queries
 from rlmc.root.code.prepare import Prepared, prepare
 from rlmc.root.finals import unwritable
 from rlmc.root.hints import UNPLACED_QUOTES, context_advice, with_hint
 from rlmc.root.host import BAD_ARGUMENTS, PaidFor, Spender, TurnHost
 from rlmc.root.language import OPERATORS, VIEWS
-from rlmc.root.output import Output, clip
-from rlmc.root.recipes import Builder
+from rlmc.root.output import PrintedText, clip
+from rlmc.root.recipes import RecipeBuilder
 from rlmc.root.sandbox import Outcome, Sandbox
 from rlmc.root.shape import copied, corpus
 from rlmc.root.tools import Tool
@@ -43,7 +43,7 @@ _MOST_ALONE = 5
 
 
 @dataclass(frozen=True)
-class Step:
+class CodeResult:
     """What came of one piece of code."""
 
     output: str = ""
@@ -52,7 +52,7 @@ class Step:
     """The top-level statements before the one of this number ran to their end, and still count."""
     final: tuple[Any, ...] = ()
     """Holds the value of `Final`, if it has one."""
-    failed: Mapping[Call, Error] = field(default_factory=dict)
+    failed: Mapping[ModelCall, Error] = field(default_factory=dict)
     """The failed calls that the code caught."""
     alone: bool = False
     """Several `rlm` calls could not be batched."""
@@ -97,7 +97,7 @@ class Workspace:
     async def define(self, name: str, value: Any) -> None:
         await self._sandbox.bind("pass", **{name: value})
 
-    async def run(self, code: str, finish: bool = True) -> Step:
+    async def run(self, code: str, finish: bool = True) -> CodeResult:
         """Unless an answer would `finish` the work, only code that names `Final` gives one."""
         answers = finish or "Final" in code
         try:
@@ -105,12 +105,12 @@ class Workspace:
             if "_llm" in code or prepared.names & prepared.askers:
                 await self._check(code)
         except Refused as refusal:
-            return Step(error=f"{with_hint(str(refusal))}\nNone of the code ran.")
+            return CodeResult(error=f"{with_hint(str(refusal))}\nNone of the code ran.")
         self._askers = prepared.askers
         await self._list_variables(prepared)
         await self._copy_in(prepared)
         host = TurnHost(self._sandbox, self._inputs, self.spender, self._tools, self._paid)
-        output = Output()
+        output = PrintedText()
         outcome = await self._sandbox.run(prepared.text, host.serve, output)
         step = self._step(code, prepared, outcome, host)
         if answers and step.error:  # the code may have set Final before it failed
@@ -122,7 +122,7 @@ class Workspace:
         alone = host.lookahead.alone >= _MOST_ALONE
         return replace(step, output=str(output), advice=advice, alone=alone)
 
-    def _step(self, code: str, prepared: Prepared, outcome: Outcome, host: TurnHost) -> Step:
+    def _step(self, code: str, prepared: Prepared, outcome: Outcome, host: TurnHost) -> CodeResult:
         places = [prepared.origin(line) for line in outcome.lines]
         reached = 0 if outcome.undone else (places[0][1] if places else 0) or math.inf
         caught = [] if outcome.undone else list(host.lookahead.failed.items())
@@ -130,16 +130,18 @@ class Workspace:
             final = host.submitted or tuple(outcome.value)
             fault = unwritable(final)
             caveats = tuple(host.caveats)
-            return Step("", fault, reached, () if fault else final, dict(caught), caveats=caveats)
+            return CodeResult(
+                "", fault, reached, () if fault else final, dict(caught), caveats=caveats
+            )
         # Report the failed calls that the code caught. An uncaught one is this turn's error.
         if caught and str(caught[-1][1]) in outcome.error:
             caught.pop()
         report = _report(outcome, [line for line, _ in places], code, self._sandbox.behind)
-        return Step("", report, reached if places else 0, (), dict(caught))
+        return CodeResult("", report, reached if places else 0, (), dict(caught))
 
     async def _check(self, code: str) -> None:
         for line, recipe in written_queries(code):
-            builder = Builder(self._inputs, {}, self.spender.aliases)
+            builder = RecipeBuilder(self._inputs, {}, self.spender.aliases)
             try:
                 if recipe[1][-1][0] != "group_by":  # or its `agg` is known only at run time
                     await self.spender.check(builder.build(recipe), builder.sources)

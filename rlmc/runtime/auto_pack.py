@@ -7,7 +7,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts
 from rlmc.phrases import counted
-from rlmc.planner.pack_sizes import Check, Finding, as_found, sized
+from rlmc.planner.pack_sizes import Check, PackFinding, as_found, sized
 from rlmc.runtime import findings
 from rlmc.runtime.cache import Cache
 from rlmc.runtime.lane import Lane
@@ -27,7 +27,7 @@ class Checking:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     early: dict[Parts, None] = field(default_factory=dict)
     """The items that came while there were too few for a check."""
-    reported: list[Finding] = field(default_factory=list)
+    reported: list[PackFinding] = field(default_factory=list)
     has_failed: bool = False
 
 

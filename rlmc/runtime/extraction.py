@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from rlmc.ir.extraction import Finding, Findings, as_row, disputes, findings_in
+from rlmc.ir.extraction import Extracted, Findings, as_row, disputes, findings_in
 from rlmc.ir.figures import appears, figures_in
 from rlmc.ir.quotes import Quote
 from rlmc.ir.rows import Row
@@ -65,7 +65,7 @@ class Merger:
             left[name] = [found[at], *rivals[name][len(found) :]]
         return left
 
-    def _fitting(self, found: list[Finding], room: float) -> int:
+    def _fitting(self, found: list[Extracted], room: float) -> int:
         assert self._chooser
         sizes = (self._chooser.form.size(rivals_item({"": [each]}, 0)[0]) for each in found)
         return max(2, sum(total <= room for total in accumulate(sizes)))

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from rlmc.models.forms import Form
 from rlmc.phrases import counted
 from rlmc.planner.forecasts import percent
-from rlmc.planner.pack_sizes import Agreement, Finding
+from rlmc.planner.pack_sizes import Agreement, PackFinding
 from rlmc.runtime.cache import Cache, key_of
 from rlmc.statistics.tails import greatest_mean, least_mean
 
@@ -14,18 +14,20 @@ VERSION = 1
 _KEY = key_of([f"pack sizes, format {VERSION}"])  # another format's are not seen, and stay
 
 
-def findings_of(cache: Cache, form: Form) -> list[Finding]:
+def findings_of(cache: Cache, form: Form) -> list[PackFinding]:
     """Oldest first. One that cannot be read is found again, from the cached answers."""
     try:
         return [
-            Finding(int(each["size"]), [Agreement(**a) for a in each["agreements"]], each["tokens"])
+            PackFinding(
+                int(each["size"]), [Agreement(**a) for a in each["agreements"]], each["tokens"]
+            )
             for each in json.loads(cache.get(_digest(form), [_KEY]).get(_KEY, "[]"))
         ]
     except (ValueError, KeyError, TypeError):
         return []
 
 
-def keep(cache: Cache, form: Form, finding: Finding) -> None:
+def keep(cache: Cache, form: Form, finding: PackFinding) -> None:
     text = json.dumps([asdict(each) for each in (*findings_of(cache, form), finding)])
     cache.put(_digest(form), form.endpoint.name, [(_KEY, text)])
 
@@ -34,7 +36,7 @@ def _digest(form: Form) -> str:
     return f"findings {form.digest}"
 
 
-def report(form: Form, finding: Finding, confidence: float) -> str:
+def report(form: Form, finding: PackFinding, confidence: float) -> str:
     risk, shape = (1 - confidence) / 2, form.task.shape
 
     def figures(each: Agreement) -> str:
@@ -57,7 +59,7 @@ def report(form: Form, finding: Finding, confidence: float) -> str:
     return said
 
 
-def caution(form: Form, finding: Finding) -> str:
+def caution(form: Form, finding: PackFinding) -> str:
     """For a run that does not check, of a task for which a check has found harm."""
     risk = (
         f"This run's packs hold up to {form.rows}, and it reuses their cached answers"

@@ -20,7 +20,7 @@ from rlmc.ir.values import unwrapped
 from rlmc.ir.votes import choice_of, is_comparable
 from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts
-from rlmc.planner.pack_sizes import Agreement, Check, Finding, as_found, sized
+from rlmc.planner.pack_sizes import Agreement, Check, PackFinding, as_found, sized
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped
@@ -64,7 +64,7 @@ class PackTrial:
         matches = [pair for pair in pairs if seen[pair]["match"]][: count // 2]
         return list(dict.fromkeys(matches + pairs))[:count]
 
-    async def find(self, sample: list[Parts]) -> Finding | None:
+    async def find(self, sample: list[Parts]) -> PackFinding | None:
         """None if too few of the sample get an answer. Raises Stop."""
         largest, *between, smallest = self._check.sizes
         asked = [self._ask(sample, size) for size in (1, smallest, largest)]
@@ -86,7 +86,7 @@ class PackTrial:
                 self._raise_if_stopped()
                 found.append(self._agreement(size, packed, alone, chance <= _RISK_BETWEEN))
         harmless = [each.size for each in (*found, last) if not each.verdict]
-        return Finding(max(harmless, default=1), [*found, last], self._check.tokens)
+        return PackFinding(max(harmless, default=1), [*found, last], self._check.tokens)
 
     async def _ask(self, sample: list[Parts], size: int) -> Answered:
         lane = self._lane_for(sized(self._task, size))

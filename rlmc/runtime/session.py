@@ -21,7 +21,7 @@ from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
-from rlmc.planner.pack_sizes import Finding, is_checked
+from rlmc.planner.pack_sizes import PackFinding, is_checked
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
 from rlmc.runtime.answers import Answers
@@ -172,7 +172,7 @@ class Session:
             return BatchLane(form, self._answers(form), self.batches, stats, depth, symmetric)
         return Lane(form, self._answers(form), self.gateway, stats, depth, symmetric)
 
-    def findings(self, form: Form) -> list[Finding]:
+    def findings(self, form: Form) -> list[PackFinding]:
         """What `pack="auto"` has found for the form's task, in any run."""
         return findings_of(self.cache, form)
 

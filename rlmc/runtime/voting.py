@@ -9,7 +9,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import agreement_of
 from rlmc.ir.votes import Majority, is_comparable
 from rlmc.models.forms.base import PACK_ROWS, Parts
-from rlmc.models.forms.neighbours import Neighbours, shuffled_pairs
+from rlmc.models.forms.neighbours import Repacker, shuffled_pairs
 from rlmc.phrases import counted
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.outcomes import Outcome, Question, Stopped, Unanswered
@@ -47,7 +47,7 @@ class VotingLane(WindowedLane):
             # An item is new if it lacks the last of the votes that every item needs.
             known = self._voters[majority.quorum - 1].recall(items)
             new = [item for item, answer in zip(items, known, strict=True) if not answer]
-            neighbours = Neighbours(self.form, new or items, self._sampling.seed)
+            neighbours = Repacker(self.form, new or items, self._sampling.seed)
         ballots: dict[Parts, list[Row]] = {item: [] for item in items}
         gaps: dict[Parts, list[Unanswered | Stopped]] = defaultdict(list)
         # No item is decided by fewer than a quorum, so those votes go out together.
@@ -70,7 +70,7 @@ class VotingLane(WindowedLane):
         return [self._outcome(ballots[item], gaps.get(item, ())) for item in items]
 
     async def _vote(
-        self, vote: int, items: list[Parts], neighbours: Neighbours | None
+        self, vote: int, items: list[Parts], neighbours: Repacker | None
     ) -> Iterable[tuple[Parts, Outcome]]:
         lane = self._voters[vote]
         if not neighbours:

@@ -13,10 +13,10 @@ from sqlalchemy.ext.compiler import compiles
 from rlmc.errors import Error, Refused, unknown
 from rlmc.ir.rows import Row, Schema
 from rlmc.notices import notice
-from rlmc.sinks.sql_types import Values, converter
+from rlmc.sinks.sql_types import SeenValues, converter
 from rlmc.sources.records import plain
-from rlmc.sources.sql.database import Database
-from rlmc.sources.sql.tables import Column, TableName, resolve
+from rlmc.sources.sql.database import SqlDatabase
+from rlmc.sources.sql.tables import SqlColumn, TableName, resolve
 from rlmc.sources.tempfiles import TempFile
 
 IfExists = Literal["fail", "append", "replace"]
@@ -35,7 +35,7 @@ class DatabaseWriter:
         key: str | Sequence[str] | None = None,
         if_exists: IfExists | None = None,
     ) -> None:
-        self._database = database = Database(place)
+        self._database = database = SqlDatabase(place)
         self.name = database.name
         if not (isinstance(table, str) and table):
             raise Refused("Name the table to write, with --out-table NAME (table= in Python).")
@@ -105,7 +105,7 @@ class _Table:
                     f"The key is not in the result. {unknown('column', str(column), schema)}"
                 )
         self.name, self._key, self._if_exists = name, key, if_exists
-        self._values = {column: Values(annotation) for column, annotation in schema.items()}
+        self._values = {column: SeenValues(annotation) for column, annotation in schema.items()}
         self._rows, self.count = TempFile(), 0
 
     def add(self, rows: list[Row]) -> None:
@@ -146,7 +146,7 @@ class _Table:
             connection.execute(table.insert().from_select(list(table.c), nothing))
             self._insert(connection, table, ordered)
 
-    def _matched(self, existing: list[Column]) -> dict[str, Column]:
+    def _matched(self, existing: list[SqlColumn]) -> dict[str, SqlColumn]:
         """The table's column for each of ours that it has. Case matters only to tell two apart."""
         exact = {column.name: column for column in existing}
         folded = {
@@ -181,7 +181,7 @@ class _Table:
     def _keys_of(self, table: sa.Table) -> list[sa.Column[Any]]:
         return [table.c[list(self._values).index(column)] for column in self._key]
 
-    def _insert(self, connection: sa.Connection, table: sa.Table, columns: list[Column]) -> None:
+    def _insert(self, connection: sa.Connection, table: sa.Table, columns: list[SqlColumn]) -> None:
         keys, insert = table.c.keys(), table.insert()
         converters = [converter(column, connection.dialect.name) for column in columns]
         for rows in self._rows.batches():
@@ -191,7 +191,7 @@ class _Table:
             ]
             connection.execute(insert, values)
 
-    def _upsert(self, connection: sa.Connection, table: sa.Table, columns: list[Column]) -> None:
+    def _upsert(self, connection: sa.Connection, table: sa.Table, columns: list[SqlColumn]) -> None:
         """Through a temporary table, so the key needs no index and other columns no defaults."""
         name = TableName(f"rlmc_{secrets.token_hex(6)}")
         connection.execute(sa.select(table).where(sa.false()).into(name.name, temporary=True))

@@ -13,7 +13,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from rlmc.ir.types import bare, kind_of, members
 from rlmc.ir.values import as_text, encode
-from rlmc.sources.sql.tables import Column
+from rlmc.sources.sql.tables import SqlColumn
 
 
 class _Zoned:
@@ -45,7 +45,7 @@ _ACCEPTED: dict[Any, set[type]] = {
 }
 
 
-class Values:
+class SeenValues:
     """What the values of one column have been like."""
 
     def __init__(self, annotation: Any) -> None:
@@ -81,7 +81,7 @@ class Values:
             return sa.Numeric() if dialect in _DECIMAL_DIGITS else sa.Numeric(38, scale)
         return _TYPES.get(next(iter(kinds), str)) if len(kinds) < 2 else None
 
-    def misfit(self, column: Column, dialect: str) -> str | None:
+    def misfit(self, column: SqlColumn, dialect: str) -> str | None:
         """What the column could not hold exactly."""
         if dialect == "sqlite":  # it keeps any value in any column, except long decimals
             is_long = self._kinds & {int, Decimal} and not self.sql_type(dialect)
@@ -109,7 +109,7 @@ def _declared(annotation: Any) -> set[type]:
     return {kind for kind in (*_TYPES, Decimal) if kind is bare(annotation)}
 
 
-def converter(column: Column, dialect: str) -> Callable[[Any], Any]:
+def converter(column: SqlColumn, dialect: str) -> Callable[[Any], Any]:
     """From a value that is not None to what the driver takes for this column."""
     if column.is_json:
         return encode

@@ -37,11 +37,11 @@ class Workbook:
 
     def __init__(self, file: BinaryIO, schema: Schema) -> None:
         self._library = need("xlsxwriter", "xlsx", "Writing a workbook")
-        self._file, self._only = file, Sheet("", schema)
-        self._added: list[Sheet] = []
+        self._file, self._only = file, OutputSheet("", schema)
+        self._added: list[OutputSheet] = []
 
-    def add_sheet(self, name: str, schema: Schema) -> "Sheet":
-        self._added.append(Sheet(name, schema))
+    def add_sheet(self, name: str, schema: Schema) -> "OutputSheet":
+        self._added.append(OutputSheet(name, schema))
         return self._added[-1]
 
     def write(self, rows: list[Row]) -> None:
@@ -79,7 +79,7 @@ class _Column:
             self.is_text = self.is_text or _is_too_precise(value)
 
 
-class Sheet:
+class OutputSheet:
     def __init__(self, name: str, schema: Schema) -> None:
         self.name, self.count, self._kept = name or "rows", 0, TempFile()
         self.columns = {column: _Column() for column in schema}
@@ -104,7 +104,7 @@ class _Writer:
         self._book, self._titles, self._marks = book, set[str](), set[str]()
         self._style = functools.cache(lambda **style: book.add_format({"valign": "top", **style}))
 
-    def write(self, sheet: Sheet) -> None:
+    def write(self, sheet: OutputSheet) -> None:
         header = [
             (continued(name, part), column)
             for name, column in sheet.columns.items()
@@ -219,7 +219,7 @@ def _check_width(columns: int) -> None:
         )
 
 
-def _mention_limits(sheet: Sheet, title: str, parts: int) -> None:
+def _mention_limits(sheet: OutputSheet, title: str, parts: int) -> None:
     if parts > 1:
         notice(
             f"A sheet holds {MAX_ROWS:,} rows, so the {sheet.count:,} of {title!r} go on in "

@@ -16,7 +16,7 @@ from rlmc.sources.encoding import encodable
 from rlmc.sources.keywords import Keywords, spaced, terms
 from rlmc.store import ranking
 from rlmc.store.backend import Backend, Embed, Progress, Totals, hit, schema_of, silent
-from rlmc.store.chroma_client import PAGE, Collection, Record, records
+from rlmc.store.chroma_client import PAGE, ChromaRecord, Collection, records
 from rlmc.store.chroma_records import ChromaWriter, entry_of, passage_of
 from rlmc.store.embedder import DIMENSIONS, Unavailable, Vectors, embedder
 from rlmc.store.entries import Entry, Id
@@ -97,17 +97,17 @@ class ChromaBackend(Backend):
     def close(self) -> None:
         """The client shares its connections with any others that the user has."""
 
-    def _sample(self) -> list[Record]:
+    def _sample(self) -> list[ChromaRecord]:
         return list(islice(self._collection.scan(), _SAMPLE))
 
-    def _blocks(self, first: Record) -> Iterator[str]:
+    def _blocks(self, first: ChromaRecord) -> Iterator[str]:
         if first.metadata.get("rlmc_passages", 1) == 1:
             yield first.text
             return
         parts = map(passage_of, self._collection.scan(where={"rlmc_id": first.id}))
         yield from (passage.text for passage in sorted(parts, key=lambda part: part.offset))
 
-    def _nearest(self, query: str, depth: int) -> list[tuple[Record, float]]:
+    def _nearest(self, query: str, depth: int) -> list[tuple[ChromaRecord, float]]:
         """The cosines are worked out here, as the collection may measure distance another way."""
         wanted = self._embed([encodable(query)])
         found = self._collection.call(
@@ -120,7 +120,7 @@ class ChromaBackend(Backend):
         cosines = (_cosine(wanted[0], vector) for vector in found["embeddings"][0])
         return [pair for pair in zip(near, cosines, strict=True) if pair[0].text.strip()]
 
-    def _containing(self, query: str, depth: int) -> Iterator[list[Record]]:
+    def _containing(self, query: str, depth: int) -> Iterator[list[ChromaRecord]]:
         """Records with any of the query's words. Those with a rare word are all among them."""
         wanted, stems = set(terms(query)), set()
         for word in re.findall(r"[^\W_]+", spaced(query).lower()):

@@ -14,16 +14,18 @@ PAGE = 250  # records a request, which is within hosted Chroma's limit
 _TIMEOUT = 10  # seconds to wait for a sign of life; Chroma's own client would wait for ever
 
 
-class Record(NamedTuple):
+class ChromaRecord(NamedTuple):
     id: str
     text: str
     metadata: dict[str, Any]
 
 
-def records(found: dict[str, Any]) -> list[Record]:
+def records(found: dict[str, Any]) -> list[ChromaRecord]:
     blank = [None] * len(found["ids"])
     columns = found["ids"], found["documents"] or blank, found["metadatas"] or blank
-    return [Record(id, text or "", data or {}) for id, text, data in zip(*columns, strict=True)]
+    return [
+        ChromaRecord(id, text or "", data or {}) for id, text, data in zip(*columns, strict=True)
+    ]
 
 
 class Collection:
@@ -52,10 +54,10 @@ class Collection:
             raise Refused(unknown("Chroma collection", self._title, names))
         return self._asked(getattr(self._collection, method), **arguments)
 
-    def get(self, **arguments: Any) -> list[Record]:
+    def get(self, **arguments: Any) -> list[ChromaRecord]:
         return records(self.call("get", **arguments))
 
-    def scan(self, **arguments: Any) -> Iterator[Record]:
+    def scan(self, **arguments: Any) -> Iterator[ChromaRecord]:
         offset = 0
         while page := self.get(limit=PAGE, offset=offset, **arguments):
             yield from page

@@ -14,13 +14,13 @@ from rlmc.errors import Refused
 from rlmc.sources.encoding import encodable
 from rlmc.sources.records import batched
 from rlmc.store.backend import Embed, EntryWriter, IndexedFile
-from rlmc.store.chroma_client import PAGE, Collection, Record
+from rlmc.store.chroma_client import PAGE, ChromaRecord, Collection
 from rlmc.store.entries import Entry, Id, Passage, cut
 
 FORMAT = 1
 
 
-def entry_of(record: Record, blocks: Iterable[str] = ()) -> Entry:
+def entry_of(record: ChromaRecord, blocks: Iterable[str] = ()) -> Entry:
     data = record.metadata
     if data.get("rlmc_format", FORMAT) > FORMAT:
         raise Refused("A newer rlmc wrote to this Chroma collection. Upgrade rlmc to open it.")
@@ -33,12 +33,12 @@ def entry_of(record: Record, blocks: Iterable[str] = ()) -> Entry:
     )
 
 
-def passage_of(record: Record) -> Passage:
+def passage_of(record: ChromaRecord) -> Passage:
     data = record.metadata
     return Passage(record.text, data.get("rlmc_line", 1), data.get("rlmc_offset", 0))
 
 
-def _records(id: Id, entry: Entry, origin: IndexedFile | None) -> list[Record]:
+def _records(id: Id, entry: Entry, origin: IndexedFile | None) -> list[ChromaRecord]:
     passages = list(cut(entry))
     plain = {name: value for name, value in entry.fields.items() if _is_plain(name, value)}
     rest = {name: value for name, value in entry.fields.items() if name not in plain}
@@ -53,7 +53,7 @@ def _records(id: Id, entry: Entry, origin: IndexedFile | None) -> list[Record]:
     }
     shared = plain | {name: value for name, value in own.items() if value is not None}
     return [
-        Record(
+        ChromaRecord(
             f"{id}@rlmc:{offset}" if offset else str(id),
             encodable(text),
             shared | {"rlmc_line": line, "rlmc_offset": offset},
@@ -74,7 +74,7 @@ class ChromaWriter(EntryWriter):
 
     def __init__(self, collection: Collection, embed: Embed) -> None:
         self._collection, self._embed = collection, embed
-        self._waiting: dict[str, list[Record]] = {}
+        self._waiting: dict[str, list[ChromaRecord]] = {}
         self._replaced = ""
 
     def put(self, entry: Entry, origin: IndexedFile | None = None) -> Id:

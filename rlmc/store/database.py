@@ -62,7 +62,7 @@ class Locked(Refused):
         )
 
 
-class Connection:
+class SharedConnection:
     """A connection that any thread may query."""
 
     def __init__(self, folder: Path) -> None:
@@ -106,7 +106,7 @@ class Connection:
         return connection
 
 
-class Database(Connection):
+class Database(SharedConnection):
     """Any number of readers, and one writer at a time, in any threads and processes."""
 
     def __init__(self, folder: Path, kind: str) -> None:
@@ -130,9 +130,9 @@ class Database(Connection):
         """The highest number that the table has ever given out."""
         return int(self.one("SELECT total(seq) FROM sqlite_sequence WHERE name = ?", table))
 
-    def snapshot(self) -> closing[Connection]:
+    def snapshot(self) -> closing[SharedConnection]:
         """A connection of its own, for a long read that must not hold back the others."""
-        return closing(Connection(self.folder))
+        return closing(SharedConnection(self.folder))
 
     @contextmanager
     def locked(self, timeout: float | None = None) -> Iterator[None]:

@@ -14,7 +14,7 @@ from rlmc.notices import add_notes, notice
 from rlmc.sources.paths import STORE_FILE
 from rlmc.store import ranking
 from rlmc.store.backend import Backend, Progress, Totals, hit, schema_of, silent
-from rlmc.store.database import Connection, Database, Locked
+from rlmc.store.database import Database, Locked, SharedConnection
 from rlmc.store.embedder import Unavailable, embedder
 from rlmc.store.entries import Entry, Id, Passage
 from rlmc.store.keyword_folder import KeywordFolder
@@ -194,7 +194,7 @@ class LocalBackend(Backend):
         self._said.add(message)
 
 
-def _blocks(reader: Connection, document: int) -> Iterator[str]:
+def _blocks(reader: SharedConnection, document: int) -> Iterator[str]:
     """One document's text, read only as far as it is wanted."""
     after = 0
     while True:

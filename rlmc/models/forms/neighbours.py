@@ -16,7 +16,7 @@ def widest_pack(form: Form, rows: float) -> int:
     return min(form.rows, math.ceil(math.sqrt(max(1, rows))))
 
 
-class Neighbours:
+class Repacker:
     def __init__(self, form: Form, items: Sequence[Parts], seed: int) -> None:
         """`items` are those that are still to be asked about."""
         first = next(form.packs([Item(item) for item in items[: form.rows]]), ())

@@ -12,10 +12,10 @@ from rlmc.models.forms.lists import ListForm
 from rlmc.planner.kernels import encoder
 from rlmc.planner.ranking import (
     Comparison,
-    Failed,
     Ranker,
     Ranking,
     Shortlist,
+    Unjudged,
     merged,
     split,
     together,
@@ -150,8 +150,8 @@ class _Judge:
                 f"The model could not order lists, so {self._node.task.name} compares pairs."
             )
 
-    def _gap(self, outcome: Outcome) -> Failed | None:
+    def _gap(self, outcome: Outcome) -> Unjudged | None:
         if isinstance(outcome, Stopped):
             self.stopped = outcome
             return None
-        return Failed(outcome)
+        return Unjudged(outcome)

@@ -32,7 +32,7 @@ _BEGIN_WRITING = {
 }
 
 
-class Database:
+class SqlDatabase:
     def __init__(self, place: str) -> None:
         """`place` is a SQLAlchemy URL, or the path of a SQLite or DuckDB file."""
         given = is_url(place)

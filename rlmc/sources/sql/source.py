@@ -20,8 +20,8 @@ from rlmc.phrases import counted
 from rlmc.sources.options import option
 from rlmc.sources.records import plain, table_of
 from rlmc.sources.source import Source, Table
-from rlmc.sources.sql.database import Database
-from rlmc.sources.sql.tables import Column, TableName, resolve, table_names
+from rlmc.sources.sql.database import SqlDatabase
+from rlmc.sources.sql.tables import SqlColumn, TableName, resolve, table_names
 from rlmc.sources.tempfiles import TempFile
 from rlmc.sources.values import Items
 
@@ -36,7 +36,7 @@ _PARSERS: dict[Any, Callable[[Any], Any]] = {
 
 
 def open_database(place: str, table: str | None, sql: str | None) -> Source:
-    database = Database(place)
+    database = SqlDatabase(place)
     if table is not None and sql is not None:
         raise Refused("Give either a table or a query, not both.")
     for given in table, sql:
@@ -50,7 +50,7 @@ def open_database(place: str, table: str | None, sql: str | None) -> Source:
 class _DatabaseSource(Source):
     """Each view reads the database anew. As text, a row is a line of JSON."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: SqlDatabase) -> None:
         self._database = database
 
     def __repr__(self) -> str:
@@ -103,7 +103,7 @@ class _DatabaseSource(Source):
 class QuerySource(_DatabaseSource):
     """The query runs once, as it was written, since it may be slow or differ each time."""
 
-    def __init__(self, database: Database, sql: str) -> None:
+    def __init__(self, database: SqlDatabase, sql: str) -> None:
         super().__init__(database)
         self._sql = sql
 
@@ -122,7 +122,7 @@ class QuerySource(_DatabaseSource):
 
 
 class TableSource(_DatabaseSource):
-    def __init__(self, database: Database, name: str | None) -> None:
+    def __init__(self, database: SqlDatabase, name: str | None) -> None:
         super().__init__(database)
         with self._reading() as connection:
             self._name = self._find(connection, name)
@@ -157,13 +157,13 @@ class TableSource(_DatabaseSource):
         schema = {column.name: self._annotation(column) for column in columns}
         return Table(schema, lambda: read(schema), count, read_columns=read)
 
-    def _annotation(self, column: Column) -> Any:
+    def _annotation(self, column: SqlColumn) -> Any:
         if self._database.dialect == "sqlite" and column.annotation is Decimal:
             return Any  # it is stored as a float, and it stands for any type that SQLite lacks
         return {list: list[Any], dict: dict[str, Any]}.get(column.annotation, column.annotation)
 
     def _select(
-        self, columns: Sequence[Column], key: Sequence[str]
+        self, columns: Sequence[SqlColumn], key: Sequence[str]
     ) -> Generator[list[Row], None, None]:
         """One statement, so one consistent read. The order is fixed, so a rerun packs alike."""
         names, dialect = [column.name for column in columns], self._database.dialect
@@ -182,7 +182,7 @@ class TableSource(_DatabaseSource):
             yield from _batches(result, names, parsers)
 
 
-def _parser(column: Column, dialect: str) -> Callable[[Any], Any] | None:
+def _parser(column: SqlColumn, dialect: str) -> Callable[[Any], Any] | None:
     if column.is_json:
         return None if dialect in ("postgresql", "duckdb") else json.loads
     return _PARSERS.get(column.annotation) if dialect == "sqlite" else None

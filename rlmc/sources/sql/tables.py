@@ -31,7 +31,7 @@ _LISTED = sa.text(
 
 
 @dataclass(frozen=True)
-class Column:
+class SqlColumn:
     name: str
     type: str
     """As SQL writes it, such as `NUMERIC(10, 2)`."""
@@ -73,16 +73,18 @@ class TableName:
             return full.lower() in map(str.lower, table_names(connection))
         return sa.inspect(connection).has_table(self.name, self.schema)
 
-    def describe(self, connection: sa.Connection) -> tuple[list[Column], list[str]]:
+    def describe(self, connection: sa.Connection) -> tuple[list[SqlColumn], list[str]]:
         """The columns, and those of the primary key."""
         if connection.dialect.name == "duckdb":  # its dialect's reflection fails in SQLAlchemy 2.1
             name = connection.dialect.identifier_preparer.format_table(self.table(connection))
             rows = connection.exec_driver_sql(f"DESCRIBE {name}").all()
-            return [Column(*row[:2]) for row in rows], [row[0] for row in rows if row[3] == "PRI"]
+            return [SqlColumn(*row[:2]) for row in rows], [
+                row[0] for row in rows if row[3] == "PRI"
+            ]
         inspector = sa.inspect(connection)
         found = inspector.get_columns(self.name, self.schema)
         columns = [
-            Column(str(each["name"]), _type_name(each["type"], connection)) for each in found
+            SqlColumn(str(each["name"]), _type_name(each["type"], connection)) for each in found
         ]
         return columns, inspector.get_pk_constraint(self.name, self.schema)["constrained_columns"]
 
