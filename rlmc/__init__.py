@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rlmc.errors import Incomplete as Incomplete
     from rlmc.errors import Refused as Refused
     from rlmc.inputs import load as load
+    from rlmc.ir.images import Image as Image
     from rlmc.ir.quotes import Quote as Quote
     from rlmc.lang.handle import Input as Input
     from rlmc.lang.query import Query as Query
@@ -54,6 +55,7 @@ _HOMES = {
     "Evaluation": "tuning.evaluation",
     "Explanation": "api.explanation",
     "Failure": "runtime.outcomes",
+    "Image": "ir.images",
     "Incomplete": "errors",
     "Input": "lang.handle",
     "Interrupted": "api.result",

@@ -35,6 +35,7 @@ def load(
     key: str | None = None,
     table: str | None = None,
     sql: str | None = None,
+    ocr: bool = False,
 ) -> Source:
     """Open a file, a folder, a glob, `-` for stdin, a list of those, a store or a database.
 
@@ -51,13 +52,14 @@ def load(
         key: the key of a JSON object that holds the rows.
         table: a table or view of a database, which is a SQLAlchemy URL or a SQLite or DuckDB file.
         sql: a query on that database, in place of `table`.
+        ocr: read the words in pictures, and in the pages of a PDF that have no text.
 
     >>> import pathlib, rlmc
     >>> _ = pathlib.Path("prices.csv").write_text("item;price\\nrope;1,50\\n")
     >>> rlmc.run(lambda P: P.rows(), rlmc.load("prices.csv")).value
     [{'item': 'rope', 'price': 1.5}]
     """
-    options = Options(format, encoding, delimiter, quote, header, decimal, sheet, key)
+    options = Options(format, encoding, delimiter, quote, header, decimal, sheet, key, ocr)
     several = isinstance(path, Iterable) and not isinstance(path, str | bytes)
     words = [_word(one) for one in path] if several else [_word(path)]  # type: ignore[union-attr]
     if words.count(STDIN) > 1:

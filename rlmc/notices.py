@@ -19,6 +19,12 @@ def notice(message: str) -> None:
     add_notes(message)
 
 
+def notice_once(message: str) -> None:
+    """For a notice that every row would give. Only a run that is listening hears it."""
+    if (listener := _listener.get()) and message not in listener[0]:
+        notice(message)
+
+
 def add_notes(*messages: str) -> None:
     """For notices that were logged earlier, and hold for this run too."""
     if listener := _listener.get():

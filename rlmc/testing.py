@@ -21,6 +21,7 @@ from rlmc.models.forms.base import SENDING, ChatForm, Item, payload
 from rlmc.models.forms.extract import chosen
 from rlmc.models.forms.themes import Look
 from rlmc.models.model import Model
+from rlmc.models.pictures import with_images, with_marks
 from rlmc.planner.kernels import values_of
 from rlmc.tokens import count_tokens
 
@@ -40,6 +41,7 @@ def fake_model(rules: Mapping[str, Any], price: tuple[float, float] = (0, 0)) ->
             a pair of `join_llm(best=True)`, where 0 is no match. For `cluster_llm` it gives a
             row's theme, or None for "other". An operator with several outputs is answered
             with a dict.
+            A picture comes as an `rlmc.Image`.
             For `extract_llm` it gets a part's text, and gives a dict with any of `x` and `x_quote`.
         price: Dollars for a million input tokens, and for a million output tokens.
 
@@ -60,7 +62,7 @@ class _Engine:
         self._rules = rules
 
     def complete(self, request: Any) -> Any:
-        texts = ["".join(part.text for part in turn.parts) for turn in request.messages]
+        texts = ["".join(getattr(p, "text", "") for p in turn.parts) for turn in request.messages]
         try:
             text = self._reply(request.system or "", texts[-1])
         except Exception as error:
@@ -79,7 +81,8 @@ class _Engine:
             return str(_apply(self._rules, f"{system}\n{last}", last))
         items, load = form.shown(pack), cache(json.loads)
         answer = _ANSWERS.get(form.task.kind, _by_shape)
-        answers = [answer(self._rules, form.task, _values(form.task, i, load)) for i in items]
+        values = [with_images(_values(form.task, item, load)) for item in items]
+        answers = [answer(self._rules, form.task, each) for each in values]
         return form.write(items, answers)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -104,7 +107,7 @@ def _values(task: Task, item: Item, load: Callable[[str], Any]) -> list[Any]:
             return value
         row = dict(zip(own, values_of(own, encode(value)), strict=True))
         return {
-            k: row[k] if k in row else jsonable(as_words(task.constants[n]))
+            k: row[k] if k in row else jsonable(with_marks(as_words(task.constants[n])))
             for k, n in names.items()
         }
 

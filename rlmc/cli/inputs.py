@@ -44,6 +44,7 @@ def declare_options(parser: argparse.ArgumentParser) -> None:
     add("--decimal", metavar="MARK", help="the decimal mark, . or ,")
     add("--sheet", metavar="NAME", help="a workbook's sheet, or the number of a page's table")
     add("--key", metavar="NAME", help="the key of a JSON object that holds the rows")
+    add("--ocr", action="store_true", help="read the words in pictures and scanned pages")
 
 
 def read(args: argparse.Namespace) -> dict[str, Source]:

@@ -12,6 +12,7 @@ import regex
 
 from rlmc.errors import Error
 from rlmc.ir.amounts import to_float
+from rlmc.ir.images import Image, to_image
 from rlmc.ir.types import Kind
 from rlmc.ir.values import as_decimal, equal
 
@@ -189,6 +190,7 @@ FUNCTIONS: dict[str, Function] = {
     "bool": Function(bool, (ANY,), bool),
     "date": Function(_date, (ANY, ANY, NUMBER), date, optional=2, total=False),
     "datetime": Function(to_datetime, ((*DATE, "text"), TEXT), datetime, optional=1, total=False),
+    "image": Function(to_image, (("text", "picture"), NUMBER), Image, optional=1, total=False),
     "days": Function(timedelta, (NUMBER,), timedelta, total=False),
     "weekday": Function(date.weekday, (DATE,), int),
     "isoformat": Function(lambda day: day.isoformat(), (DATE,), str),
@@ -218,4 +220,5 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 ATTRIBUTES: dict[Kind, dict[str, Any]] = {
     "date": dict.fromkeys(("year", "month", "day", "hour", "minute", "second"), int),
     "duration": {"days": int},
+    "picture": {"file": str, "page": int},
 }

@@ -9,7 +9,9 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-Kind = Literal["text", "number", "bool", "date", "duration", "list", "record", "any"]
+from rlmc.ir.images import Image
+
+Kind = Literal["text", "number", "bool", "date", "duration", "list", "record", "picture", "any"]
 
 _KINDS: tuple[tuple[Any, Kind], ...] = (
     (bool, "bool"),
@@ -19,6 +21,7 @@ _KINDS: tuple[tuple[Any, Kind], ...] = (
     (timedelta, "duration"),
     ((list, tuple, set, frozenset), "list"),
     (Mapping, "record"),
+    (Image, "picture"),
 )
 
 
@@ -72,6 +75,10 @@ def item_of(annotation: Any) -> Any:
     annotation = bare(annotation)
     arguments = get_args(annotation)
     return arguments[0] if arguments and get_origin(annotation) in (list, set, frozenset) else Any
+
+
+def holds_pictures(annotation: Any) -> bool:
+    return Image in (bare(annotation), bare(item_of(annotation)))
 
 
 def list_of(annotation: Any) -> Any:

@@ -69,6 +69,17 @@ class Input:
         return self._scan("pages")
 
     @located
+    def images(self) -> Query:
+        """One row for each picture or PDF page: `image`, `file`, `page`. `{image}` shows it.
+
+        >>> from PIL import Image
+        >>> Image.new("RGB", (8, 8), "red").save("dot.png")
+        >>> rlmc.run(lambda P: P.images(), rlmc.load("dot.png")).value
+        [{'image': Image('dot.png'), 'file': 'dot.png', 'page': None}]
+        """
+        return self._scan("images")
+
+    @located
     def rows(self) -> Query:
         """The rows of a table, with exactly its own columns.
 

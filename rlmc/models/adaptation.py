@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Reply, Request
@@ -101,7 +102,9 @@ def check_all_was_read(endpoint: Endpoint, request: Request, reply: Reply, note:
         if not was_cut:
             endpoint.most_density = 1.15 * endpoint.density
     else:
-        context, was_cut = read, _seems_cut(endpoint, request, read, reply.cache_read_tokens)
+        # Servers count a picture in many ways, so only the text can be seen to be missing.
+        text = replace(request, tokens=tokens - sum(each.tokens for each in request.pictures))
+        context, was_cut = read, _seems_cut(endpoint, text, read, reply.cache_read_tokens)
     if window or was_cut:
         endpoint.context = min(endpoint.context, context)
     if was_cut:

@@ -8,6 +8,7 @@ from typing import Any
 from rlmc.errors import Refused
 from rlmc.models.exchange import Engine, Reply, Request
 from rlmc.models.model import Model
+from rlmc.models.picture_tokens import is_text_only
 from rlmc.models.prices import Price
 from rlmc.models.usage import Usage
 
@@ -50,6 +51,8 @@ class Endpoint:
     may_cut_prompts: bool = False
     """It is the user's own server, so even a small shortfall in the tokens read is suspect."""
     takes_schemas: bool = True
+    takes_pictures: bool = True
+    """False only if it is known not to."""
     cold: bool = False
     """Ask at temperature 0: the user set none, and the model takes one."""
     overhead: int = 0
@@ -142,6 +145,7 @@ def connect(model: Model) -> Endpoint:
     for tier in () if model.price else ("default", "standard", "priority", "flex"):
         endpoint.tier_prices[tier] = Price.from_table(facts, tier)
     _allow_for_reasoning(endpoint, provider)
+    endpoint.takes_pictures = not is_text_only(provider.name, facts)
     endpoint.needs_pilot |= is_ollama(provider.route)
     endpoint.may_cut_prompts = bool(provider.route.address) or is_ollama(provider.route)
     if not is_lasting(provider.identity):

@@ -1,5 +1,6 @@
 """One attempt at a model: the request, and the reply or the fault that comes back."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,8 +10,13 @@ from rlmc.ir.values import encode
 
 Message = tuple[Literal["system", "user", "assistant"], str]
 
+MARK_SIGN = "\ufffc"  # Unicode's stand-in for an object
+MARK = re.compile(f"{MARK_SIGN}[0-9a-f]{{32}}")
+"""What stands for a picture in a message's text."""
+
 # What a server may add around the text that we send: its chat template, and notes on a schema.
 _AROUND_REQUEST, _AROUND_MESSAGE, _AROUND_SCHEMA = 96, 16, 512
+_AROUND_PICTURE = 96  # its label, and what the instruction says of pictures
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,15 @@ class Prompt:
 
     text: str
     options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Picture:
+    mark: str
+    tokens: int
+    most_tokens: int
+    jpeg: bytes = field(default=b"", repr=False)
+    """Empty until the request is about to be sent."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,8 @@ class Request:
     cold: bool = False
     """Asks for temperature 0 on rlmc's own account, not the user's."""
     logprobs: bool = False
+    pictures: tuple[Picture, ...] = field(default=(), kw_only=True)
+    """One for each mark in the messages. `tokens` includes them."""
 
     @cached_property
     def most_tokens(self) -> int:
@@ -41,6 +58,7 @@ class Request:
         size = sum(_bytes(prompt.text) + 2 for prompt in self.prompts)
         if self.messages:
             size += _AROUND_REQUEST + sum(_AROUND_MESSAGE + _bytes(t) for _, t in self.messages)
+        size += sum(_AROUND_PICTURE + picture.most_tokens for picture in self.pictures)
         return size + (_AROUND_SCHEMA + _bytes(encode(self.schema)) if self.schema else 0)
 
 

@@ -30,6 +30,12 @@ _OVERLOAD = re.compile(r"overloaded|high demand|(over|at|no) capacity", re.IGNOR
 _PROXY = re.compile(r"upstream|reset|timed? ?out", re.IGNORECASE)  # the model may have answered
 _NO_QUOTA = re.compile(r"limit: 0\b|quotaId\W+\w*PerDay")
 _NO_MODEL = re.compile(r"(invalid|unknown) model\b|not a valid model", re.IGNORECASE)
+_NO_PICTURES = re.compile(
+    r"image(_url|s| inputs?)? (is|are) (not|only) supported|not a multi-?modal model"
+    r"|(n't|not|that) support (image|multi-?modal|vision)(?! ?(format|type))|unknown variant .image"
+    r"|required for image input",
+    re.IGNORECASE,
+)
 _WAIT = re.compile(r"(?:retryDelay\W+|retry in )(\d+(?:\.\d+)?)s")
 _UNREACHED = re.compile(r"failed to connect|timed out connecting|cannot connect|tls", re.I)
 
@@ -45,6 +51,8 @@ def classify(error: Exception) -> tuple[FaultKind, str]:
     status = getattr(error, "status", None) or (int(code) if re.fullmatch(r"\d{3}", code) else 0)
     if (partial := getattr(error, "partial", None)) and partial.usage.output_tokens:
         return "lost", ""
+    if _NO_PICTURES.search(said):
+        return "fatal", "It takes no pictures. Name a model that does, or read them with --ocr."
     if status == 429 and _NO_QUOTA.search(f"{said} {getattr(error, 'body', '')}"):
         return "fatal", "The account has no quota left for this model. Check its plan."
     if _THROTTLE.search(said) or (status == 402 and wait_asked(error)):

@@ -1,6 +1,7 @@
 """Any provider, through DSPy's engines. They sit below DSPy's cache, retries and history."""
 
 import asyncio
+import base64
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from rlmc.models.credentials import public_address, scrub, secrets_of
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.faults import CHECK_KEY, CHECK_NAME, classify, is_filtered_reply, wait_asked
 from rlmc.models.identity import identity_of
+from rlmc.models.message_parts import in_parts
 from rlmc.models.model import Model, own_key
 from rlmc.models.responses import reply_of
 from rlmc.models.routing import NO_KEY, Route, language_model
@@ -32,6 +34,12 @@ _EXTRAS = {
     "store": r"\bstore\b",
     "cache mark": r"cache[_ ]?(control|point)|prompt[_ ]cach",
 }
+
+
+def _part(content: str | bytes) -> Any:
+    if isinstance(content, str):
+        return lm15.TextPart(text=content or " ")
+    return lm15.ImagePart(media_type="image/jpeg", data=base64.b64encode(content).decode())
 
 
 class Provider:
@@ -198,10 +206,11 @@ class Provider:
         return internals.AsyncLM15Engine(config, model_type=lm.model_type)
 
     def _translate(self, request: Request, extras: frozenset[str]) -> Any:
-        system = "\n\n".join(text for role, text in request.messages if role == "system")
+        messages = in_parts(request)
+        system = "\n\n".join(str(parts[0]) for role, parts in messages if role == "system")
         turns = [
-            getattr(lm15.Message, role)(text or " ")
-            for role, text in request.messages
+            getattr(lm15.Message, role)(list(map(_part, parts)))
+            for role, parts in messages
             if role != "system"
         ]
         options = {**request.sampling, "max_tokens": request.limit}

@@ -244,5 +244,6 @@ def price(form: Form, items: Sequence[Item], scale: Profile) -> Cost:
             request,
             min(round(form.likely_output(pack)), request.limit * max(1, len(request.prompts))),
         )
-        most += form.endpoint.usage(request.tokens, form.endpoint.worst(request).output_tokens)
+        dearest = request.tokens + sum(each.most_tokens - each.tokens for each in request.pictures)
+        most += form.endpoint.usage(dearest, form.endpoint.worst(request).output_tokens)
     return Cost(_times(likely, scale.likely), _times(most, scale.most))

@@ -10,6 +10,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.models.credentials import secrets_of
 from rlmc.models.exchange import Fault, Reply, Request
+from rlmc.models.pictures import named
 from rlmc.recording import format
 from rlmc.recording.evidence import evidence_in
 from rlmc.recording.format import Exchange, FailedRow, Record, RecordedQuery, Step, Summary
@@ -112,4 +113,5 @@ def _exchange(attempt: Attempt, request: Request, ending: Reply | Fault) -> Exch
     else:
         reply = ending.text or "\n".join(answer or "" for answer in ending.answers)
     schema = encode(request.schema) if request.schema else None
-    return Exchange(attempt, [*request.messages, *plain], schema, reply)
+    messages = [(str(role), named(text)) for role, text in request.messages]
+    return Exchange(attempt, [*messages, *plain], schema, reply)

@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
+from rlmc.ir.images import Image
 from rlmc.ir.values import jsonable
 from rlmc.models.credentials import SHORTEST_SECRET, hide, known_secrets
 from rlmc.recording.format import Record
+from rlmc.recording.thumbnails import thumbnail
 
 MOST_BYTES = 1_000_000
 _TEXT, _ITEMS, _DEPTH = 32_000, 100, 100
@@ -63,6 +65,8 @@ class _Trimmer:
         if value is None or isinstance(value, int | float):
             is_plain = value is None or isinstance(value, int) or math.isfinite(value)
             return value if is_plain else str(value)
+        if isinstance(value, Image):
+            return thumbnail(value)
         if depth > _DEPTH:
             return "…"
         if isinstance(value, Mapping):

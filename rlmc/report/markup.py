@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
+from rlmc.ir.images import Image
 from rlmc.ir.quotes import readable
 from rlmc.ir.values import as_text
 from rlmc.phrases import counted, dollars, headline
+from rlmc.recording.thumbnails import is_thumbnail, thumbnail
 from rlmc.report import wording
 
 # These would be invisible, reorder the text around them, or not survive UTF-8.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _CELL = 400
+_PICTURE = Markup('<img src="data:image/jpeg;base64,{thumbnail}" alt="{image}" title="{image}">')
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ def shown(value: Any) -> str:
 def _cell(value: Any) -> str | None:
     if value is None:
         return None
+    if is_thumbnail(value := thumbnail(value) if isinstance(value, Image) else value):
+        return _PICTURE.format(**value)
     return text if len(text := shown(value)) <= _CELL else text[:_CELL] + "…"
 
 

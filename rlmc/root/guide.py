@@ -17,7 +17,7 @@ def _listed(owner: str, methods: Methods) -> str:
 
 
 _FREE = {name: each for name, each in methods_of(Query).items() if name not in ASKS_A_MODEL}
-_FUNCTIONS = [name for name in FUNCTIONS if not hasattr(str, name)]
+_FUNCTIONS = [name for name in FUNCTIONS if not hasattr(str, name) and name != "image"]
 
 ADVICE = """\
 - Look before you compute, unless the samples already show the format.

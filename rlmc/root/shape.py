@@ -12,6 +12,7 @@ from rlmc.ir.values import encode
 from rlmc.phrases import counted
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
+from rlmc.sources.formats import lacks_text
 from rlmc.sources.source import Source, Table
 
 MOST_COPIED = 32_000_000  # characters. Each turn and each wave copies the sandbox's heap.
@@ -56,6 +57,10 @@ def describe(inputs: Mapping[str, Source], only: str = "") -> str:
 def _describe(name: str, source: Source, small: bool) -> str:
     P = f"P[{name!r}]" if name else "P"
     said = [f"{P} holds {source.describe():.2000}."]
+    if isinstance(source, Files) and any(map(lacks_text, source.files)):
+        said.append(f"Pictures have no text. Ask a model about {{image}} in {P}.images().")
+        if all(map(lacks_text, source.files)):
+            return "\n".join([" ".join(said), *_files(source, False)])
     if not small:
         said.append(
             f"It is too large to be a string here, so `context`, len, slices and re do not work "

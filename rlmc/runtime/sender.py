@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+from rlmc.models import pictures
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import LEAST_OUTPUT, PACK_OUTPUT, SENDING
@@ -88,6 +89,10 @@ class Sender:
         stated = self.form.endpoint.stated_context
         if alone and request.messages and stated and request.tokens > stated:
             return self._fail(work, "overflow", f"it has about {request.tokens:,} tokens")
+        if request.pictures:
+            request, problems = await asyncio.to_thread(pictures.loaded, request)
+            if problems:
+                return self._without_damaged(work, problems)
         SENDING.set((self.form, work.pack))  # each try is a task, with a context of its own
         try:
             reply = await self._gateway.send(
@@ -111,6 +116,19 @@ class Sender:
         request, endpoint = self.form.request(work.pack, complaints), self.form.endpoint
         raised = min(work.output + endpoint.thinking, endpoint.ceiling(request.tokens))
         return replace(request, limit=max(request.limit, raised)) if work.output else request
+
+    def _without_damaged(self, work: PendingPack, problems: Mapping[str, str]) -> None:
+        """Fail the items whose pictures cannot be read. Nothing has been sent."""
+        rest = []
+        for question in work.pack:
+            marks = pictures.marks_in("".join(question.parts))
+            if problem := next(filter(None, map(problems.get, marks)), None):
+                self._fail(replace(work, pack=[question]), "picture", problem)
+            else:
+                rest.append(question)
+        if len(rest) == len(work.pack):  # so it is in an example, or is sent once for all rows
+            raise self._gateway.give_up(next(iter(problems.values())))
+        self._repack(work, rest)
 
     def _near_cap(self, work: PendingPack, stop: Stop) -> None:
         """Near a cap, a smaller pack may still fit, and so may the rows after a long one."""

@@ -62,6 +62,11 @@ class File:
         """Whether this is a private copy of a stream, such as standard input."""
         return isinstance(self._keep, TempFile)
 
+    @property
+    def source(self) -> str | TempFile:
+        """Its absolute path, or the copy, which lasts while this value does."""
+        return self._keep if isinstance(self._keep, TempFile) else str(self.path)
+
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """The bytes, decompressed."""

@@ -12,10 +12,19 @@ from rlmc.notices import Memo, add_notes, notice
 from rlmc.phrases import counted
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
-from rlmc.sources.formats import format_of, is_skipped, read_documents, read_table
-from rlmc.sources.paths import skipped
+from rlmc.sources.formats import (
+    format_of,
+    having_text,
+    is_picture,
+    is_skipped,
+    lacks_text,
+    read_documents,
+    read_table,
+)
+from rlmc.sources.images import images
 from rlmc.sources.places import PLACE, Place
 from rlmc.sources.records import common_type, with_columns
+from rlmc.sources.skipping import skipped
 from rlmc.sources.source import Table
 from rlmc.sources.views import TextSource
 
@@ -24,7 +33,7 @@ class Files(TextSource):
     def __init__(self, files: list[File], notes: Sequence[str] = ()) -> None:
         self.files, self.notes = files, notes
         """`notes` say what was left out when the files were listed."""
-        self._table = Memo[Table]()
+        self._table, self._texts = Memo[Table](), Memo[list[File]]()
 
     def __repr__(self) -> str:
         return f"<input: {self._summary()}>"
@@ -34,15 +43,18 @@ class Files(TextSource):
 
     @property
     def size(self) -> int:
-        return sum(file.stamp[0] for file in self.files)
+        return sum(file.stamp[0] for file in self.files if not lacks_text(file))
 
     @property
     def kind(self) -> str:
-        tables = sum(format_of(file).is_table for file in self.files)
-        return "table" if tables > len(self.files) / 2 else "text"
+        formats = [format_of(file) for file in self.files if not lacks_text(file)]
+        return "table" if sum(each.is_table for each in formats) > len(formats) / 2 else "text"
 
     def describe(self) -> str:
         shape = f"{self._summary()}, {counted(self.size, 'byte')}"
+        if pictures := sum(map(is_picture, self.files)):
+            shape = shape if self.size else self._summary()
+            shape += f", with {counted(pictures, 'picture')}"
         if self.kind != "table":
             return shape
         try:
@@ -67,13 +79,20 @@ class Files(TextSource):
 
         return Table.with_origins(table.schema, table.origins, read, table.count)
 
+    def images(self) -> Table:
+        add_notes(*self.notes)
+        return images(self.files)
+
     @property
     def has_pages(self) -> bool:
-        return any(format_of(file).parts == "pages" for file in self.files)
+        return any(format_of(f).parts == "pages" and not lacks_text(f) for f in self.files)
+
+    def _with_text(self) -> list[File]:
+        return self._texts.get(None, lambda: having_text(self.files))
 
     def _documents(self) -> Iterator[Document]:
         add_notes(*self.notes)
-        for file in self.files:
+        for file in self._with_text():
             for document in () if is_skipped(file) else read_documents(file):
                 blocks, start = iter(document.blocks), []
                 for block in blocks:
@@ -87,7 +106,7 @@ class Files(TextSource):
         tables = [file for file in self.files if format_of(file).is_table]
         tables = tables or [file for file in self.files if format_of(file).parts == "messages"]
         if not tables:
-            return self.files
+            return self._with_text()
         others = sorted({file.name for file in self.files} - {file.name for file in tables})
         skipped("the input", "file", others, ", as rows() reads only tables")
         return tables

@@ -22,6 +22,7 @@ class Options:
     decimal: str | None = None
     sheet: str | int | None = None
     key: str | None = None
+    ocr: bool = False
 
     def __post_init__(self) -> None:
         if self.delimiter in _DELIMITERS:

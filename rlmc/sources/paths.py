@@ -7,17 +7,16 @@ from pathlib import Path
 
 from rlmc.errors import Refused
 from rlmc.notices import notice
-from rlmc.phrases import counted
 from rlmc.sources.confinement import expand, is_allowed
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
-from rlmc.sources.formats import BINARY, check_format, identify
+from rlmc.sources.formats import BINARY, PICTURE, check_format, identify
 from rlmc.sources.options import Options, option
+from rlmc.sources.skipping import skipped
 from rlmc.sources.tempfiles import TempFile
 
 STDIN = "-"
 STORE_FILE = "rlmc-store.sqlite"
-_NAMED = 20  # skipped files in one message
 
 
 def find(word: str, options: Options) -> list[File]:
@@ -39,12 +38,6 @@ def find(word: str, options: Options) -> list[File]:
     if matches := expand(word) if "\0" not in word else []:
         return _gather(word, matches, options)
     raise Refused(_missing(word))
-
-
-def skipped(where: str, what: str, names: list[str], why: str = "") -> None:
-    if names:
-        listed = ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
-        notice(f"Skipped {counted(len(names), what)} in {where}{why}: {listed}")
 
 
 def _named(path: Path | TempFile, name: str, options: Options) -> File:
@@ -70,17 +63,18 @@ def _gather(word: str, roots: list[Path], options: Options) -> list[File]:
     walked: set[Path] = set()
     paths = sorted({path for root in sorted(roots) for path in _walk(root, hidden, walked)})
     # An option must not make text of a picture, so each file is judged without them.
-    unread = {
-        path: valid(str(path))
+    formats = {
+        path: identify(File(path, str(path), Options(), found=True)) if path.is_file() else BINARY
         for path in paths
-        if not path.is_file() or identify(File(path, str(path), Options(), found=True)) == BINARY
     }
+    unread = {path: valid(str(path)) for path in paths if formats[path] == BINARY}
     skipped(word, "hidden item", hidden)
     skipped(word, "binary file", [name for path, name in unread.items() if path.is_file()])
     skipped(word, "dead link or device", [n for path, n in unread.items() if not path.is_file()])
-    return [
-        File(path, valid(str(path)), options, found=True) for path in paths if path not in unread
-    ]
+    files = {p: File(p, valid(str(p)), options, found=True) for p in paths if p not in unread}
+    for path in (path for path in files if formats[path] == PICTURE):
+        files[path].format = PICTURE
+    return list(files.values())
 
 
 def _walk(path: Path, hidden: list[str], walked: set[Path]) -> Iterator[Path]:

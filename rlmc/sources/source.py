@@ -7,6 +7,11 @@ from dataclasses import dataclass, field
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row, Schema
 
+NO_IMAGES = (
+    "P.images() reads picture files and PDFs, and this input has none. If a column holds their "
+    'paths, use P.rows().derive(image="image(COLUMN)").'
+)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -73,6 +78,9 @@ class Source(ABC):
 
     def read(self, id: str | int, start: int, end: int | None) -> Table:
         raise Refused("P.read(id) needs a store. Make one with `rlmc index`, or use P.documents().")
+
+    def images(self) -> Table:
+        raise Refused(NO_IMAGES)
 
     @abstractmethod
     def lines(self) -> Table: ...

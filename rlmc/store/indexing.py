@@ -14,7 +14,7 @@ from rlmc.phrases import counted
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
-from rlmc.sources.formats import format_of, read_documents
+from rlmc.sources.formats import format_of, having_text, read_documents
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
@@ -74,7 +74,7 @@ def _listed(words: list[str], options: Options, stamps: dict[str, str]) -> dict[
         if is_store(Path(word)):
             raise Refused(f"{word} is a store. Name the store first, and then the files to index.")
         try:
-            found = find(word, options)
+            found = having_text(find(word, options))
         except Refused:
             if os.path.exists(word) or not _deleted(word, stamps):
                 raise
@@ -145,7 +145,10 @@ class _Indexer:
 
     def _take(self, path: str, file: File) -> None:
         """A stamp has two digests: of the file's size and times, and of its content."""
-        settings = ascii((*vars(file.options).values(), self.text_column))
+        *options, has_ocr = vars(file.options).values()
+        settings = ascii((*options, self.text_column))
+        if has_ocr and format_of(file).parts == "pages":
+            settings += " with OCR"
         if format_of(file).parts in ("pages", "messages"):
             settings += " in parts"  # so that what an earlier rlmc took in whole is read again
         status = _status_digest(file, settings)

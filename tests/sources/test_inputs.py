@@ -46,7 +46,7 @@ def test_a_folder_is_read_in_path_order_and_says_what_it_skips(folder, caplog):
     documents = load("d").documents()
     assert column(documents, "file") == ["d/a/z.md", "d/a.txt", "d/b.txt"]
     assert column(documents) == ["in d/a/z.md", "in d/a.txt", "in d/b.txt"]
-    for told in "2 binary files", "1 hidden item", "1 dead link":
+    for told in "1 binary file", "1 picture", "1 hidden item", "1 dead link":
         assert told in caplog.text
 
 

@@ -16,6 +16,7 @@ from typing import Any, ClassVar, Self, dataclass_transform, get_origin
 from rlmc.errors import Refused
 from rlmc.ir.columns import columns_read, renamed, types_of
 from rlmc.ir.expressions import Expr, Ref, is_opaque
+from rlmc.ir.nodes.pictures import check_pictures
 from rlmc.ir.rows import Kernel, Schema
 from rlmc.ir.subqueries import Subquery, Substitute
 from rlmc.ir.tasks import Task
@@ -273,11 +274,12 @@ class Semantic(Node):
                         f"another name first, as in derive(other={f'col({twins[0]!r})'!r})."
                     )
             try:
-                types_of(task.inputs, schema)
+                types = types_of(task.inputs, schema)
             except Refused as refusal:
                 looks_like_data = any(mark in name for name in task.inputs for mark in "\"':,")
                 advice = " For literal braces, write {{ and }}." if looks_like_data else ""
                 raise Refused(f"{refusal}{advice}") from None
+            check_pictures(task, types)
 
 
 def keywords(**options: Any) -> list[str]:

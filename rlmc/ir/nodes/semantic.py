@@ -9,6 +9,7 @@ from rlmc.ir.columns import side_of, types_of, unprefixed
 from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.nodes.base import Grouping, RowWise, Semantic, Unary, keywords
 from rlmc.ir.nodes.joins import JoinKind, Pairing, both_sides
+from rlmc.ir.nodes.pictures import check_pictures
 from rlmc.ir.nodes.tables import Selection
 from rlmc.ir.rows import Schema
 from rlmc.ir.tasks import Task, choosing
@@ -108,7 +109,8 @@ class JoinLLM(Matching, Pairing):
 
     def schema(self, *inputs: Schema) -> Schema:
         schema = Pairing.schema(self, *inputs)
-        self.check_tasks(both_sides(*inputs))
+        self.check_tasks(both := both_sides(*inputs))
+        check_pictures(self.task, types_of(self.task.inputs, both), bool(self.candidates))
         if side := side_of(self.task.inputs):
             raise Refused(
                 f"The instruction names only the {side} side. A join needs a column of each, "
@@ -144,7 +146,8 @@ class Resolve(Matching, Unary):
         return [Ref(unprefixed(name)) for name in self.task.inputs]
 
     def schema(self, *inputs: Schema) -> Schema:
-        types_of(map(unprefixed, self.task.inputs), inputs[0])
+        types = types_of(map(unprefixed, self.task.inputs), inputs[0])
+        check_pictures(self.task, types, bool(self.candidates))
         return {**inputs[0], "entity": int}
 
 

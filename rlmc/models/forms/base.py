@@ -18,8 +18,9 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode, jsonable
 from rlmc.models.endpoint import Endpoint
-from rlmc.models.exchange import Message, Reply, Request
+from rlmc.models.exchange import Message, Picture, Reply, Request
 from rlmc.models.forms.quoting import RULE, Quotable, located
+from rlmc.models.pictures import pictures_in, weight_of, with_marks
 from rlmc.models.replies import Reading
 from rlmc.models.schemas import Json
 from rlmc.tokens import count_tokens
@@ -48,9 +49,13 @@ class Item:
 Packed = TypeVar("Packed", bound=Item)
 
 
+def _as_sent(value: Any) -> Any:
+    return value if type(value) is str else with_marks(as_words(value))
+
+
 def payload(names: Sequence[str], values: Sequence[Any]) -> str:
     """One side of an item: a string for one input, an object for several."""
-    values = list(map(as_words, values))
+    values = list(map(_as_sent, values))
     if len(values) != 1:
         return encode(dict(zip(names, values, strict=True)))
     text = encode(values[0])
@@ -75,7 +80,7 @@ def stated(values: Mapping[str, Any], lead: str) -> str:
     """Each distinct value once, on a line that cannot pass for a row."""
     names: dict[str, list[str]] = {}
     for name, value in values.items():
-        names.setdefault(encode(as_words(value)), []).append(name)
+        names.setdefault(encode(_as_sent(value)), []).append(name)
     return "".join(f"{lead}, {' and '.join(same)} is: {text}\n\n" for text, same in names.items())
 
 
@@ -164,17 +169,21 @@ class Form(ABC):
             self._sized += len(part) + 100
             if self._sized > _REMEMBERED_CHARACTERS:
                 self._sizes, self._sized = {}, 0
-            size = self._sizes[part] = count_tokens(f" {part}\n") + 1
+            size = self._sizes[part] = count_tokens(f" {part}\n") + 1 + self._weight(part)
         return size
+
+    def _weight(self, text: str) -> int:
+        return weight_of(text, self.endpoint, is_exact=bool(self.task.pack))
 
     @cached_property
     def digest(self) -> str:
         """Identifies everything but the rows that could change an answer."""
         task = self.task
         outputs = [(output.name, output.schema) for output in task.outputs]
-        asked = [task.kind, task.instruction, task.inputs, outputs, task.demos, task.sampling]
+        demos = with_marks(task.demos)  # by content, since a file can change
+        asked = [task.kind, task.instruction, task.inputs, outputs, demos, task.sampling]
         asked += ["reasons"] if task.reasons else []
-        asked += [encode(dict(task.constants))] if task.constants else []
+        asked += [encode(with_marks(dict(task.constants)))] if task.constants else []
         packed = task.pack != 1 and not self.endpoint.embedded
         text = json.dumps([self.endpoint.identity, asked, packed], default=repr)
         return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
@@ -268,7 +277,12 @@ class ChatForm(Form):
     @cached_property
     def prefix_tokens(self) -> int:
         schema = count_tokens(json.dumps(self.schema)) + 25 if self.schema else 0
-        return 6 + schema + sum(3 + count_tokens(text) for _, text in self.prefix)
+        pictures = sum(picture.tokens for picture in self._prefix_pictures)
+        return 6 + schema + pictures + sum(3 + count_tokens(text) for _, text in self.prefix)
+
+    @cached_property
+    def _prefix_pictures(self) -> tuple[Picture, ...]:
+        return pictures_in((text for _, text in self.prefix), self.endpoint)
 
     @property
     def room(self) -> int:
@@ -278,15 +292,19 @@ class ChatForm(Form):
 
     def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request:
         endpoint, feedback = self.endpoint, self.feedback(pack, complaints) if complaints else ""
+        body = self.body(pack)
+        pictures = pictures_in([body], endpoint)
         tokens = self.prefix_tokens + self.body_tokens(pack) + count_tokens(feedback)
+        tokens += sum(picture.tokens for picture in pictures) - self._weight(body)
         wanted = int(self.ample_output(pack) * self.stretch) + LEAST_OUTPUT + endpoint.thinking
         limit = min(wanted, endpoint.ceiling(tokens))
         return Request(
             tokens,
             max(limit, LEAST_OUTPUT),
-            (*self.prefix, ("user", self.body(pack) + feedback)),
+            (*self.prefix, ("user", body + feedback)),
             schema=self.schema if endpoint.takes_schemas else None,
             sampling=self.task.sampling,
+            pictures=self._prefix_pictures + pictures,
         )
 
     def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]:

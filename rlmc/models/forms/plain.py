@@ -17,6 +17,7 @@ from rlmc.models.exchange import Message, Prompt, Reply, Request
 from rlmc.models.forms.base import Complaints, Form, Item, Packed, Parts, sides
 from rlmc.models.forms.reduce import ReduceForm
 from rlmc.models.forms.rows import is_number, options_of
+from rlmc.models.pictures import pictures_in
 from rlmc.models.replies import Reading
 from rlmc.tokens import count_tokens
 
@@ -85,6 +86,7 @@ class EmbeddedForm(Form):
 
     def request(self, pack: Sequence[Item], complaints: Complaints | None = None) -> Request:
         outputs = range(len(self._options))
+        pictures_in((part for item in pack for part in item.parts), self.endpoint)  # it refuses
         prompts = tuple(self._prompt(item.parts, output) for item in pack for output in outputs)
         tokens = sum(count_tokens(prompt.text) for prompt in prompts)
         return Request(tokens, self._limit, prompts=prompts)

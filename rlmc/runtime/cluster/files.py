@@ -16,9 +16,10 @@ from rlmc.runtime import loop
 from rlmc.runtime.cluster.connection import Connection, Worker
 from rlmc.runtime.cluster.worker import TaskLost, WorkerState
 from rlmc.runtime.streams import batches
+from rlmc.sources.document import Document
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
-from rlmc.sources.formats import read_table
+from rlmc.sources.formats import format_of, ocr, read_table
 from rlmc.sources.places import text_origins
 from rlmc.sources.source import Table
 
@@ -66,6 +67,7 @@ class RemoteFiles(Files):
     def __init__(self, source: Files, connection: Connection) -> None:
         super().__init__(source.files, source.notes)
         self._connection = connection
+        self._has_read_scans = False
 
     def lines(self) -> Table:
         return self._text("lines")
@@ -78,6 +80,17 @@ class RemoteFiles(Files):
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
         return self._text("grep", pattern, around, ignore_case)
+
+    def _documents(self) -> Iterator[Document]:
+        """Other views are made on this machine, but from what the workers' OCR has read."""
+        scans = [f for f in self.files if f.options.ocr and format_of(f).parts == "pages"]
+        if not self._has_read_scans:
+            readings = [FileView(file, file.stamp, "documents", ()) for file in scans]
+            for part, _, found in self._prefetch(readings, _scanned) if scans else ():
+                for reading, texts in zip(part, self._result(found) or (), strict=False):
+                    ocr.keep(reading.file, texts)
+            self._has_read_scans = True
+        return super()._documents()
 
     def _tables(self, files: list[File], as_text: frozenset[str]) -> list[Table]:
         return self._inspect(files, "rows", as_text)
@@ -96,7 +109,7 @@ class RemoteFiles(Files):
 
     def _text(self, view: str, *arguments: Any) -> Table:
         add_notes(*self.notes)
-        tables = self._inspect(self.files, view, *arguments)
+        tables = self._inspect(self._with_text() or self.files[:1], view, *arguments)
         count = None if tables[0].count is None else sum(table.count or 0 for table in tables)
 
         def read(origins: list[str]) -> Iterator[Row]:
@@ -199,6 +212,11 @@ def _table(state: WorkerState, reading: FileView) -> Table:
 
 def _shapes(state: WorkerState, part: Part) -> list[tuple[Schema, int | None]]:
     return [_shape(_table(state, reading)) for reading in part]
+
+
+def _scanned(state: WorkerState, part: Part) -> list[dict[int, str]]:
+    _shapes(state, part)
+    return [ocr.kept(reading.file) for reading in part]
 
 
 def _first_page(state: WorkerState, part: Part) -> tuple[list[bytes], str | None]:

@@ -18,6 +18,7 @@ from rlmc.ir.tasks import combining
 from rlmc.ir.values import encode
 from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, payload
+from rlmc.models.pictures import marks_in
 from rlmc.models.usage import Usage
 from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.quoting import texts_of
@@ -217,7 +218,8 @@ def _item(pieces: list[Piece]) -> Parts:
 
 
 def _is_long(lane: Lane, pieces: list[Piece]) -> bool:
-    return sum(map(lane.form.size, _item(pieces))) >= _WORTH_DIVIDING
+    can_divide = len(pieces) > 1 or not marks_in(pieces[0][0])
+    return can_divide and sum(map(lane.form.size, _item(pieces))) >= _WORTH_DIVIDING
 
 
 def _divided(lane: Lane, pieces: list[Piece]) -> list[list[Piece]]:
@@ -239,7 +241,7 @@ def _fitting(lane: Lane, piece: Piece) -> Iterator[Piece]:
 
 def _halves(lane: Lane, piece: Piece) -> list[Piece]:
     text, row = piece
-    if lane.form.size(text) < 2 * _LEAST_PIECE:
+    if lane.form.size(text) < 2 * _LEAST_PIECE or marks_in(text):  # a picture cannot be cut
         return [piece]
     value = json.loads(text)
     if isinstance(value, dict):  # the longest field is cut, and each half keeps the others

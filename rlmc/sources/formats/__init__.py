@@ -16,18 +16,21 @@ from rlmc.sources.formats import (
     jsonfile,
     mail,
     markup,
+    ocr,
     parquet,
     pdf,
+    pictures,
     slides,
     word,
     workbook,
 )
 from rlmc.sources.formats.grid import EMPTY
 from rlmc.sources.records import batched
+from rlmc.sources.skipping import skipped
 from rlmc.sources.source import Table
 from rlmc.sources.tempfiles import TempFile
 
-BINARY = "binary"
+BINARY, PICTURE = "binary", "image"
 _JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|\Z))')
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
 
@@ -74,6 +77,7 @@ FORMATS = {
     "pptx": Format(
         ".pptx .pptm", None, slides.pages, rb"(?s)PK\x03\x04.*ppt/presentation", parts="pages"
     ),
+    PICTURE: Format(pictures.SUFFIXES, None, ocr.picture_pages, pictures.SIGNATURE, parts="pages"),
     "eml": Format(".eml", mail.table, mail.messages, parts="messages"),
     "mbox": Format(".mbox .mbx", mail.table, mail.messages, parts="messages"),
 }
@@ -82,6 +86,23 @@ FORMATS = {
 def format_of(file: File) -> Format:
     file.format = file.format or file.options.format or identify(file)
     return FORMATS.get(file.format, FORMATS["text"])
+
+
+def is_picture(file: File) -> bool:
+    return format_of(file) is FORMATS[PICTURE]
+
+
+def having_text(files: list[File]) -> list[File]:
+    """Without the pictures that a folder gave, unless OCR reads them. A notice names those."""
+    left_out = {file: file.name for file in files if file.found and lacks_text(file)}
+    skipped(
+        "the input", "picture", [*left_out.values()], f", which only P.images() or {ocr.FLAG} reads"
+    )
+    return [file for file in files if file not in left_out]
+
+
+def lacks_text(file: File) -> bool:
+    return is_picture(file) and not file.options.ocr
 
 
 def check_format(name: str | None) -> None:
@@ -104,7 +125,7 @@ def identify(file: File) -> str:
     if by_suffix == "xlsx" and not is_binary(head):  # many systems export text under this name
         return "html" if b"<table" in head.lower() else "csv"
     if FORMATS[by_suffix].signature:
-        return by_suffix if head else "text"
+        return by_suffix if head or by_suffix == PICTURE else "text"
     if is_binary(head) and not file.options.encoding:
         return BINARY
     if not file.suffix and mail.SEPARATOR.match(head):  # as mail programs name their folders
