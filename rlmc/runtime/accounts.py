@@ -95,6 +95,8 @@ class Account:
         """What is kept back for last steps."""
         self.turned_down: str | None = None
         """What stopped a plain DSPy call. An optimizer may have swallowed the error."""
+        self.outer_cap: str | None = None
+        """The cap of a surrounding budget that has refused one of this budget's requests."""
         self.said: set[str] = set()
         """The notices that have been shown in its blocks."""
         self.changed = asyncio.Event()

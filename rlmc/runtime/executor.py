@@ -60,6 +60,7 @@ async def execute(run: Run, sink: Sink) -> Gaps:
                         gaps.stopped = gaps.stopped or item.reason
                     elif type(item) is Failure and id(item) not in seen:  # once, if it is shared
                         seen.add(id(item))
+                        gaps.stopped = gaps.stopped or _cap_behind(item, run)
                         gaps.failures.append(replace(item, row=without_places(item.row)))
                 found = [row for row in batch if type(row) is dict]
                 await sink(name, without_places(found) if run.plan.catalog.quoted else found)
@@ -79,6 +80,13 @@ async def execute(run: Run, sink: Sink) -> Gaps:
     if gaps.stopped:
         gaps.stopped = run.session.gateway.halted or gaps.stopped
     return gaps
+
+
+def _cap_behind(failure: Failure, run: Run) -> str | None:
+    """The run's cap, if the user's function failed after that refused its own run or call."""
+    node = run.origin(failure)
+    is_the_users = node is not None and node.is_opaque and not failure.tolerated
+    return run.session.nested._account.outer_cap if is_the_users else None
 
 
 def _is_spilled_or_copied(dag: Dag, node: Node) -> bool:

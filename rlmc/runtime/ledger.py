@@ -82,9 +82,11 @@ class Ledger:
             account.wake()
 
     def _blocked(self, worst: Usage, hold: Hold | None) -> asyncio.Event | None:
-        for account in self.accounts:
+        for at, account in enumerate(self.accounts):
             held = [amount for owner, amount in account.held.items() if owner is not hold]
             if unit := account.passed_by(worst, *held):
+                for inner in self.accounts[at + 1 :]:
+                    inner.outer_cap = unit
                 raise Stop(unit)
             if account.passed_by(worst, *held, account.reserved):
                 return account.changed

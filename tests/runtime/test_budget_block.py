@@ -253,7 +253,15 @@ def test_what_a_row_function_spends_comes_from_the_runs_budget(how):
             lambda P: P.lines().where(calls[how]).count(), list("abcde"), budget=budget
         )
     assert (len(provider.calls), budget.spent.calls, result.usage.calls) == (2, 2, 2)
-    assert (result.partial, len(result.failures)) == (2, 3)
+    assert (result.partial, len(result.failures), result.stopped) == (2, 3, "calls")
+
+
+def test_a_row_functions_own_cap_does_not_stop_the_run():
+    def inner(row):
+        return ask_once(row["text"], budget=rlmc.Budget(calls=0)).value
+
+    result = rlmc.run(lambda P: P.lines().where(inner), ["a"], budget=rlmc.Budget(calls=5))
+    assert (len(result.failures), result.stopped) == (1, None)
 
 
 @pytest.mark.parametrize("own", [None, 100])
