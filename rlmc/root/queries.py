@@ -8,7 +8,7 @@ from typing import Any
 from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Error, Refused
-from rlmc.ir.nodes import Parse, Semantic, Value, walk
+from rlmc.ir.nodes import Node, Parse, Semantic, Themes, Value, walk
 from rlmc.ir.quotes import Quote, inside
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
@@ -17,6 +17,7 @@ from rlmc.lang.query import Query
 from rlmc.phrases import counted
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
+from rlmc.planner.estimates import Cost
 from rlmc.planner.origins import with_origins
 from rlmc.root.clock import QUERY_ALLOWANCE
 from rlmc.root.resources import Resources
@@ -40,10 +41,17 @@ async def check(query: Query, sources: Mapping[str, Source]) -> None:
 
 async def collect(resources: Resources, query: Query, sources: Mapping[str, Source]) -> Found:
     prepared = await asyncio.to_thread(PreparedQuery, outputs_of(query), sources, resources.session)
-    if prepared.cost.likely.calls and resources.cannot_afford(prepared.cost.likely):
+    dag = prepared.plan.dag
+    # An estimate cannot find the answers of cluster_llm in the cache, since it lacks the themes.
+    steps: dict[Node, tuple[Node | Source, ...]] = {
+        node: (node, *sources.values()) for node in prepared.plan.semantic
+    }
+    unpaid = [node for node, step in steps.items() if step not in resources.clustered]
+    cost = sum((prepared.estimator.cost(node, dag) for node in unpaid), Cost())
+    if cost.likely.calls and resources.cannot_afford(cost.likely):
         raise Refused(
-            f"This query would ask about {counted(prepared.cost.asked, 'item')} for about "
-            f"{prepared.cost.likely}, which is more than is left, so nothing was spent. Narrow it "
+            f"This query would ask about {counted(cost.asked, 'item')} for about "
+            f"{cost.likely}, which is more than is left, so nothing was spent. Narrow it "
             "first with .grep, .search, .where, .distinct or .limit, or send shorter columns."
         )
     rows = _Rows(resources.keep_quotes if prepared.plan.semantic else None)
@@ -56,6 +64,8 @@ async def collect(resources: Resources, query: Query, sources: Mapping[str, Sour
         return Found(rows.value(query), stop.reason)
     if not result.stopped and not result.complete:
         raise Error(_failed(result))
+    if not result.stopped:
+        resources.clustered |= {step for node, step in steps.items() if isinstance(node, Themes)}
     resources.failures += result.failures
     resources.approximations += result.approximations
     return Found(rows.value(query), result.stopped)

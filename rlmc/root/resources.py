@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Refused
+from rlmc.ir.nodes import Node
 from rlmc.ir.quotes import Quote
 from rlmc.ir.values import jsonable
 from rlmc.models.endpoint import Endpoint
@@ -24,6 +25,7 @@ from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Failure
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
+from rlmc.sources.source import Source
 
 _MOST_QUOTES = 10_000
 _EXIT_SECONDS, _EXIT_SHARE = 30, 0.25  # the lesser of these is kept for the last turn
@@ -70,6 +72,8 @@ class Resources:
         self.citations: list[Quote] = []
         self.query: PreparedQuery | None = None
         """The latest that asks a model."""
+        self.clustered: set[tuple[Node | Source, ...]] = set()
+        """Each cluster_llm that has finished, with its inputs."""
         self.remembers_queries = command != "chat"  # a conversation can be deleted for good
         self.own = Stats()
         """The root's own turns. Every other request is a subcall."""

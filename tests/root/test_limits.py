@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import rlmc
+from rlmc.testing import fake_model
 from tests.provider import Reject
 
 LINES = "".join(f"item {n}\n" for n in range(1000))
@@ -153,3 +154,14 @@ def test_a_prompt_that_an_outage_failed_is_sent_again_in_a_later_turn(scripted, 
 
     models = scripted("Final = rlm('Flaky?')", rules={"Flaky": "up"}, before=down_at_first)
     assert models.ask(max_iterations=2).value == "up"
+
+
+def test_themes_that_are_paid_for_can_be_read_again_on_a_spent_budget(scripted):
+    themes = "P.lines().cluster_llm('Kind? {text}')"
+    models = scripted(
+        f"a = {themes}.where('theme == \"item\"').count().collect()",
+        f"Final = {themes}.group_by('theme').agg(n='count()').collect()",
+    )
+    model = fake_model({"Kind?": "item"})
+    result = models.ask(LINES, model=model, budget=rlmc.Budget(calls=30))
+    assert result.value == [{"theme": "item", "n": 1000}]
