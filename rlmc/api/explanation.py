@@ -9,8 +9,9 @@ from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
 from rlmc.planner import accuracy, drawing, forecasts, text_order
 from rlmc.planner.dag import Dag
-from rlmc.planner.estimates import THOROUGH, Estimator
+from rlmc.planner.estimates import Estimator
 from rlmc.planner.plan import Plan, Rewrite
+from rlmc.planner.pricing import THOROUGH
 from rlmc.runtime.admission import admit, estimator, misfits, pack_notes
 from rlmc.runtime.batches.plans import batch_offer
 from rlmc.runtime.run import Run

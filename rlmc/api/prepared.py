@@ -13,9 +13,10 @@ from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
 from rlmc.notices import notes_to
 from rlmc.phrases import counted, dollars
-from rlmc.planner.estimates import Cost, Estimator
+from rlmc.planner.estimates import Estimator
 from rlmc.planner.forecasts import trial
 from rlmc.planner.plan import make_plan
+from rlmc.planner.pricing import Cost
 from rlmc.runtime.admission import CAPS, admit, estimator, misfits, raising
 from rlmc.runtime.batches.plans import first_wave, run_name
 from rlmc.runtime.executor import Sink, execute

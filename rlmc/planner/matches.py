@@ -14,7 +14,8 @@ from rlmc.lang.locations import blame
 from rlmc.models.forms.base import Parts
 from rlmc.models.forms.choices import ChoiceForm
 from rlmc.planner import profiles, rounds
-from rlmc.planner.estimates import Cost, Estimator
+from rlmc.planner.estimates import Estimator
+from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import PASSING, Profile
 
 

@@ -12,8 +12,9 @@ from rlmc.ir.values import as_text
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.models.forms.extract import part_item, rivals_item
-from rlmc.planner.estimates import Cost, Estimate, Estimator, estimate
+from rlmc.planner.estimates import Estimate, Estimator, estimate
 from rlmc.planner.kernels import is_blank
+from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import PASSING, Profile
 from rlmc.sources.chunks import MIN_TOKENS
 from rlmc.sources.placed import chunks_of

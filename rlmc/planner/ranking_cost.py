@@ -9,7 +9,8 @@ from rlmc.ir import nodes
 from rlmc.ir.tasks import as_asked, as_lists
 from rlmc.models.forms.base import comparison
 from rlmc.models.forms.lists import ListForm
-from rlmc.planner.estimates import QUICK, Cost, Estimator
+from rlmc.planner.estimates import Estimator
+from rlmc.planner.pricing import QUICK, Cost
 from rlmc.planner.profiles import Profile
 from rlmc.planner.ranking import LEAST_LIST, Ranker, Shortlist, merged, split, together
 

@@ -10,7 +10,8 @@ from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room
 from rlmc.models.forms.themes import Look, ThemesForm
 from rlmc.planner.costs import texts_sent
-from rlmc.planner.estimates import Cost, Estimate, Estimator, estimate
+from rlmc.planner.estimates import Estimate, Estimator, estimate
+from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import Profile
 from rlmc.planner.stand_ins import USUAL_LABELS, typical_labels
 

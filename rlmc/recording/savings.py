@@ -11,7 +11,8 @@ from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
-from rlmc.planner.estimates import Cost, Estimator
+from rlmc.planner.estimates import Estimator
+from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import Profile
 from rlmc.recording.format import CAUSES, Saving
 from rlmc.runtime.journal import Journal, OperatorLog

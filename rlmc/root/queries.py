@@ -17,8 +17,8 @@ from rlmc.lang.query import Query
 from rlmc.phrases import counted
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
-from rlmc.planner.estimates import Cost
 from rlmc.planner.origins import with_origins
+from rlmc.planner.pricing import Cost
 from rlmc.root.clock import QUERY_ALLOWANCE
 from rlmc.root.resources import Resources
 from rlmc.root.sandbox import portable

@@ -11,10 +11,11 @@ from rlmc.models.forms.scores import no_choice
 from rlmc.models.usage import Usage
 from rlmc.phrases import clipped, counted
 from rlmc.planner.accuracy import is_choice, left_exact, saving
-from rlmc.planner.estimates import QUICK, THOROUGH, Estimator
+from rlmc.planner.estimates import Estimator
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import exemptions, is_checked
 from rlmc.planner.plan import Plan
+from rlmc.planner.pricing import QUICK, THOROUGH
 from rlmc.planner.sampling import offer
 from rlmc.runtime.batches.plans import batch_offer, check_models
 from rlmc.runtime.correcting import with_corrections

@@ -11,8 +11,8 @@ from rlmc.ir.tasks import Task, agreement_of
 from rlmc.labels.corrections import settles, typed
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
-from rlmc.planner.estimates import Recall
 from rlmc.planner.kernels import encoder
+from rlmc.planner.pricing import Recall
 from rlmc.runtime.outcomes import Outcome, Question, Stream, Unanswered
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from rlmc.ir import nodes
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.usage import OUTPUT_WEIGHT
-from rlmc.planner.estimates import Cost
+from rlmc.planner.pricing import Cost
 from rlmc.planner.rules.context import Context, Rewritten, names
 
 
