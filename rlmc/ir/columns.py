@@ -14,7 +14,7 @@ from rlmc.ir.types import fields_of, kind_of, type_name
 ANY_COLUMN = "\0*"
 """Marks the schema of an empty input whose columns are unknown. Every name is accepted there."""
 
-PLACE = "_place"
+PLACE = "__place__"
 """An origin column of every view, for rlmc's own use. It holds the Place of the row's `text`."""
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from rlmc.errors import Refused
 from rlmc.ir.columns import PLACE
-from rlmc.ir.nodes import Chunks, Drop, Node, Scan, Themes, Unary
+from rlmc.ir.nodes import Drop, Node, Scan, Themes
 from rlmc.ir.rows import Schema
 from rlmc.ir.themes import MEANING
 from rlmc.lang.locations import blame
@@ -34,17 +34,6 @@ def with_origins(dag: Dag, catalog: Catalog) -> Dag:
         if wanted:
             return with_origins(dag, catalog)
     return Dag({name: _without_places(root, catalog) for name, root in dag.outputs.items()})
-
-
-def scanned_as(node: Node, column: str, catalog: Catalog) -> tuple[Scan, str] | None:
-    """The scan that a column comes from, and its name there, if it is unchanged or only chunked."""
-    if isinstance(node, Scan):
-        return (node, column) if column in catalog.schema(node) else None
-    if not isinstance(node, Unary):
-        return None
-    carried = node.carried(catalog.schema(node.child))
-    name = column if isinstance(node, Chunks) else carried.get(column)
-    return None if name is None else scanned_as(node.child, name, catalog)
 
 
 def _wanted(

@@ -127,6 +127,25 @@ def test_chunks_of_a_document_are_placed_as_the_views_are(save):
         assert chunked == rlmc.run(lambda P, n=overlap: P.chunks(12, n), data).value
 
 
+@pytest.mark.parametrize(
+    "documents",
+    [
+        lambda P: P.documents().limit(0).union(P.documents()),
+        lambda P: P.documents().join(P.lines(), on="file", how="semi"),
+        lambda P: P.documents().join(P.documents().drop("text", "line", "offset"), on="file"),
+    ],
+)
+def test_chunks_are_placed_after_a_union_or_a_join(save, documents):
+    data = rlmc.load(save("a.txt", "An owl hoots.\nA wren sings. It is small.\n" * 4))
+    chunked = rlmc.run(lambda P: documents(P).chunks("text", 12), data).value
+    assert chunked == rlmc.run(lambda P: P.chunks(12), data).value
+
+
+def test_a_column_of_the_users_is_not_taken_for_a_hidden_one():
+    rows = [{"_place": "Oslo"}, {"_place": "Rome"}]
+    assert rlmc.run(lambda P: P.rows().distinct(), rows).value == rows
+
+
 def test_chunks_leave_a_tables_own_positions_alone():
     rows = [{"text": "One owl. Two cats.", "line": 7}, {"text": None, "line": 8}]
     assert column(lambda P: P.rows().chunks("text", tokens=4), "line", rows) == [7, 7]
