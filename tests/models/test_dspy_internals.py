@@ -27,6 +27,8 @@ PARAMETERS = {
     "dspy.clients.backend_selection:select_backend": ["lm", "options", "request"],
     "dspy.clients.model_metadata:model_info": ["provider", "model", "namespaces"],
     "dspy._vendor.lm15.providers.base:BaseProviderLM._http_error": ["self", "response"],
+    "dspy._vendor.lm15.providers.async_base:AsyncBaseProviderLM._send": ["self", "request"],
+    "dspy.clients.engines:AsyncLM15Engine._target": ["self", "request", "streaming"],
 }
 
 

@@ -112,6 +112,9 @@ class BatchGateway(Gateway):
 
     def halt(self, reason: str, grace: float = 0) -> None:
         super().halt(reason, max(grace, QUIET))  # time for the unsent to settle at nothing
+        for job in self._waiting:
+            if not job.may_exist:
+                job.ended.set()
         for queue in self.queues.values():
             while queue.waiting:
                 queue.waiting.popleft().job.set_exception(Fault("unreachable", "It was not sent."))
@@ -188,6 +191,7 @@ class BatchGateway(Gateway):
             self.ledger.end_round()
             requests = queue.take()
             job = Job(queue.ticket(self._run, requests), queue.endpoint, queue.api, self._tickets)
+            job.may_exist = False
             self._jobs.append(job)
             for queued in requests:
                 queued.job.set_result(job)
@@ -202,12 +206,8 @@ class BatchGateway(Gateway):
             else:
                 self.give_up(f"A batch job could not be submitted. {failed}")
             return job.ended.set()
-        except OSError:
-            if not job.may_exist:
-                job.ended.set()
-            raise
         requests.clear()
-        return await self._follow(job, "Submitted")
+        return await self._follow(job, "Submitted") if job.may_exist else None
 
     def _pick_up(self, ticket: Ticket, endpoint: Endpoint) -> Job:
         self._jobs.append(job := Job(ticket, endpoint, self.queues[endpoint].api, self._tickets))

@@ -38,9 +38,11 @@ class Job:
 
     async def submit(self, lines: Sequence[bytes]) -> None:
         """Raises CallFailed if it was turned away. If the answer is lost, `follow` looks for it."""
-        ticket, self.may_exist, self.was_seen_running = self.ticket, False, True
+        ticket, self.was_seen_running = self.ticket, True
         upload = await _retried(lambda: self._api.upload(lines), _SUBMITTING_TRIES)
         for tries in itertools.count(1):
+            if self.ended.is_set():  # the run has been halted
+                return
             ticket.submission = replace(ticket.submission, upload=upload, time=time.time())
             self._tickets.save(ticket)
             self.may_exist = True
