@@ -1,5 +1,8 @@
 """import-linter keeps the packages in layers. This keeps the modules inside them free of cycles."""
 
+import subprocess
+import sys
+
 import grimp
 import networkx as nx
 
@@ -11,3 +14,9 @@ def test_no_module_imports_itself_through_others():
     assert graph.number_of_edges() > 1000
     tangles = [group for group in nx.strongly_connected_components(graph) if len(group) > 1]
     assert [nx.find_cycle(graph.subgraph(group)) for group in tangles] == []
+
+
+def test_help_imports_nothing_that_is_slow():
+    code = "import sys, rlmc.cli.run; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"asyncio", "dspy", "pydantic", "rlmc.sources.formats"} & {*modules}

@@ -4,13 +4,14 @@ import argparse
 import os
 import re
 from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 from rlmc.errors import Refused
-from rlmc.sources.formats import FORMATS
-from rlmc.sources.options import Options
-from rlmc.sources.paths import STDIN
-from rlmc.sources.source import Source
+from rlmc.sources.options import FORMAT_NAMES, Options
 from rlmc.sources.sql import is_database
+
+if TYPE_CHECKING:
+    from rlmc.sources.source import Source
 
 _NAMED = re.compile(r"(\w[\w-]*)=(.*)", re.DOTALL)
 
@@ -36,7 +37,8 @@ def declare_database(parser: argparse.ArgumentParser) -> None:
 
 def declare_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading files (needed only when a message asks)").add_argument
-    add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
+    formats = FORMAT_NAMES.split()
+    add("--format", choices=formats, metavar="NAME", help=f"one of {', '.join(formats)}")
     add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis")
     add("--delimiter", metavar="CHAR", help="the character between cells, or tab, space or none")
     add("--quote", metavar="CHAR", help="the character around cells, or none")
@@ -47,9 +49,14 @@ def declare_options(parser: argparse.ArgumentParser) -> None:
     add("--ocr", action="store_true", help="read the words in pictures and scanned pages")
 
 
-def read(args: argparse.Namespace) -> dict[str, Source]:
+def read_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {field.name: getattr(args, field.name) for field in fields(Options)}
+
+
+def read(args: argparse.Namespace) -> "dict[str, Source]":
     """Paths with the same name form one input, and so do those with none."""
     from rlmc.inputs import load
+    from rlmc.sources.paths import STDIN
 
     paths: dict[str, list[str]] = {}
     for word in args.inputs:
@@ -63,7 +70,7 @@ def read(args: argparse.Namespace) -> dict[str, Source]:
         )
     if sum(STDIN in words for words in paths.values()) > 1:
         raise Refused("Standard input can be given only once.")
-    options = {field.name: getattr(args, field.name) for field in fields(Options)}
+    options = read_options(args)
     tables, queries = _by_input("--table", args.table, paths), _by_input("--sql", args.sql, paths)
     return {
         name: load(words, **options, table=tables.get(name), sql=queries.get(name))

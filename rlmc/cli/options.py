@@ -8,7 +8,6 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.models.model import Model
-from rlmc.runtime.budget import Budget
 from rlmc.runtime.options import OPTIONS, Option, Options, options_of
 
 
@@ -31,19 +30,22 @@ MODEL_FLAGS: dict[str, tuple[str, Callable[[str], Any], str]] = {
 
 
 _CAPS: dict[str, tuple[type, str, str]] = {
-    "usd": (float, "DOLLARS", "the most that is spent"),
+    "usd": (float, "DOLLARS", "the most that is spent (default, with no other cap: $1)"),
     "calls": (int, "N", "requests, retries included"),
     "tokens": (int, "N", "input and output together"),
     "seconds": (float, "SECONDS", "from when the plan is made"),
 }
 _OBJECTS = ("model", "models", "root_model", "budget")  # each is built from several flags
+_COMMON = ("usd", "sample")  # with --model and --json, these come before the groups in --help
 
 
 def declare(parser: argparse.ArgumentParser, *commands: str) -> None:
     """Add a flag for each option that any of these commands takes."""
-    group = parser.add_argument_group("model", "ALIAS=VALUE sets these for using(model='ALIAS')")
+    group = parser.add_argument_group(
+        "model", "ALIAS=VALUE sets these, and --model, for using(model='ALIAS')"
+    )
     about = "such as openai/MODEL (default: $RLMC_MODEL, or else the small embedded model)"
-    group.add_argument("--model", action="append", default=[], metavar="NAME", help=about)
+    parser.add_argument("--model", action="append", default=[], metavar="NAME", help=about)
     for name, (metavar, _, about) in MODEL_FLAGS.items():
         group.add_argument(_flag(name), action="append", default=[], metavar=metavar, help=about)
     if commands[0] in OPTIONS["root_model"].commands:
@@ -52,15 +54,16 @@ def declare(parser: argparse.ArgumentParser, *commands: str) -> None:
         for name, (metavar, _, about) in MODEL_FLAGS.items():
             group.add_argument(_flag(f"root_{name}"), metavar=metavar, help=about)
 
-    group = parser.add_argument_group("budget", "with none of these, a priced model stops at $1")
+    group = parser.add_argument_group("other caps")
     for unit, (kind, metavar, about) in _CAPS.items():
-        group.add_argument(f"--max-{unit}", type=kind, metavar=metavar, help=about)
+        place = parser if unit in _COMMON else group
+        place.add_argument(f"--max-{unit}", type=kind, metavar=metavar, help=about)
 
     execution, limits = map(parser.add_argument_group, ["execution", "a root model's code"])
     for name, option in options_of(*commands).items():
         group = execution if name in Options.__annotations__ else limits
         for flag in option.flags.split(", ") if option.flags and name not in _OBJECTS else ():
-            _add(group, flag, option)
+            _add(parser if name in _COMMON else group, flag, option)
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
@@ -70,6 +73,8 @@ def declare_cache(parser: argparse.ArgumentParser) -> None:
 
 def read(args: argparse.Namespace) -> dict[str, Any]:
     """The options that the flags give. The run validates them."""
+    from rlmc.runtime.budget import Budget
+
     given = {name: getattr(args, name, None) for name in OPTIONS}
     given |= {name: False for name in OPTIONS if getattr(args, f"no_{name}", False)}
     models, caps = _models(args), {unit: getattr(args, f"max_{unit}") for unit in _CAPS}

@@ -1,7 +1,6 @@
 """rlmc run PROGRAM INPUT..."""
 
 import argparse
-import asyncio
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -20,11 +19,13 @@ if TYPE_CHECKING:
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    programs.declare(parser, inline=True)
-    inputs.declare(parser)
+    parser.usage = "%(prog)s PROGRAM.py[:name] INPUT... [flags]\n"
+    parser.usage += "       %(prog)s -e EXPRESSION INPUT... [flags]"
     options.declare(parser, "run", "rerun")
     about = "write the rows as JSONL, CSV, xlsx or Parquet, or with - as JSONL to stdout"
     parser.add_argument("--out", metavar="FILE", help=about)
+    programs.declare(parser, inline=True)
+    inputs.declare(parser)
     tables.declare(parser)
     about = "afterwards, show what each operator did"
     parser.add_argument("--stats", action="store_true", help=about)
@@ -73,6 +74,8 @@ def wait(prepared: "PreparedQuery", sink: "Sink | None" = None, shown: bool = Tr
 
 def _pipe(prepared: "PreparedQuery") -> "Result":
     """A line of JSON for each row, as it finishes. A reader that leaves stops the spending."""
+    import asyncio
+
     from rlmc.cli.output import show_lines
 
     if list(prepared.plan.dag.outputs) != [""]:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict, TypeVar
 
 from rlmc.errors import Refused, unknown
 from rlmc.models.model import is_amount
-from rlmc.runtime.accounts import Caps
 
 if TYPE_CHECKING:
     from rlmc.runtime.budget import Budget
@@ -43,6 +42,12 @@ def _count(least: int) -> Values:
 
 def _instance(words: str, kind: Any) -> Values:
     return Values(words, lambda value: isinstance(value, kind), is_text=True)
+
+
+def _is_budget(value: Any) -> bool:
+    from rlmc.runtime.accounts import Caps  # it imports asyncio, which would slow --help
+
+    return isinstance(value, Caps)
 
 
 _ANYTHING = _instance("anything", object)
@@ -95,7 +100,7 @@ class Options(TypedDict, total=False):
         "Budget | None",
         Option(
             "caps that are never passed (default: $1 for a priced model)",
-            _instance("an rlmc.Budget, such as Budget(usd=0.5)", Caps),
+            Values("an rlmc.Budget, such as Budget(usd=0.5)", _is_budget),
             "--max-usd DOLLARS, --max-calls N, --max-tokens N, --max-seconds SECONDS",
         ),
     ]

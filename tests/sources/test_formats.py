@@ -9,6 +9,8 @@ import pytest
 
 from rlmc import Refused
 from rlmc.inputs import load
+from rlmc.sources.formats import FORMATS
+from rlmc.sources.options import FORMAT_NAMES
 from tests.sources.office import pdf
 
 pytestmark = pytest.mark.usefixtures("save")
@@ -228,3 +230,7 @@ def test_a_huge_number_in_an_option_is_refused(save, name, number):
     for sheet in () if name == "a.csv" else (number, "9" * 5000):
         with pytest.raises(Refused, match="sheet"):
             load(name, sheet=sheet).rows()
+
+
+def test_the_command_line_offers_every_format():
+    assert FORMAT_NAMES.split() == list(FORMATS)

@@ -1,4 +1,4 @@
-"""The formats that rlmc reads. To add one, write its module and give it an entry in FORMATS."""
+"""The formats that rlmc reads. A new one needs a module, and an entry here and in FORMAT_NAMES."""
 
 import re
 from collections.abc import Callable, Iterator
