@@ -5,9 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import fields
-from pathlib import Path
+from contextlib import contextmanager
 
 from rlmc.cli import inputs
 from rlmc.cli.main import COMPLETE, INCOMPLETE
@@ -17,9 +15,8 @@ from rlmc.phrases import counted
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.store.backend import Progress
-from rlmc.store.indexing import index
-from rlmc.store.places import is_chroma, is_store
-from rlmc.store.store import open_backend, writable
+from rlmc.store.places import names_a_store
+from rlmc.store.store import Store, totals, update
 
 _LOG_EVERY = 10  # seconds between lines of progress, when stderr is no terminal
 
@@ -39,19 +36,17 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    if not (args.inputs or is_chroma(args.store) or is_store(Path(args.store))):
+    is_new = not names_a_store(args.store)
+    if is_new and not args.inputs:
         raise Refused(f"There is no store {args.store}. To make one: rlmc index STORE INPUT...")
-    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
-    if not is_store(Path(args.store)) and not is_chroma(args.store):
-        for word in args.inputs:  # a mistyped input should leave no empty store behind
-            if word != STDIN and not os.path.exists(word):
-                find(word, options)
-    with closing(open_backend(args.store, args.embeddings)) as backend:
-        if args.inputs:  # a conversation takes no files, but its indexes may be rebuilt
-            writable(backend)
+    options = Options(**inputs.read_options(args))
+    for word in args.inputs if is_new else ():  # a mistyped input should leave no empty store
+        if word != STDIN and not os.path.exists(word):
+            find(word, options)
+    with Store(args.store, embeddings=args.embeddings) as store:
         with _progress() as progress:
-            done = index(backend, args.inputs, options, args.text_column, progress, args.rebuild)
-        documents, characters = backend.totals()
+            done = update(store, args.inputs, options, args.text_column, progress, args.rebuild)
+        documents, characters = totals(store)
     failed = f", {len(done.failed):,} failed" if done.failed else ""
     say(
         f"Files: {done.added:,} added, {done.changed:,} changed, {done.unchanged:,} unchanged, "

@@ -3,17 +3,14 @@
 import argparse
 import json
 import textwrap
-from contextlib import closing
-from pathlib import Path
 
 from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.sources.keywords import terms
-from rlmc.store.backend import check_search
-from rlmc.store.places import is_chroma, is_store
-from rlmc.store.store import open_backend
+from rlmc.store.places import names_a_store
+from rlmc.store.store import Store, search
 
 _SHOWN = 50  # words of each hit
 
@@ -30,11 +27,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     query = " ".join(args.query)
-    check_search(query, args.k)
-    if not (is_chroma(args.store) or is_store(Path(args.store))):
+    if not names_a_store(args.store):
         raise Refused(f"{args.store} is not a store. To make one: rlmc index STORE INPUT...")
-    with closing(open_backend(args.store, False if args.no_embeddings else None)) as backend:
-        hits = backend.hits(query, args.k, one_per_id=not args.passages)
+    with Store(args.store, embeddings=False if args.no_embeddings else None) as store:
+        hits = search(store, query, args.k, args.passages)
     if args.json:
         show(json.dumps(hits, indent=2))
     elif hits:

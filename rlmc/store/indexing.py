@@ -18,7 +18,7 @@ from rlmc.sources.formats import format_of, having_text, read_documents
 from rlmc.sources.options import Options
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
-from rlmc.store.backend import Backend, EntryWriter, IndexedFile, Progress, silent
+from rlmc.store.backend import Backend, EntryWriter, IndexedFile, Progress
 from rlmc.store.entries import PAGES, Entry, Id, entry_of
 from rlmc.store.places import is_store
 
@@ -35,20 +35,7 @@ class Indexed:
     """The reason, by file. What the store already had of such a file is kept."""
 
 
-def index(
-    backend: Backend,
-    words: list[str],
-    options: Options,
-    text_column: str,
-    progress: Progress = silent,
-    rebuild: bool = False,
-) -> Indexed:
-    result = _take_text(backend, words, options, text_column, progress)
-    backend.refresh(progress, rebuild)
-    return result
-
-
-def _take_text(
+def take_files(
     backend: Backend, words: list[str], options: Options, text_column: str, progress: Progress
 ) -> Indexed:
     result = Indexed()

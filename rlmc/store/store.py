@@ -10,10 +10,10 @@ from rlmc.ir.rows import Row
 from rlmc.sources.options import Options
 from rlmc.sources.source import Source
 from rlmc.sources.values import Items
-from rlmc.store.backend import Backend, Embed, check_search, row_of
+from rlmc.store.backend import Backend, Embed, Progress, Totals, check_search, row_of, silent
 from rlmc.store.entries import Id, checked_id, entry_of
-from rlmc.store.indexing import Indexed, index
-from rlmc.store.places import is_chroma, is_store
+from rlmc.store.indexing import Indexed, take_files
+from rlmc.store.places import is_chroma, names_a_store
 
 
 class Searchable:
@@ -44,8 +44,7 @@ class Searchable:
         >>> [hit["id"] for hit in store.search("barking")]
         ['b']
         """
-        check_search(query, k)
-        return self._backend.hits(query, k, one_per_id=True)
+        return search(self, query, k, passages=False)
 
     def get(self, id: Id) -> Row | None:
         """One document, with all of its text, or None if there is none with that id.
@@ -130,7 +129,8 @@ class Store(Searchable):
             if not isinstance(path, str | os.PathLike):
                 raise Refused(f"index takes each path as an argument of its own: {path!r:.60}")
         words = [os.fsdecode(path) for path in paths]
-        return index(writable(self._backend), words, Options(), text_column)
+        writable(self._backend)
+        return update(self, words, Options(), text_column)
 
     def remove(self, *ids: Id) -> int:
         """Remove documents, and return how many of them there were.
@@ -145,6 +145,31 @@ class Store(Searchable):
             removed = sum(writer.remove(id) for id in found if id is not None)
         self._backend.refresh()
         return removed
+
+
+def search(store: Searchable, query: str, k: int, passages: bool) -> list[Row]:
+    """For `Store.search` and `rlmc search`. With `passages`, a document may have several hits."""
+    check_search(query, k)
+    return store._backend.hits(query, k, one_per_id=not passages)
+
+
+def update(
+    store: Store,
+    words: list[str],
+    options: Options,
+    text_column: str,
+    progress: Progress = silent,
+    rebuild: bool = False,
+) -> Indexed:
+    """For `Store.index` and `rlmc index`. A conversation takes no files, but may be rebuilt."""
+    backend = writable(store._backend) if words else store._backend
+    indexed = take_files(backend, words, options, text_column, progress)
+    backend.refresh(progress, rebuild)
+    return indexed
+
+
+def totals(store: Store) -> Totals:
+    return store._backend.totals()
 
 
 def open_backend(place: Any, embeddings: bool | Embed | None = None) -> Backend:
@@ -173,6 +198,4 @@ def writable(backend: Backend) -> Backend:
 
 def source_at(word: str) -> Source | None:
     """The store that a path or an address names, as a program's input."""
-    if is_chroma(word) or is_store(Path(os.path.expanduser(word))):
-        return Store(word)._source()
-    return None
+    return Store(word)._source() if names_a_store(word) else None
