@@ -49,7 +49,8 @@ def read(given: Any) -> LabelledTable:
     if not (isinstance(source, Files) and len(source.files) == 1):
         return LabelledTable(table.schema, rows, rows)
     [file] = source.files
-    with notes_to([]):  # the first reading has said it all
+    # The file was read once already, so its notices would be repeats.
+    with notes_to([]):
         found = read_table(file)
         cells = (
             list(read_table(file, frozenset(table.schema)).read()) if found.is_inferred else rows

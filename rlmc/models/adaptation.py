@@ -119,7 +119,8 @@ def check_all_was_read(endpoint: Endpoint, request: Request, reply: Reply, note:
 def _ollama_cut(endpoint: Endpoint, request: Request, reply: Reply, window: int) -> bool:
     """Whether the count of tokens read fits any of the three ways in which Ollama cuts."""
     read = reply.input_tokens or 0
-    if read + (reply.output_tokens or 0) > window:  # the start makes way for the reply
+    # Ollama drops the start of the prompt to make room for the reply.
+    if read + (reply.output_tokens or 0) > window:
         return True
     if request.most_tokens <= window:
         return False

@@ -35,7 +35,8 @@ class Slipped(Exception):
 
 def numbered(reply: Reply, count: int, read: Callable[[str], T], left: bool = False) -> Reading[T]:
     """From lines such as `3 yes`. `read` raises ValueError on a bad one. Raises Slipped."""
-    text = reply.text.rpartition(END)[2]  # no such line holds the tag, whatever the rows do
+    # Answers follow the end of any reasoning. Numbered lines never hold that tag themselves.
+    text = reply.text.rpartition(END)[2]
     lines = [line.strip() for line in re.split(r"\r\n?|\n", text)]
     if reply.cut_off:
         lines.pop()

@@ -66,7 +66,8 @@ class Estimator:
                 query: stand_ins.value_of(query, self.catalog, self.profile(query))
                 for query in node.subqueries
             }
-            self.catalog.schema(node)  # which a bound node could no longer work out
+            # Cache the schema first: once the node is bound, its subqueries' types are gone.
+            self.catalog.schema(node)
             rows, cost = estimate(node.bound(values) if values else node, self, *inputs)
             most = Usage(*map(max, astuple(cost.likely), astuple(cost.most)))
             self._known[node] = rows, replace(cost, most=most)

@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 LEAST_LIST = 4  # a shorter one saves nothing over pairs
 _PIVOT_SHARE = 0.3  # of a list: about where rereading the pivots balances dividing more finely
-_SAMPLED = 6  # one row in this many finds the bar that the others must pass
+# One row in this many is sampled, to find a pivot that the top rows must beat.
+_SAMPLED = 6
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,8 @@ class Review:
             session.corrections.read(plan)
             sample = sampled(plan, Estimator(plan.catalog, session.form), rows)
         self._targets = targets_of(plan.written.outputs)
-        session.disabled = set(RULES)  # they have been applied
+        # The plan above is already optimized.
+        session.disabled = set(RULES)
         operators = {node.task.name: unnumbered(node, plan.catalog) for node in sample.reviewed}
         self.prepared = PreparedQuery(operators, sources, session)
         self.prepared.run.witness = self._answers = AnswerLog(sample, self.prepared.plan.catalog)

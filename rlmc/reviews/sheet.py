@@ -49,7 +49,8 @@ class SheetFile:
             writer.write(list(rows))
             if obstacle := self._obstacle():  # the run may have taken a while
                 raise Error(obstacle)
-        with suppress(OSError):  # then this file will be taken for an edited one
+        # Without the mark, the sheet counts as edited, so it is never replaced.
+        with suppress(OSError):
             if mark := self._mark():
                 mark.parent.mkdir(parents=True, exist_ok=True)
                 mark.touch()

@@ -95,7 +95,8 @@ def _cost(session: Session, builder: RecipeBuilder, recipe: Any) -> str | None:
     kept = {name: session.options[name] for name in ("models", "cache", "pack", "seed", "disable")}
     trial = Session(**kept, model=session.model, budget=Budget(calls=0), record=False)
     trial.gateway.note = lambda message: None  # type: ignore[method-assign]
-    trial.cache = session.cache  # which that session closes
+    # The cache is borrowed, so the trial must not close it.
+    trial.cache = session.cache
     return _cached(PreparedQuery(outputs_of(builder.build(recipe)), builder.sources, trial))
 
 

@@ -57,7 +57,8 @@ class Resources:
             raise Refused(f"root is an rlmc.Root. To name a model, use root_model={root!r:.100}.")
         self.predictor = root.turn
         self.root_model = session.options["root_model"] or root.turn.lm
-        session.model = session.model or self.root_model  # if named alone, it reads too
+        # With no other model, the root model also answers the subcalls.
+        session.model = session.model or self.root_model
         self.limits = Limits(*(session.options[name] for name in Limits._fields))
         self.tools = named_tools(session.options["tools"] or ())
         self.aliases: Sequence[str] = list(session.options["models"] or ())

@@ -16,7 +16,8 @@ from rlmc.runtime.outcomes import Outcome, Stopped
 from rlmc.runtime.pack_trial import PackTrial
 from rlmc.runtime.windowed import Surroundings, WindowedLane
 
-_WINDOW = 3000  # which every usual size divides
+# Items. A multiple of every usual pack size, so that no window ends in a part-filled pack.
+_WINDOW = 3000
 
 
 @dataclass

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-PROGRAMS = ("run",)  # with it go explain and the streams
+# "run" also stands for `explain`, `stream` and `astream`.
+PROGRAMS = ("run",)
 ROOTS = ("ask", "chat", "rerun")
 SANDBOXES = (*ROOTS, "mcp")
 COMMANDS = (*PROGRAMS, *SANDBOXES, "tune", "eval", "review")

@@ -67,7 +67,8 @@ class Run:
 
     def pace_by_reader(self) -> None:
         """Ask in waves that double, so that a reader who leaves early has paid for little more."""
-        if self.session.batches:  # each wave would be a round
+        # In a batch run, each wave would wait for a job of its own.
+        if self.session.batches:
             return
         [root] = self.plan.dag.outputs.values()
         demand = Demand(_FIRST_WAVE, found=_FIRST_WAVE)

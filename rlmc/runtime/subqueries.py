@@ -35,7 +35,7 @@ class Subqueries:
             lacking += [gap for gap in gaps if not (type(gap) is Failure and gap.tolerated)]
         name = node.task.name if isinstance(node, Semantic) else node.name
         if any(type(gap) is Failure for gap in lacking):
-            # Those failures stand for one row each. This one stands for all of the node's.
+            # The subquery's failures were passed on above. This one says that the node never ran.
             yield [Failure({}, name, f"{node.at}: a query that {name} waits for is incomplete.")]
         if lacking:
             return

@@ -351,4 +351,5 @@ def _content(value: Any) -> Any:
         return [repr(value), _content(origin), _content(value.__args__)]
     if value is None or isinstance(value, str | int | float | date):
         return value
-    return [id(value)]  # a class, function or model is itself and no other
+    # Classes, functions and models are compared by identity.
+    return [id(value)]

@@ -23,7 +23,8 @@ class Themes(Semantic, Unary):
                 "cluster_llm takes no examples, since its themes are not known yet. Describe what "
                 "you want in the instruction, or use map_llm with Labels."
             )
-        has_meanings = self.origins or MEANING in inputs[0]  # an older one would be wrong
+        # A column of meanings from earlier themes is replaced, or it would describe the wrong ones.
+        has_meanings = self.origins or MEANING in inputs[0]
         return {**inputs[0], THEME: str, **({MEANING: str} if has_meanings else {})}
 
     def shown(self) -> Iterable[object]:

@@ -94,7 +94,8 @@ class LineScores(_Scored, LineForm):
             raise no_probabilities(self.endpoint, "A trial request came back without them.")
         self._has_scored |= bool(reply.tokens)
         text = "".join(token.text for token in reply.tokens)
-        reasoning = max(0, text.rfind(reply.text.strip()))  # the tokens still hold it
+        # Reasoning was cut from the reply's text but not from its tokens, so blank it out.
+        reasoning = max(0, text.rfind(reply.text.strip()))
         text = "\n" * reasoning + text[reasoning:]
         spans = {int(line[1]) - 1: line.span(2) for line in _LINE.finditer(text)}
         if len(pack) == 1 and not spans and text:  # a lone row's reply may leave the id out

@@ -63,7 +63,8 @@ class _Join:
             is_matched = other is not None
         elif is_matched := self.partners.exist(row, failures):
             yield from [row] if self._kind.matched else []
-            return  # whatever `on` would have said of the other pairs
+            # One match settles the row, so failures of its other pairs do not matter.
+            return
         yield from failures
         if failures:
             self._doubt_keyless(row)

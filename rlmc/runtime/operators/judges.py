@@ -20,7 +20,8 @@ from rlmc.runtime.outcomes import Missing, Outcome, Stopped
 from rlmc.runtime.run import Run, missing
 
 _PILOT_ROWS = 32
-_FEW_PAIRS = 10 * PROBE_ROWS**2  # cost less in one round than another request's instructions
+# So few pairs cost less to ask at once than a second round's instructions would.
+_FEW_PAIRS = 10 * PROBE_ROWS**2
 
 
 @dataclass(eq=False)

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from rlmc.models.similarity import Embed, Neighbours
 
 _SPARE_CANDIDATES = 4  # times k, so that enough are left when `on` has rejected some
-_BLANK_PART = re.compile(r"(?:^\[|, )'(?: |\\[nrt])*'(?:,|\]$)")  # in an `identity`
+# Finds a blank text among the parts of a row's `identity`.
+_BLANK_PART = re.compile(r"(?:^\[|, )'(?: |\\[nrt])*'(?:,|\]$)")
 
 Side = tuple[Row, str | None, int]
 """A right row with its columns prefixed, the text that a model is sent for it, and its position."""

@@ -24,7 +24,8 @@ from rlmc.runtime.streams import flow
 if TYPE_CHECKING:
     from rlmc.statistics.thresholds import Array
 
-_PENDING, _OTHER, _NO_ANSWER, _FAILED = -1, -2, -3, -4  # or else a row has its theme's number
+# A row's state is one of these, or the number of its theme.
+_PENDING, _OTHER, _NO_ANSWER, _FAILED = -1, -2, -3, -4
 _WINDOW_ROWS, _WINDOW_CHARACTERS = 5000, 4_000_000
 _CANDIDATES = 2 * FURTHER_ROWS  # drawn at random, from which a look takes the most varied
 _MOST_HALVINGS = 3
@@ -95,7 +96,8 @@ class _Search:
         if MEANING in self._run.schema(self._node):
             for columns in added.values():
                 columns[MEANING] = (self._themes | OTHER).get(columns[THEME] or "")
-        states = zip(self._rows, map(int, self._states), strict=False)  # none, if it never began
+        # There are no states if the run stopped before any labelling.
+        states = zip(self._rows, map(int, self._states), strict=False)
         return (row | added[state] for row, state in states if state in added)
 
     @property
