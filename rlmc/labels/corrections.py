@@ -23,6 +23,7 @@ from rlmc.labels.table import LabelledTable
 from rlmc.labels.targets import Target, label_at, label_of, labelled_in, own_column, targets_of
 from rlmc.models.forms.base import Parts, sides
 from rlmc.models.forms.quoting import located
+from rlmc.models.pictures import names_of
 from rlmc.notices import notice
 from rlmc.phrases import clipped, counted
 from rlmc.planner.constants import sent_once
@@ -85,7 +86,11 @@ class OperatorCorrections:
         names = self._sides[side]
         values = values_of(names, part, is_side=self.task.shape == "pair")
         each = [
-            self.table.column(self._columns[name]).keys_of_value(value)
+            [
+                k
+                for v in names_of(value)
+                for k in self.table.column(self._columns[name]).keys_of_value(v)
+            ]
             for name, value in zip(names, values, strict=True)
         ]
         return list(islice(product(*each), _MOST_SPELLINGS))

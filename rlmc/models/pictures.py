@@ -6,6 +6,7 @@ A mark stands only for a picture that this process was given, so no text can nam
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -41,6 +42,7 @@ class _Marked:
 
 
 _marked: dict[str, _Marked] = {}
+_names: defaultdict[str, set[str]] = defaultdict(set)
 
 
 def with_marks(value: Any) -> Any:
@@ -61,6 +63,7 @@ def _mark(image: Any) -> Any:
         found, content = _Marked(str(image), problem=str(error)), str(error)
     mark = MARK_SIGN + hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
     _marked[mark] = found
+    _names[mark].add(found.name)
     return mark
 
 
@@ -71,6 +74,11 @@ def marks_in(text: str) -> list[str]:
 def named(text: str) -> str:
     """For people to read: each mark as the name of a file with that content."""
     return MARK.sub(lambda m: f"<{_marked[m[0]].name}>" if m[0] in _marked else m[0], text)
+
+
+def names_of(value: Any) -> list[Any]:
+    """How a table may spell a value that was sent: a mark as any file with that content."""
+    return sorted(_names[value]) if isinstance(value, str) and value in _names else [value]
 
 
 def with_images(value: Any) -> Any:

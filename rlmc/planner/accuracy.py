@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rlmc.ir import nodes
+from rlmc.ir.columns import types_of
 from rlmc.ir.nodes import Node
 from rlmc.ir.subqueries import UNKNOWN_LABELS
 from rlmc.ir.tasks import Cascade, Output, Task
+from rlmc.ir.types import holds_pictures
 from rlmc.models.forms.rows import options_of
 from rlmc.models.usage import Usage
+from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.forecasts import UNLEARNT, percent
@@ -20,13 +23,12 @@ _OFFERED = 0.95
 _WORTH_OFFERING = 0.7  # of the exact cost
 
 
-def cascaded(dag: Dag, accuracy: float | None) -> Dag:
+def cascaded(dag: Dag, catalog: Catalog, accuracy: float | None) -> Dag:
     if not accuracy:
         return dag
     # Nodes change as their inputs do, so they are known by their tasks' names.
-    chosen = {
-        task.name for node in _semantic(dag) if not _obstacle(node, dag) for task in node.tasks
-    }
+    free = [node for node in _semantic(dag) if not _obstacle(node, dag)]
+    chosen = {t.name for node in free if not _shows_pictures(node, catalog) for t in node.tasks}
 
     def change(node: Node) -> Node:
         if not isinstance(node, nodes.PerRow) or node.task.name not in chosen:
@@ -46,14 +48,18 @@ def left_exact(dag: Dag) -> Iterator[str]:
     for node in _semantic(dag):
         if not nodes.has_cascade(node):
             names = dict.fromkeys(name for t in node.tasks for name in t.origin or (t.name,))
-            yield f"accuracy does not apply to {' and '.join(names)}, since {_obstacle(node, dag)}."
+            why = _obstacle(node, dag) or "a classifier cannot learn from pictures"
+            yield f"accuracy does not apply to {' and '.join(names)}, since {why}."
 
 
 def saving(dag: Dag, costs: Estimator) -> str:
     """What `accuracy` could save, if that is much."""
     if any(isinstance(node, nodes.Estimate) for node in dag.nodes):
         return ""
-    exact, likely = costs.total(dag).likely, costs.total(cascaded(dag, _OFFERED)).likely
+    exact, likely = (
+        costs.total(dag).likely,
+        costs.total(cascaded(dag, costs.catalog, _OFFERED)).likely,
+    )
     if _weight(likely) >= _WORTH_OFFERING * _weight(exact):
         return ""
     return (
@@ -78,6 +84,12 @@ def _obstacle(node: nodes.Semantic, dag: Dag) -> str | None:
             shared = f"they share requests, and for {task.name} " if len(node.tasks) > 1 else ""
             return shared + reason
     return "a limit stops it early, and a cascade reads every row" if node in dag.limits else None
+
+
+def _shows_pictures(node: nodes.Semantic, catalog: Catalog) -> bool:
+    inputs = [name for task in node.tasks for name in task.inputs]
+    schema = catalog.inputs(node)[0]
+    return any(map(holds_pictures, types_of(inputs, schema).values()))
 
 
 def _unfit(task: Task) -> str | None:

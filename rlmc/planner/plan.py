@@ -73,7 +73,7 @@ def make_plan(
         dag = rewrite.after
         rewrites.append(rewrite)
         assert _schemas(dag, catalog) == schemas, f"{rewrite.rule} changed the result's columns"
-    dag = cascaded(dag, sampling.accuracy)
+    dag = cascaded(dag, catalog, sampling.accuracy)
     return Plan(written, estimated(dag, catalog, estimator, sampling), tuple(rewrites), catalog)
 
 

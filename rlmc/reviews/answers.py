@@ -17,6 +17,7 @@ from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode, jsonable
 from rlmc.labels.targets import Target, label_columns, own_column
 from rlmc.models.forms.base import sides
+from rlmc.models.pictures import with_images
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.kernels import values_of
 from rlmc.reviews.sample import ROW, Sampled
@@ -137,7 +138,8 @@ def _pair_lines(task: Task, pairs: _Pairs, rows: int, lots: Random) -> Iterator[
     for _, *parts, verdict in sorted(chosen, key=lambda pair: pair[0]):
         inputs = _plain(dict(task.constants))
         for names, part in zip(sides(task), parts, strict=True):
-            inputs.update(zip(names, values_of(names, part, is_side=True), strict=True))
+            values = _plain(with_images(values_of(names, part, is_side=True)))
+            inputs.update(zip(names, values, strict=True))
         yield {task.name: (inputs, {"match": verdict})}
 
 

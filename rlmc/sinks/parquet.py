@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, BinaryIO, get_args, get_origin
 
 from rlmc.ir.rows import Row, Schema
+from rlmc.ir.types import holds_pictures
 from rlmc.ir.values import as_text
 from rlmc.notices import notice
 from rlmc.sources.extras import need
@@ -35,8 +36,8 @@ class Parquet:
         for rows in self._copy.batches():
             for column in self._types.keys() - self._as_text:
                 self._check(column, [row.get(column) for row in rows], self._types[column])
-        if self._as_text:
-            names = ", ".join(sorted(self._as_text))
+        if mixed := [c for c in self._as_text if not holds_pictures(self._schema.get(c))]:
+            names = ", ".join(sorted(mixed))
             notice(f"Written as text, because no Parquet type holds all their values: {names}")
         schema = self._arrow.schema([(column, self._type(column)) for column in self._types])
         with self._parquet.ParquetWriter(self._file, schema) as writer:

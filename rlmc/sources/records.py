@@ -11,6 +11,8 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
+from rlmc.ir.values import encode
+from rlmc.notices import notice_once
 from rlmc.sources import limits
 from rlmc.sources.encoding import valid
 from rlmc.sources.source import Table
@@ -84,6 +86,13 @@ def _settled(found: Any) -> Any:
     if get_origin(found) is list:
         return GenericAlias(list, _settled(get_args(found)[0]))
     return Any if found is NoneType else found
+
+
+def as_line(record: Any) -> str:
+    """A record as the text views show it."""
+    if isinstance(record, dict) and bytes in map(type, record.values()):
+        notice_once("A column of bytes is base64 in this text. P.rows() keeps the columns apart.")
+    return encode(record)
 
 
 def as_row(value: Any) -> Row:

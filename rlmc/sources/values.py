@@ -9,14 +9,13 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.ir.values import encode
 from rlmc.phrases import counted
 from rlmc.sources.document import Document, blocks_of, in_sequence
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table
 from rlmc.sources.options import Options
-from rlmc.sources.records import as_row, batched, plain, table_of, with_columns
+from rlmc.sources.records import as_line, as_row, batched, plain, table_of, with_columns
 from rlmc.sources.source import Table
 from rlmc.sources.tempfiles import TempFile
 from rlmc.sources.views import TextSource
@@ -129,4 +128,4 @@ class Items(TextSource):
 
 
 def _as_text(item: Any) -> str:
-    return item if isinstance(item, str) else "" if item is None else encode(item)
+    return item if isinstance(item, str) else "" if item is None else as_line(item)

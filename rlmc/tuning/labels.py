@@ -19,6 +19,7 @@ from rlmc.lang.expressions import read_expression
 from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.tuning.pictures import picture_columns, with_pictures
 
 Columns = str | Mapping[str, str] | None
 """Where the labels are: for each output, a column or an expression over the columns."""
@@ -54,13 +55,13 @@ def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> Labelled:
     hidden = {c for source in sources.values() for c in _columns_in(source, found.schema)}
     if not found.schema.keys() - hidden:
         raise Refused("The table has only labels. It needs the columns that the program reads too.")
-    cases = []
+    cases, pictures = [], picture_columns(outputs)
     for at, row in enumerate(found.rows):
         cells = {name: label(at) for name, label in readers.items()}
         if labels := {name: label for name, label in cells.items() if label is not None}:
             inputs = {name: value for name, value in row.items() if name not in hidden}
             operators = frozenset(targets[name].task.name for name in labels)
-            cases.append(LabelledRow(at + 1, inputs, labels, operators))
+            cases.append(LabelledRow(at + 1, with_pictures(inputs, pictures), labels, operators))
     for name, source in sources.items():
         if not any(name in case.labels for case in cases):
             raise Refused(f"{source!r} is empty in every row, so {name} has no labels.")

@@ -21,6 +21,7 @@ from rlmc.tuning.evaluator import Evaluator
 from rlmc.tuning.labels import Columns
 from rlmc.tuning.leaderboard import Leaderboard
 from rlmc.tuning.metrics import Metric, Score
+from rlmc.tuning.pictures import check_tunable
 from rlmc.tuning.program import Program
 from rlmc.tuning.split import split
 
@@ -108,6 +109,7 @@ def tune(
     ('Over ten letters?', 1.0)
     """
     evaluator = Evaluator("tune", program, labelled, labels, metric, params, options)
+    check_tunable(evaluator.tasks, evaluator.pictures, evaluator.labelled.cases[0].row)
     seed = evaluator.session.sampling.seed
     parts = split(evaluator.labelled, evaluator.tasks, holdout, seed)
     candidates = search.read_instructions(instructions, evaluator)

@@ -18,6 +18,8 @@ def check_pictures(task: Task, types: Schema, by_similarity: bool = False) -> No
         why, instead = "A Quote is checked against a text", "Ask for a str"
     elif task.kind == "cluster":
         why, instead = "cluster_llm reads a sample of texts", "Describe each with map_llm first"
+    elif task.cascade and not task.cascade.cheap:
+        why, instead = "The classifier learns from text", "Name a cheap model with cheap="
     elif by_similarity:
         why, instead = "candidates compares texts", "Describe each with map_llm first"
     else:

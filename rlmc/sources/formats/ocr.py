@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import shutil
 import sys
 import tempfile
 import threading
@@ -19,8 +20,9 @@ from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.pictures import contents_of, drawn
 
 FLAG = "--ocr (ocr=True in rlmc.load)"
-VERSION = 1
+_FOLDER = "ocr-1"  # the number is the version of what it holds
 _SIDE = 2000  # pixels, which is the most that the engine reads
+_ENLARGED_SIDE = 736
 _lock = threading.Lock()
 _pages_begun = count(1)
 
@@ -73,8 +75,12 @@ def keep(file: File, texts: Mapping[int, str]) -> None:
             os.replace(draft.name, folder / f"{page}.txt")
 
 
+def forget_all(cache: Path) -> None:
+    shutil.rmtree(cache / _FOLDER, ignore_errors=True)
+
+
 def _folder(file: File) -> Path:
-    return cache_folder() / f"ocr-{VERSION}" / contents_of(file).digest
+    return cache_folder() / _FOLDER / contents_of(file).digest
 
 
 def _recognise(file: File, page: int) -> str:
@@ -84,11 +90,20 @@ def _recognise(file: File, page: int) -> str:
         return ""
     with _lock, _progress(f"OCR: {file.name}, page {page:,} ({next(_pages_begun):,} so far)"):
         try:
-            found = _engine()(picture)
+            found = _engine()(_padded(picture))
         except Exception as error:  # such as for a picture that is a pixel high
             cause = str(error)[:200] or type(error).__name__
             raise Unreadable(f"OCR failed on page {page:,} of {file.name}: {cause}") from error
     return _in_lines(found.boxes, found.txts) if getattr(found, "txts", None) else ""
+
+
+def _padded(picture: Any) -> Any:
+    """The engine enlarges the shorter side, which would make a strip enormous and slow."""
+    from PIL import ImageOps
+
+    least = max(picture.size) * _ENLARGED_SIDE // _SIDE
+    right, below = (max(0, least - side) for side in picture.size)
+    return ImageOps.expand(picture, (0, 0, right, below), picture.getpixel((0, 0)))
 
 
 @functools.cache

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from rlmc.ir.rows import Row
-from rlmc.ir.values import encode
 from rlmc.sources.document import blocks_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.header import column_names
-from rlmc.sources.records import batched, plain, table_of
+from rlmc.sources.records import as_line, batched, plain, table_of
 from rlmc.sources.source import Table
 
 
@@ -24,7 +23,7 @@ def table(file: File, as_text: frozenset[str]) -> Table:
 
 def text(file: File) -> Iterator[str]:
     for rows in batched(_rows(file)):
-        yield from blocks_of("".join(f"{encode(row)}\n" for row in rows))
+        yield from blocks_of("".join(f"{as_line(row)}\n" for row in rows))
 
 
 def _rows(file: File) -> Iterator[Row]:

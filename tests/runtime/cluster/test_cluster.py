@@ -14,6 +14,7 @@ from rlmc.runtime import throttle
 from rlmc.runtime.cluster import connection, files
 from rlmc.runtime.cluster import worker as on_worker
 from rlmc.testing import fake_model
+from tests.pictures import Seeing, picture
 from tests.provider import PRICE, Provider, Reject
 from tests.runtime.cluster.local_cluster import LocalCluster, free_port
 from tests.sources.office import pdf
@@ -349,3 +350,19 @@ def test_quotes_from_text_that_workers_read_have_their_places(cluster, save):
         result = rlmc.run(fees, rlmc.load("a.pdf"), model=provider.model(), cluster=cluster.address)
     quote = result.value[0]["fee_quote"]
     assert (quote.text, quote.file, quote.page) == ("fee is 5", "a.pdf", 2)
+
+
+def test_workers_are_sent_pictures_and_do_the_ocr(cluster, save, monkeypatch):
+    picture("d/a.png", "blue")  # flat, so the worker has no words to find and needs no engine
+    with Seeing() as provider:
+        result = rlmc.run(
+            lambda P: P.images().map_llm("Colour? {image}", colour=Literal["red", "blue"]),
+            rlmc.load("d"),
+            model=provider.model(),
+            cluster=cluster.address,
+        )
+    assert result.value[0]["colour"] == "blue"
+    monkeypatch.setattr(files.ocr, "_recognise", None)  # the driver may not read
+    for view in (lambda P: P.pages(), lambda P: P.lines()):
+        result = rlmc.run(view, rlmc.load("d", ocr=True), cluster=cluster.address)
+        assert result.notes == ["OCR found no text in d/a.png."]
