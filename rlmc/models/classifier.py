@@ -15,6 +15,7 @@ from rlmc.statistics.sequential import Guesses
 from rlmc.statistics.thresholds import Array
 
 _FOLDS = 5
+_MOST_WEIGHTS = 5_000_000  # each label has one for each feature, so many labels get fewer
 _SOLVER = threading.Lock()  # liblinear has one random generator, and a rerun must train the same
 _LUCK = 0.001  # a classifier that guessing would match more often than this has learnt nothing
 
@@ -60,14 +61,17 @@ class _Linear:
         self._svm = LinearSVC(
             C=2, class_weight="balanced", dual=True, tol=0.1, max_iter=200, random_state=0
         )
+        commonest = np.argsort(-features.getnnz(axis=0), kind="stable")
+        most = _MOST_WEIGHTS // len(self._labels)
+        self._columns = np.sort(commonest[:most]) if len(commonest) > most else slice(None)
         with _SOLVER:
-            self._svm.fit(features, labels)
+            self._svm.fit(features[:, self._columns], labels)
 
     def __call__(self, features: Matrix) -> tuple[Array, Array]:
         """Each row's label, and its margin over the next best."""
         if len(self._labels) == 1:  # then it is surest of the rows most like those that it saw
             return np.full(features.shape[0], self._labels[0]), features @ self._usual
-        scores = self._svm.decision_function(features)
+        scores = self._svm.decision_function(features[:, self._columns])
         if scores.ndim == 1:
             scores = np.column_stack([-scores, scores])
         second, best = np.sort(scores, axis=1)[:, -2:].T

@@ -13,12 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmc.statistics import tails
+from rlmc.statistics.looks import STEP
 from rlmc.statistics.thresholds import NO, UNKNOWN, YES, Array, Oracle, tolerated, trusted
 
-_AIMED = 0.6
-_LOOKS = ((0.5, 0.1), (1, _AIMED), (2, 0.2), (4, 0.1))
+_EARLY, _AIMED = 0.15, 0.6  # shares of the risk
+_LOOKS = ((1, _AIMED), (2, 0.15), (4, 0.1))
 """Each look's size, as a multiple of the size that the forecast favours, and its share of risk."""
-MOST_LOOKS = 2 * len(_LOOKS)  # precision and recall have a test each
+MOST_LOOKS = 2 * (1 + len(_LOOKS))  # precision and recall have a test each
 _FOR_YESES = 0.2  # of the risk for precision, which goes to a lower bound on the true yeses
 _POINTS = 2000  # on a forecast's curve
 _FORECAST_ROWS = 50  # a forecast counts for no less than a sample of this size
@@ -139,12 +140,9 @@ async def _test(
     """The rows that can be taken. `allowed` bounds the leeway from below, at each look."""
     size = len(guesses.labels)
     curve, order = _Curve(guesses, np.ones(size)), rng.permutation(size)
-    aim = curve.best_size(part)
-    looks = [(min(size, math.ceil(aim * times)), part.risk * share) for times, share in _LOOKS]
+    looks = _looks(size, curve.best_size(part), part)
     labels, taken = np.zeros(0, int), np.zeros(size, bool)
     for number, (read, risk) in enumerate(looks):
-        if not number and curve.passing(read, part.allowed, risk).mean() < 0.5:
-            continue  # a round for a look that is unlikely to be the last
         labels = np.concatenate([labels, await ask(order[len(labels) : read])])
         sample, leeway = order[:read], math.floor(allowed(labels, risk))
         wrong = labels != guesses.labels[sample]
@@ -158,6 +156,14 @@ async def _test(
         if max(later, default=0) <= taken[order[read:]].sum():
             break
     return taken
+
+
+def _looks(size: int, aim: int, part: _Part) -> list[tuple[int, float]]:
+    """A few labels cannot forecast very rare mistakes, so a flawless model gets an early look."""
+    looks = [(min(size, aim * times), part.risk * share) for times, share in _LOOKS]
+    risk, allowed = part.risk * _EARLY, math.floor(0.9 * part.allowed)  # which is only a forecast
+    early = math.ceil(size * (1 - risk ** (1 / (allowed + 1))))
+    return [(early, risk), *looks] if early + STEP <= aim else looks
 
 
 class _Curve:

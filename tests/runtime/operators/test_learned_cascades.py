@@ -247,3 +247,15 @@ def test_explain_prices_it_and_offers_it_and_so_does_the_warning_of_a_cap():
     assert "--accuracy" not in str(rlmc.explain(billing(), TICKETS[:100], model=model))
     capped = rlmc.run(billing(), TICKETS, model=model, budget=rlmc.Budget(calls=10))
     assert "--accuracy 0.95" in capped.notes[0]
+
+
+def test_labels_that_are_known_only_at_run_time_can_be_learnt():
+    def program(P):
+        topics = P.rows().group_by("team").agg(n="count()").select("team")
+        return P.rows().map_llm("Topic? {text}", topic=rlmc.Labels(topics))
+
+    model, sent = watched(topic)
+    rows = [{"text": text, "team": list(TOPICS)[n % 3]} for n, text in enumerate(TICKETS)]
+    result = rlmc.run(program, rows, model=model, accuracy=0.95)
+    assert sum(row["topic"] == topic(row["text"]) for row in result.value) >= 950
+    assert len(sent) < 350
