@@ -7,6 +7,7 @@ from typing import Any
 import pydantic
 
 from rlmc.errors import Refused
+from rlmc.ir.images import Image
 from rlmc.ir.patterns import Slot, split_template
 from rlmc.ir.quote_search import find
 from rlmc.ir.quotes import Quote, as_words, inside, texts_in
@@ -69,7 +70,7 @@ def restate(instruction: str, notes: Mapping[str, str], parameters: Mapping[str,
 
 
 def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...]:
-    """Examples as JSON values. Each needs every input and every output of the task."""
+    """Examples as JSON values and pictures. Each needs every input and every output of the task."""
     inputs = as_asked([task]).inputs
     needed = [*inputs, *(output.name for output in task.outputs)]
     demos = []
@@ -78,6 +79,7 @@ def make_demos(task: Task, examples: Iterable[Any]) -> tuple[dict[str, Any], ...
         if missing := [name for name in needed if name not in given]:
             raise Refused(f"The example {example!r:.200} lacks {', '.join(map(repr, missing))}.")
         demo = jsonable({name: as_words(given[name]) for name in needed})
+        demo |= {name: given[name] for name in inputs if any(inside(given[name], Image))}
         if task.reasons and isinstance(given.get(REASONING), str):
             demo[REASONING] = given[REASONING]
         for output in task.outputs:

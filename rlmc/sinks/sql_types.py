@@ -11,6 +11,7 @@ from uuid import UUID
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB
 
+from rlmc.ir.images import Image
 from rlmc.ir.types import bare, kind_of, members
 from rlmc.ir.values import as_text, encode
 from rlmc.sources.sql.tables import SqlColumn
@@ -54,7 +55,7 @@ class SeenValues:
         self._scale, self._has_fraction = 0, False
 
     def add(self, values: list[Any]) -> None:
-        kinds = set(map(type, values)) - {NoneType}
+        kinds = {str if kind is Image else kind for kind in set(map(type, values))} - {NoneType}
         if datetime in kinds:
             kinds.remove(datetime)
             kinds |= {_Zoned if v.tzinfo else datetime for v in values if type(v) is datetime}

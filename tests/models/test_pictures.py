@@ -102,6 +102,26 @@ def test_each_provider_gets_its_own_kind_of_part(name, dialect, part):
     assert result.value[0]["stars"] == 4 and part in json.dumps(server.calls[0][1])
 
 
+def test_an_example_and_a_value_that_is_sent_once_can_be_pictures():
+    example = {"image": rlmc.Image(picture("example.png", "lime")), "colour": "lime"}
+
+    def program(P):
+        first = P.images().limit(1).agg(image="first(image)")
+        compared = P.images().derive(first=first).map_llm("{first} {image}", colour=LABELS)
+        return {"taught": colours(P).using(examples=[example]), "compared": compared}
+
+    def shown(name):
+        with Seeing() as provider:
+            budget = rlmc.Budget(calls=1)
+            rlmc.run(
+                lambda P: program(P)[name], Path("album"), model=provider.model(), budget=budget
+            )
+        return list(map(colour_of, provider.seen))
+
+    album(3)
+    assert (shown("taught"), shown("compared")) == (["lime", *COLOURS], ["red", *COLOURS])
+
+
 def squares(side):
     return lambda width, height: math.ceil(width / side) * math.ceil(height / side)
 
@@ -231,6 +251,10 @@ def test_filters_joins_reduces_and_rankings_take_pictures():
         (lambda q: q.cluster_llm("{image}"), "sample of texts"),
         (lambda q: q.resolve_llm("{image}", candidates=2), "compares texts"),
         (lambda q: q.join_llm(q, "{left.image} {right.file}", candidates=2), "compares texts"),
+        (
+            lambda q: q.filter_llm("{image}").using(examples=[{"image": "a", "keep": True}]),
+            "rlmc.Image",
+        ),
         (lambda q: q.where("lower(image) == 'a'"), "needs text"),
     ],
 )
