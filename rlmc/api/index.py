@@ -14,6 +14,7 @@ from rlmc.api.data import Data
 from rlmc.api.result import Result
 from rlmc.errors import Refused
 from rlmc.ir import nodes
+from rlmc.ir.columns import visible
 from rlmc.ir.expressions import Host, Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row
@@ -47,13 +48,13 @@ def with_positions(
     def hidden_in(node: Node) -> list[str]:
         return [column for column in catalog.schema(node) if column.endswith(POSITION)]
 
-    def visible(node: Node) -> tuple[str, ...]:
+    def own(node: Node) -> tuple[str, ...]:
         return tuple(column for column in catalog.schema(node) if not column.endswith(POSITION))
 
     def unnumbered(node: Node) -> Node:
         if not hidden_in(node):
             return node
-        return nodes.Select(node, tuple((each, Ref(each)) for each in visible(node)), at=node.at)
+        return nodes.Reshaped(node, tuple((each, Ref(each)) for each in own(node)), at=node.at)
 
     def carrying(node: Node) -> Node:
         if isinstance(node, nodes.Scan):
@@ -69,7 +70,7 @@ def with_positions(
         if isinstance(node, nodes.Select):
             return replace(node, columns=(*node.columns, (POSITION, Ref(hidden[0]))))
         if isinstance(node, nodes.Distinct) and not node.columns:
-            return replace(node, columns=visible(first))
+            return replace(node, columns=tuple(visible(own(first))))
         return node
 
     numbered = nodes.transform({"": root}, carrying)[""]

@@ -230,3 +230,9 @@ def test_a_database_is_reshaped_without_the_columns_that_nothing_reads(tmp_path)
     assert rows.rename(n="id").select("n").collect() == [{"n": 1}, {"n": 2}, {"n": 3}]
     assert rows.derive(n="row_number()").where("n > 1").count().collect() == 2
     assert rows.drop("text").count().collect() == 3
+
+
+def test_a_frame_with_no_columns_can_be_united_with_an_indexed_one():
+    rows = rlmc.query(pandas.DataFrame(ROWS)).union(rlmc.query(pandas.DataFrame()))
+    assert rows.distinct().collect() == ROWS
+    assert rows.join(rows, on="id", how="semi").collect() == ROWS
