@@ -90,7 +90,8 @@ class Sender:
         if alone and request.messages and stated and request.tokens > stated:
             return self._fail(work, "overflow", f"it has about {request.tokens:,} tokens")
         if request.pictures:
-            request, problems = await asyncio.to_thread(pictures.loaded, request)
+            async with self._gateway.until_halted():
+                request, problems = await asyncio.to_thread(pictures.loaded, request)
             if problems:
                 return self._without_damaged(work, problems)
         SENDING.set((self.form, work.pack))  # each try is a task, with a context of its own
