@@ -12,7 +12,7 @@ from rlmc.errors import Refused
 from rlmc.notices import notes_to
 from rlmc.sources.cursors import of_cursor
 from rlmc.sources.files import Files
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Source
 from rlmc.sources.sql import is_database
@@ -59,7 +59,7 @@ def load(
     >>> rlmc.run(lambda P: P.rows(), rlmc.load("prices.csv")).value
     [{'item': 'rope', 'price': 1.5}]
     """
-    options = Options(format, encoding, delimiter, quote, header, decimal, sheet, key, ocr)
+    options = ReadOptions(format, encoding, delimiter, quote, header, decimal, sheet, key, ocr)
     several = isinstance(path, Iterable) and not isinstance(path, str | bytes)
     words = [_word(one) for one in path] if several else [_word(path)]  # type: ignore[union-attr]
     if words.count(STDIN) > 1:

@@ -15,8 +15,9 @@ MOVED = {
     "api.predictor.Operator": "tuning.predictor.Operator",
     "root.memory.Memory": "Memory",
     "runtime.notices.Said": "runtime.notices.ShownNotices",
-    "sources.encoding.Encoding": "sources.options.Options",  # only an unused attribute holds it
+    "sources.encoding.Encoding": "sources.options.ReadOptions",  # held, but never read
     "sources.inputs.load": "inputs.load",
+    "sources.options.Options": "sources.options.ReadOptions",
     "sources.spool.Spool": "sources.tempfiles.TempFile",
     "sources.store.indexing.Indexed": "store.indexing.Indexed",
     "sources.store.store.Store": "Store",

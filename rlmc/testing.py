@@ -19,7 +19,7 @@ from rlmc.ir.types import members
 from rlmc.ir.values import as_text, encode, jsonable
 from rlmc.models.forms.base import SENDING, ChatForm, Item, payload
 from rlmc.models.forms.extract import chosen
-from rlmc.models.forms.themes import Look
+from rlmc.models.forms.themes import ThemeLook
 from rlmc.models.model import Model
 from rlmc.models.pictures import with_images, with_marks
 from rlmc.planner.kernels import values_of
@@ -169,7 +169,10 @@ def _by_theme(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
 
 def _by_sample(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     """The commonest new themes of the rows that are shown."""
-    look, counts = Look(**values[0]), Counter(_theme_of(rules, task, row) for row in values[1:])
+    look, counts = (
+        ThemeLook(**values[0]),
+        Counter(_theme_of(rules, task, row) for row in values[1:]),
+    )
     new = [name for name, _ in counts.most_common() if name not in (*look.known, "other")]
     themes = [{"name": n, "meaning": f"Any row for which the fake's rule gives {n}."} for n in new]
     return {"themes": themes[: look.most]}

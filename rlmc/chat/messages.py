@@ -12,7 +12,7 @@ from rlmc.ir.values import encode
 from rlmc.sinks import open_writer
 from rlmc.sources.document import Document
 from rlmc.sources.file import File
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.records import batched
 from rlmc.sources.views import line_rows
 from rlmc.store.entries import Entry, checked_id
@@ -33,7 +33,7 @@ def row_of_turn(entry: Entry) -> Row:
 
 
 def read_turns(path: Path) -> Iterator[Entry]:
-    blocks = File(path, str(path), Options()).blocks()
+    blocks = File(path, str(path), ReadOptions()).blocks()
     for row in line_rows(Document(str(path), blocks)):
         where = f"Line {row['line']} of {path}"
         try:

@@ -12,7 +12,7 @@ from rlmc.cli.main import COMPLETE, INCOMPLETE
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
 from rlmc.phrases import counted
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.paths import STDIN, find
 from rlmc.store.backend import Progress
 from rlmc.store.places import names_a_store
@@ -39,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     is_new = not names_a_store(args.store)
     if is_new and not args.inputs:
         raise Refused(f"There is no store {args.store}. To make one: rlmc index STORE INPUT...")
-    options = Options(**inputs.read_options(args))
+    options = ReadOptions(**inputs.read_options(args))
     for word in args.inputs if is_new else ():  # a mistyped input should leave no empty store
         if word != STDIN and not os.path.exists(word):
             find(word, options)

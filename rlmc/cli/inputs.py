@@ -7,7 +7,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from rlmc.errors import Refused
-from rlmc.sources.options import FORMAT_NAMES, Options
+from rlmc.sources.options import FORMAT_NAMES, ReadOptions
 from rlmc.sources.sql import is_database
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def declare_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {field.name: getattr(args, field.name) for field in fields(Options)}
+    return {field.name: getattr(args, field.name) for field in fields(ReadOptions)}
 
 
 def read(args: argparse.Namespace) -> "dict[str, Source]":

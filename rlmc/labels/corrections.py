@@ -245,7 +245,8 @@ class Corrections:
         corrections = [correction for each in operators for correction in each.all]
         every = {at for correction in corrections for at in correction.positions}
         missed = {at for c in corrections if not c.matched for at in c.positions}
-        rejected = {  # so the run had no need of the row's other labels
+        # A row that a correction drops never reaches the operators of its other labels.
+        rejected = {
             at
             for each in operators
             for correction in each.all

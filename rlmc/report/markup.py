@@ -23,7 +23,7 @@ _PICTURE = Markup('<img src="data:image/jpeg;base64,{thumbnail}" alt="{image}" t
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     names: list[str]
     rows: list[list[str | None]]
     numeric: list[bool]
@@ -38,11 +38,11 @@ def is_table(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(row, Mapping) for row in value[:100])
 
 
-def table(rows: Sequence[Mapping[str, Any]]) -> Table:
+def table(rows: Sequence[Mapping[str, Any]]) -> HtmlTable:
     names = list(dict.fromkeys(name for row in rows for name in row))
     cells = [[_cell(row.get(name)) for name in names] for row in rows]
     kinds = [{type(row.get(name)) for row in rows} - {type(None)} for name in names]
-    return Table(names, cells, [bool(found) and found <= {int, float} for found in kinds])
+    return HtmlTable(names, cells, [bool(found) and found <= {int, float} for found in kinds])
 
 
 def shown(value: Any) -> str:

@@ -57,7 +57,8 @@ class AnswerLog:
         self._asked |= {each.name: each for each in node.tasks}
         for each in task.parts or (task,):
             outputs = {output.name: _plain(answer.get(output.name)) for output in each.outputs}
-            if each.kind == "filter":  # when fused, it answers under its own name
+            # A fused filter's output is named after the filter.
+            if each.kind == "filter":
                 [outputs["keep"]] = outputs.values()
             self._lines[row[ROW]][each.name] = inputs, outputs
 

@@ -17,7 +17,7 @@ from rlmc.errors import Refused
 from rlmc.notices import Memo
 from rlmc.sources.document import BLOCK
 from rlmc.sources.encoding import AS_CP1252, encoding_of, valid
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.tempfiles import TempFile
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ class File:
     """Its name, which `formats.format_of` fills in."""
 
     def __init__(
-        self, path: Path | TempFile, name: str, options: Options, found: bool = False
+        self, path: Path | TempFile, name: str, options: ReadOptions, found: bool = False
     ) -> None:
         self._keep = path  # a copy lasts as long as it is referred to
         self.path = path.path if isinstance(path, TempFile) else path.absolute()

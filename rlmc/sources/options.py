@@ -13,7 +13,7 @@ _LARGEST = 2**60
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """None means that the file decides. `rlmc.load` describes each one."""
 
     format: str | None = None

@@ -11,7 +11,7 @@ from rlmc.sources.confinement import expand, is_allowed
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import BINARY, PICTURE, check_format, identify
-from rlmc.sources.options import Options, option
+from rlmc.sources.options import ReadOptions, option
 from rlmc.sources.skipping import skipped
 from rlmc.sources.tempfiles import TempFile
 
@@ -19,7 +19,7 @@ STDIN = "-"
 STORE_FILE = "rlmc-store.sqlite"
 
 
-def find(word: str, options: Options) -> list[File]:
+def find(word: str, options: ReadOptions) -> list[File]:
     check_format(options.format)
     if word == STDIN:
         if sys.stdin is None:
@@ -40,7 +40,7 @@ def find(word: str, options: Options) -> list[File]:
     raise Refused(_missing(word))
 
 
-def _named(path: Path | TempFile, name: str, options: Options) -> File:
+def _named(path: Path | TempFile, name: str, options: ReadOptions) -> File:
     file = File(path, valid(name), options)
     if not options.format and identify(file) == BINARY:
         raise Refused(
@@ -58,13 +58,15 @@ def _spool(word: str) -> TempFile:
         raise Refused(f"Cannot read {word}: {error.strerror}.") from None
 
 
-def _gather(word: str, roots: list[Path], options: Options) -> list[File]:
+def _gather(word: str, roots: list[Path], options: ReadOptions) -> list[File]:
     hidden: list[str] = []
     walked: set[Path] = set()
     paths = sorted({path for root in sorted(roots) for path in _walk(root, hidden, walked)})
     # An option must not make text of a picture, so each file is judged without them.
     formats = {
-        path: identify(File(path, str(path), Options(), found=True)) if path.is_file() else BINARY
+        path: identify(File(path, str(path), ReadOptions(), found=True))
+        if path.is_file()
+        else BINARY
         for path in paths
     }
     unread = {path: valid(str(path)) for path in paths if formats[path] == BINARY}

@@ -14,7 +14,7 @@ from rlmc.sources.document import Document, blocks_of, in_sequence
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.formats import read_table
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.records import as_line, as_row, batched, plain, table_of, with_columns
 from rlmc.sources.source import Table
 from rlmc.sources.tempfiles import TempFile
@@ -37,7 +37,7 @@ class Text(TextSource):
 
     def rows(self) -> Table:
         copy = TempFile.of_bytes(BytesIO(self._text.encode()), "the input")
-        return read_table(File(copy, "The input", Options(encoding="utf-8")))
+        return read_table(File(copy, "The input", ReadOptions(encoding="utf-8")))
 
     def _documents(self) -> Iterator[Document]:
         if self._text and not self._text.isspace():

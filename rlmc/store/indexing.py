@@ -15,7 +15,7 @@ from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
 from rlmc.sources.formats import format_of, having_text, read_documents
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
 from rlmc.store.backend import Backend, EntryWriter, IndexedFile, Progress
@@ -36,7 +36,7 @@ class Indexed:
 
 
 def take_files(
-    backend: Backend, words: list[str], options: Options, text_column: str, progress: Progress
+    backend: Backend, words: list[str], options: ReadOptions, text_column: str, progress: Progress
 ) -> Indexed:
     result = Indexed()
     with backend.writing() as writer:
@@ -54,7 +54,7 @@ def take_files(
     return result
 
 
-def _listed(words: list[str], options: Options, stamps: dict[str, str]) -> dict[str, File]:
+def _listed(words: list[str], options: ReadOptions, stamps: dict[str, str]) -> dict[str, File]:
     """The files by absolute path. Piped input has none, so a digest of it stands in."""
     files: dict[str, File] = {}
     for word in words:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.source import Source
 from rlmc.sources.values import Items
 from rlmc.store.backend import Backend, Embed, Progress, Totals, check_search, row_of, silent
@@ -130,7 +130,7 @@ class Store(Searchable):
                 raise Refused(f"index takes each path as an argument of its own: {path!r:.60}")
         words = [os.fsdecode(path) for path in paths]
         writable(self._backend)
-        return update(self, words, Options(), text_column)
+        return update(self, words, ReadOptions(), text_column)
 
     def remove(self, *ids: Id) -> int:
         """Remove documents, and return how many of them there were.
@@ -156,7 +156,7 @@ def search(store: Searchable, query: str, k: int, passages: bool) -> list[Row]:
 def update(
     store: Store,
     words: list[str],
-    options: Options,
+    options: ReadOptions,
     text_column: str,
     progress: Progress = silent,
     rebuild: bool = False,

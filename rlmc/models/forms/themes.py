@@ -20,7 +20,7 @@ _LONGEST_NAME, _LONGEST_MEANING = 80, 400
 
 
 @dataclass(frozen=True)
-class Look:
+class ThemeLook:
     """What one request asks. It is the first part of its item, and the rows are the others."""
 
     known: Mapping[str, str | None]
@@ -50,7 +50,7 @@ class ThemesForm(ReduceForm):
         )
 
     def body(self, pack: Sequence[Item]) -> str:
-        look = Look.of(pack[0])
+        look = ThemeLook.of(pack[0])
         said = [lines([_shortened(row, look.characters) for row in pack[0].parts[1:]]), ""]
         if look.known:
             said.append(
@@ -64,11 +64,11 @@ class ThemesForm(ReduceForm):
         return count_tokens(self.body(pack))
 
     def likely_output(self, pack: Sequence[Item]) -> float:
-        look = Look.of(pack[0]) if pack else Look({}, None, 0)
+        look = ThemeLook.of(pack[0]) if pack else ThemeLook({}, None, 0)
         return _THEME_TOKENS * (1 if look.known else min(look.most or _USUAL_THEMES, _USUAL_THEMES))
 
     def ample_output(self, pack: Sequence[Item]) -> float:
-        most = (pack and Look.of(pack[0]).most) or 2 * _USUAL_THEMES
+        most = (pack and ThemeLook.of(pack[0]).most) or 2 * _USUAL_THEMES
         return min(2 * _THEME_TOKENS * (most + 1), self.endpoint.context / 5)
 
     def verify(self, item: Item, answer: Row) -> None:

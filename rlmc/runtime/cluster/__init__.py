@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from rlmc.models.endpoint import Endpoint
 from rlmc.runtime import loop
-from rlmc.runtime.cluster.connection import Connection
+from rlmc.runtime.cluster.connection import ClusterConnection
 from rlmc.runtime.cluster.engine import engine_for
 from rlmc.runtime.cluster.files import RemoteFiles
 from rlmc.sources.files import Files
@@ -15,7 +15,7 @@ from rlmc.sources.source import Source
 
 class Cluster:
     def __init__(self, cluster: Any, note: Callable[[str], None]) -> None:
-        connection = self._connection = Connection(cluster, note)
+        connection = self._connection = ClusterConnection(cluster, note)
         self._remote: dict[Files, Source] = {}
         # Planning connects to read files. If the run is then refused, __aexit__ never runs.
         weakref.finalize(

@@ -39,7 +39,7 @@ class Worker:
         return len(self.calls) / self.threads
 
 
-class Connection:
+class ClusterConnection:
     """Connects on first use. Its coroutines run on the event loop."""
 
     def __init__(self, cluster: Any, note: Callable[[str], None]) -> None:

@@ -13,7 +13,7 @@ from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.exchange import Engine, Fault, Reply, Request
 from rlmc.models.model import Model
 from rlmc.runtime import loop
-from rlmc.runtime.cluster.connection import Connection, Worker
+from rlmc.runtime.cluster.connection import ClusterConnection, Worker
 from rlmc.runtime.cluster.worker import TaskLost, WorkerState
 
 _BATCHES_A_THREAD = 2  # one running, and one queued
@@ -22,7 +22,7 @@ Settings = dict[str, Any]
 """What rebuilds a `dspy.LM`. Empty for a model that is only a name."""
 
 
-def engine_for(connection: Connection, endpoint: Endpoint) -> Engine:
+def engine_for(connection: ClusterConnection, endpoint: Endpoint) -> Engine:
     """The endpoint's own engine if a worker could not rebuild it without being sent a secret."""
     lm = endpoint.model.name
     is_stock = type(lm).__module__.startswith("dspy.") and isinstance(lm.engine, str)
@@ -51,7 +51,7 @@ def _holds_secret(model: Model, settings: Settings) -> bool:
 
 class RemoteEngine:
     def __init__(
-        self, connection: Connection, endpoint: Endpoint, model: Model, settings: Settings
+        self, connection: ClusterConnection, endpoint: Endpoint, model: Model, settings: Settings
     ) -> None:
         self._connection, self._endpoint, self._model = connection, endpoint, (model, settings)
         self._name = uuid.uuid4().hex

@@ -13,7 +13,7 @@ from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row, Schema
 from rlmc.notices import add_notes
 from rlmc.runtime import loop
-from rlmc.runtime.cluster.connection import Connection, Worker
+from rlmc.runtime.cluster.connection import ClusterConnection, Worker
 from rlmc.runtime.cluster.worker import TaskLost, WorkerState
 from rlmc.runtime.streams import batches
 from rlmc.sources.document import Document
@@ -64,7 +64,7 @@ Part = list[FileView]
 class RemoteFiles(Files):
     """What a worker cannot see, or does not finish, is read on this machine."""
 
-    def __init__(self, source: Files, connection: Connection) -> None:
+    def __init__(self, source: Files, connection: ClusterConnection) -> None:
         super().__init__(source.files, source.notes)
         self._connection = connection
         self._has_read_scans = False

@@ -13,7 +13,7 @@ from rlmc.notices import notice
 from rlmc.phrases import counted
 from rlmc.sources.formats.columns import Column, Parser
 from rlmc.sources.formats.header import Record, column_names, find_header, used_width
-from rlmc.sources.options import Options, option
+from rlmc.sources.options import ReadOptions, option
 from rlmc.sources.records import batched
 from rlmc.sources.source import Table
 
@@ -25,7 +25,7 @@ EMPTY = Table({}, lambda: iter(()), 0)
 @dataclass
 class Grid:
     name: str
-    options: Options
+    options: ReadOptions
     records: Callable[[], Iterator[Record]]
     """Every row that is not blank."""
     delimiter: str | None = None

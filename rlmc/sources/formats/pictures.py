@@ -17,7 +17,7 @@ from rlmc.ir.images import Image, image_at, place_of
 from rlmc.sources.extras import need
 from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.archives import parsing
-from rlmc.sources.options import Options
+from rlmc.sources.options import ReadOptions
 from rlmc.sources.tempfiles import TempFile
 
 MAX_PIXELS = 80_000_000
@@ -49,7 +49,7 @@ def file_of(image: Image) -> File:
         source = TempFile.of_bytes(io.BytesIO(source), name)
     elif isinstance(source, str) and not os.path.isfile(source):  # a pipe would never end
         raise Unreadable(f"There is no file {name:.200} (as {source:.300}).")
-    return File(Path(source) if isinstance(source, str) else source, name, Options())
+    return File(Path(source) if isinstance(source, str) else source, name, ReadOptions())
 
 
 def image_of(file: File, page: int | None) -> Image:
@@ -63,7 +63,7 @@ def contents_of(file: File) -> Contents:
 
 @lru_cache(maxsize=100_000)
 def _contents(path: Path, name: str, stamp: tuple[int, int]) -> Contents:
-    file = File(path, name, Options())
+    file = File(path, name, ReadOptions())
     if is_pdf(file):
         with _pdf(file) as document:
             points = map(document.get_page_size, range(len(document)))

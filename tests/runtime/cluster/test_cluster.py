@@ -52,13 +52,13 @@ def cluster():
 @pytest.fixture
 def submitted(monkeypatch):
     """The pickled work of every task."""
-    works, submit = [], connection.Connection._submit
+    works, submit = [], connection.ClusterConnection._submit
 
     def spy(self, worker, work):
         works.append(work)
         return submit(self, worker, work)
 
-    monkeypatch.setattr(connection.Connection, "_submit", spy)
+    monkeypatch.setattr(connection.ClusterConnection, "_submit", spy)
     return works
 
 
