@@ -14,7 +14,7 @@ Slot = tuple[int, int, int]
 """A layer, a step, and the step itself again or the reader to which its edge is passing."""
 
 
-class Position(NamedTuple):
+class Rect(NamedTuple):
     x: int
     y: int
     width: int
@@ -29,7 +29,7 @@ class Position(NamedTuple):
 class Box:
     step: Step
     outputs: list[str]
-    place: Position
+    place: Rect
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,12 @@ def _layers(steps: list[Step]) -> list[int]:
     return layers
 
 
-def _place(own: list[Slot], routes: list[list[Slot]], steps: list[Step]) -> dict[Slot, Position]:
+def _place(own: list[Slot], routes: list[list[Slot]], steps: list[Step]) -> dict[Slot, Rect]:
     """Steps are in depth-first order, which keeps a branch on its own side."""
     above: dict[Slot, list[Slot]] = {slot: [] for slot in own}
     for upper, lower in chain.from_iterable(map(pairwise, routes)):
         above.setdefault(lower, []).append(upper)
-    places: dict[Slot, Position] = {}
+    places: dict[Slot, Rect] = {}
     y, was_single = 0, True
     for _, found in groupby(sorted(above), key=lambda slot: slot[0]):
         row = list(found)
@@ -90,7 +90,7 @@ def _place(own: list[Slot], routes: list[list[Slot]], steps: list[Step]) -> dict
         height = _ASKING if asks else _PLAIN
         y += 0 if not places else _FALL if was_single and len(row) == 1 else 2 * _FALL
         for slot, x, width in zip(row, _spread(widths, wishes), widths, strict=True):
-            places[slot] = Position(x, y, width, height)
+            places[slot] = Rect(x, y, width, height)
         y, was_single = y + height, len(row) == 1
     left = min(place.x for place in places.values())
     return {slot: place._replace(x=place.x - left) for slot, place in places.items()}
@@ -111,7 +111,7 @@ def _spread(widths: list[int], wishes: list[list[int]]) -> list[int]:
     return [left - round(fmean(pushes or [0])) for left in lefts]
 
 
-def _path(route: list[Position]) -> str:
+def _path(route: list[Rect]) -> str:
     points = [(place.centre, place.y, place.y + place.height) for place in route]
     parts = [f"M{points[0][0]} {points[0][2]}"]
     for (x, _, bottom), (next_x, top, _) in pairwise(points):

@@ -65,11 +65,11 @@ def _engine(lm: Any, call: Any, asynchronous: bool) -> tuple[Any, Any]:
     blocks_loop = not asynchronous and loop.is_here()
     if not budgets or (blocks_loop and all(isinstance(each, Allowance) for each in budgets)):
         return engine, provider
-    return (_AsyncEngine if asynchronous else _Engine)(lm, call), provider
+    return (_AsyncEngine if asynchronous else _SyncEngine)(lm, call), provider
 
 
 @dataclass
-class _Engine:
+class _SyncEngine:
     lm: Any
     call: Any
 

@@ -22,7 +22,7 @@ from rlmc.tuning import text
 from rlmc.tuning.answering import Answer, CutShort, Predictions
 from rlmc.tuning.evaluator import Evaluator
 from rlmc.tuning.labels import Columns
-from rlmc.tuning.metrics import Metric, Score, Scorer
+from rlmc.tuning.metrics import Metric, MetricScorer, Score
 
 NO_ANSWER = "(failed)"
 
@@ -169,7 +169,7 @@ def _recommended(trials: Sequence[Trial]) -> dict[str, int]:
     return found
 
 
-def _trial(model: str, pack: int | None, predictions: Predictions, scorer: Scorer) -> Trial:
+def _trial(model: str, pack: int | None, predictions: Predictions, scorer: MetricScorer) -> Trial:
     closed = [target for target in scorer.targets if options_of(target.output)]
     confusion = {target.name: _confusion(target, predictions.answers) for target in closed}
     return Trial(model, pack, scorer.score(predictions), confusion, _mistakes(predictions, scorer))
@@ -188,7 +188,7 @@ def _confusion(target: Target, answers: Sequence[Answer]) -> dict[str, dict[str,
     return {label: {given: pairs[label, given] for given in columns} for label in labels}
 
 
-def _mistakes(predictions: Predictions, scorer: Scorer) -> list[Mistake]:
+def _mistakes(predictions: Predictions, scorer: MetricScorer) -> list[Mistake]:
     targets, scored = {target.name: target for target in scorer.targets}, []
     for answer in predictions.answers:
         for name, score in scorer.output_scores(answer).items():

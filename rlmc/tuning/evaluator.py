@@ -21,7 +21,7 @@ from rlmc.runtime.options import Options
 from rlmc.runtime.session import Session
 from rlmc.tuning.answering import CutShort, Predictions, predict
 from rlmc.tuning.labels import Columns, LabelledRow, read_labelled
-from rlmc.tuning.metrics import Metric, Scorer
+from rlmc.tuning.metrics import Metric, MetricScorer
 from rlmc.tuning.pictures import picture_columns
 from rlmc.tuning.program import Program
 from rlmc.tuning.stages import chains, tasks_in
@@ -55,7 +55,7 @@ class Evaluator:
         with notes_to([]) as self.notes:
             self.labelled = read_labelled(outputs, table, columns)
         self.pictures = picture_columns(outputs)
-        self.scorer = Scorer(self.labelled.targets, metric)
+        self.scorer = MetricScorer(self.labelled.targets, metric)
         self.tasks = tasks_in(chains(outputs, self.labelled, self.session.form))
         for task in self.tasks:
             self.session.form(as_asked([task]))

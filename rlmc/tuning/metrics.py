@@ -43,7 +43,7 @@ class Score:
     """An estimate, in full packs and with nothing cached."""
 
 
-class Scorer:
+class MetricScorer:
     def __init__(self, targets: Sequence[Target], metric: Metric) -> None:
         if not (metric is None or callable(metric) or metric in METRICS):
             raise Refused(unknown("metric", str(metric), METRICS))
