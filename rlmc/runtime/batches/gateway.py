@@ -22,6 +22,7 @@ from rlmc.runtime.batches.queue import Queue, Queued
 from rlmc.runtime.batches.resuming import Claim, EarlierJobs
 from rlmc.runtime.batches.tickets import Ticket, Tickets
 from rlmc.runtime.gateway import Again, Gateway
+from rlmc.runtime.ledger import Stop
 from rlmc.runtime.pilots import Pilots
 from rlmc.runtime.stats import Stats
 
@@ -118,6 +119,10 @@ class BatchGateway(Gateway):
         for queue in self.queues.values():
             while queue.waiting:
                 queue.waiting.popleft().job.set_exception(Fault("unreachable", "It was not sent."))
+
+    def give_up(self, cause: str) -> Stop:
+        """Every request of a job may fail alike, and to halt is to visit them all."""
+        return Stop(self.halted) if self.halted else super().give_up(cause)
 
     async def collect(self, claim: Claim, request: Request, stats: Stats) -> Reply:
         """`send`, for a request that an earlier process sent."""

@@ -25,6 +25,8 @@ class _ResumingSender(Sender):
         """Treat the job's result as this pack's first try."""
         work = PendingPack(pack, (-depth, next(self._gateway.serials)), self._limits)
         request = replace(self._request(work), limit=claim.entry.limit)
+        # What was sent may have been larger: by a complaint, or by pictures not yet read here.
+        vars(request)["most_tokens"] = claim.entry.worst.input_tokens
         try:
             try:
                 reply = await self._gateway.collect(claim, request, self.stats)

@@ -47,6 +47,32 @@ def test_with_a_changed_input_only_the_new_rows_are_sent():
     assert sorted(provider.rows) == sorted(["row 1000", *ROWS])
 
 
+def _twins(P):
+    twins = P.documents().join_llm(P.documents(), "Twins? {left.text} {right.text}", symmetric=True)
+    return twins.count()
+
+
+def _tallied(P):
+    return evens(P).reduce_llm("Tally them: {text}")
+
+
+def _ranked(P):
+    return P.documents().rank_llm("Which is larger? {text}", k=3).select("text")
+
+
+@pytest.mark.parametrize(("program", "jobs"), [(_twins, 1), (_tallied, 2), (_ranked, 2)])
+def test_a_later_round_or_another_shape_is_picked_up_too(program, jobs, tmp_path):
+    rules = RULES | {"Twins": lambda left, right: left[:-1] == right[:-1], "Tally": "many"}
+    rules["larger"] = lambda text: int(text.split()[-1])
+    with BatchProvider(rules) as whole, BatchProvider(rules) as provider:
+        expected = run(whole, program, ROWS[:60], cache=tmp_path / "other")
+        provider.after_call = lambda *_: setattr(provider, "held", len(provider.jobs) >= jobs)
+        stop_when(lambda: provider.held, provider, program, ROWS[:60])
+        provider.after_call, provider.held = lambda *_: None, False
+        assert run(provider, program, ROWS[:60]).value == expected.value
+    assert (provider.sizes, provider.billed, tickets()) == (whole.sizes, whole.billed, [])
+
+
 def test_requests_that_no_one_asks_for_stay_for_a_later_run():
     with BatchProvider(RULES) as provider:
         leave_a_job(provider)
