@@ -108,13 +108,13 @@ class PlainOperators(Builder):
         return self._then(nodes.Parse(self._rows, pattern, tuple(types.items()), on_error))
 
     @located
-    def explode(self, column: str, /) -> Self:
-        """One row for each item of a list column.
+    def explode(self, column: str, /, *others: str) -> Self:
+        """One row for each item of a list column. Several lists are paired item by item.
 
         >>> rlmc.run(lambda P: P.rows().explode("n"), [{"n": [1, 2]}, {"n": []}]).value
         [{'n': 1}, {'n': 2}]
         """
-        return self._then(nodes.Explode(self._rows, *names_of([column])))
+        return self._then(nodes.Explode(self._rows, names_of([column, *others])))
 
     @located
     def distinct(self, *columns: str) -> Self:

@@ -122,7 +122,50 @@ class Parse(Computed):
         return lambda row: (row | self.line.read(row["text"]),)
 
 
-class OnColumn(Computed):
+class Explode(Computed):
+    name, adds_rows = "explode", True
+    columns: tuple[str, ...]
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return [Ref(column) for column in self.columns]
+
+    @property
+    def writes(self) -> Collection[str]:
+        return self.columns
+
+    def shown(self) -> Iterable[object]:
+        return self.columns
+
+    def schema(self, *inputs: Schema) -> Schema:
+        lists = {c: term(Ref(c), inputs[0]).expect(("list",), "explode") for c in self.columns}
+        return {**inputs[0], **{column: item_of(items.type) for column, items in lists.items()}}
+
+    def kernel(self, schema: Schema) -> Kernel:
+        readers = [reader(column, schema) for column in self.columns]
+
+        def items_of(value: object) -> Sequence[object]:
+            if not isinstance(value, list | tuple | set | frozenset | None):
+                raise TypeError(f"explode needs a list, not {value!r:.60}")
+            return list(in_order(value or ()))
+
+        def explode(row: Row) -> Sequence[Row]:
+            lists = [items_of(read(row)) for read in readers]
+            if len(set(map(len, lists))) > 1:
+                lengths = " and ".join(str(len(items)) for items in lists)
+                raise ValueError(f"explode needs lists of the same length, not {lengths}")
+            return [
+                row | dict(zip(self.columns, items, strict=True))
+                for items in zip(*lists, strict=True)
+            ]
+
+        return explode
+
+
+class Value(Computed):
+    """The one value in a one-row table."""
+
+    name, writes = "value", ()
     column: str
 
     @property
@@ -131,34 +174,6 @@ class OnColumn(Computed):
 
     def shown(self) -> Iterable[object]:
         return [self.column]
-
-
-class Explode(OnColumn):
-    name, adds_rows = "explode", True
-
-    @property
-    def writes(self) -> Collection[str]:
-        return [self.column]
-
-    def schema(self, *inputs: Schema) -> Schema:
-        items = term(Ref(self.column), inputs[0]).expect(("list",), "explode")
-        return {**inputs[0], self.column: item_of(items.type)}
-
-    def kernel(self, schema: Schema) -> Kernel:
-        read = reader(self.column, schema)
-
-        def explode(row: Row) -> Sequence[Row]:
-            if not isinstance(items := read(row), list | tuple | set | frozenset | None):
-                raise TypeError(f"explode needs a list, not {items!r:.60}")
-            return [row | {self.column: item} for item in in_order(items or ())]
-
-        return explode
-
-
-class Value(OnColumn):
-    """The one value in a one-row table."""
-
-    name, writes = "value", ()
 
     def schema(self, *inputs: Schema) -> Schema:
         return types_of([self.column], inputs[0])
