@@ -115,6 +115,11 @@ def _account_for(plan: Plan, found: Sampled, needs_all: dict[Node, Node]) -> Non
         names = ", ".join(dict.fromkeys(name for task in node.tasks for name in task.origin))
         if (step := needs_all.get(node)) is node and node.subqueries:
             left_out.append(f"{names} waits for a value that needs every row's answer")
+        elif step is node and node.name == "cluster_llm":
+            left_out.append(
+                f"{names} finds its own labels. To check them, give the themes that it found to "
+                "map_llm, as theme=rlmc.Labels({theme: meaning, ...}), and review that"
+            )
         elif step is node:
             left_out.append(f"{names} is not a map_llm, filter_llm or join_llm")
         elif step:

@@ -177,6 +177,11 @@ def test_what_a_sample_cannot_reach_is_left_out_or_refused():
         rlmc.review(lambda P: P.lines().reduce_llm("Sum up {text}"), TEXTS, model=fake_model({}))
 
 
+def test_the_refusal_of_themes_says_how_to_check_them():
+    with pytest.raises(rlmc.Refused, match=r"map_llm, as theme=rlmc\.Labels"):
+        rlmc.review(lambda P: P.lines().cluster_llm("About? {text}"), TEXTS, model=fake_model({}))
+
+
 def test_a_row_that_fails_has_an_empty_label():
     model = fake_model({"Parity": lambda text: "neither" if text == "item 1" else parity(text)})
     result = rlmc.review(sorting, TEXTS[:2], out="sheet.csv", model=model)
