@@ -7,9 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import pydantic
-from pydantic_core import core_schema
-
 T = TypeVar("T")
 
 FORMAT = "quote"
@@ -53,7 +50,9 @@ class Quote:
         return self.text
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        from pydantic_core import core_schema
+
         written = core_schema.plain_serializer_function_ser_schema(_written)
         return core_schema.no_info_plain_validator_function(_read, serialization=written)
 
@@ -171,7 +170,7 @@ def replacing(value: Any, kind: type[T] | tuple[type[T], ...], change: Callable[
     if isinstance(value, list | tuple | set | frozenset):
         items = changed(list(value))
         return getattr(value, "_make", type(value))(items) if items else value
-    if isinstance(value, pydantic.BaseModel):
+    if hasattr(type(value), "model_fields"):
         names = list(type(value).model_fields)
     elif dataclasses.is_dataclass(type(value)):
         names = [field.name for field in dataclasses.fields(value)]

@@ -70,6 +70,7 @@ def test_a_run_that_returns_its_rows_does_hold_them(tmp_path):
 
 def test_a_models_answers_are_not_held(tmp_path, monkeypatch):
     monkeypatch.setattr("rlmc.models.forms.base._REMEMBERED_CHARACTERS", 50_000)
+    monkeypatch.setattr("rlmc.models.listeners.HISTORY_CHARACTERS", 50_000)
     model = fake_model({"Which": "a"})
 
     def program(P):

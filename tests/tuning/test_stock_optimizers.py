@@ -1,5 +1,6 @@
 """DSPy's own optimizers, unchanged, on all four operators and on the root's instruction."""
 
+import re
 from typing import Literal
 
 import dspy
@@ -95,7 +96,9 @@ def test_changes_to_each_operator_reach_the_wire(name, tmp_path):
         [call] = [call for call in world.calls if layout in call.prompt]
         predictor = tuned.operators[operator]
         assert HINT in call.prompt or has_demos(call)
-        assert text_of(call.body["messages"][0]).startswith(predictor.signature.instructions)
+        # The prompt names each {column} in words.
+        words = re.split(r"{.*?}", predictor.signature.instructions)
+        assert re.match(".*".join(map(re.escape, words)), text_of(call.body["messages"][0]))
         for demo in filter(lambda demo: "augmented" in demo, predictor.demos):
             text = demo["left_text" if operator == "join" else "text"]
             assert (text[0] if operator == "verdict" else text) in call.prompt

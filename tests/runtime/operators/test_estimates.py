@@ -207,7 +207,7 @@ def cascaded(P):
         (count, {"within": 0}, "above 0"),
         (count, {"within": float("nan")}, "above 0"),
         (count, {"within": "1%"}, "above 0"),
-        (count, {"confidence": 1}, "No sample can promise"),
+        (count, {"confidence": 1}, "between 0 and 1"),
         (count, {"confidence": 95}, "between 0 and 1"),
         (count, {"sample": 10}, "Drop sample"),
         (count, {"seed": -1}, "seed is a whole number"),
@@ -228,7 +228,7 @@ def test_an_estimate_over_no_rows_is_exact():
 
 
 def test_a_root_model_is_never_handed_an_estimate():
-    with pytest.raises(rlmc.Refused, match="exact"):
+    with pytest.raises(rlmc.Refused, match="within does not apply to ask"):
         rlmc.ask("How many?", "text", model=watched(late)[0], within=0.1)
 
 
