@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from rlmc.tuning.tuning import Tuning as Tuning
     from rlmc.tuning.tuning import tune as tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 moved.install()
 display.renderer = lambda value: import_module("rlmc.report.notebook").view(value)
