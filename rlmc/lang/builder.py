@@ -61,6 +61,7 @@ def located(method: Callable[Arguments, Built]) -> Callable[Arguments, Built]:
 
         return query._then(place(query._node))
 
+    method.__qualname__ = method.__name__  # a TypeError would name a class that users never see
     return wrapper
 
 
