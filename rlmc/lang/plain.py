@@ -114,7 +114,8 @@ class PlainOperators(Builder):
         >>> rlmc.run(lambda P: P.rows().explode("n"), [{"n": [1, 2]}, {"n": []}]).value
         [{'n': 1}, {'n': 2}]
         """
-        return self._then(nodes.Explode(self._rows, names_of([column, *others])))
+        [column], rest = names_of([column]), names_of(others)
+        return self._then(nodes.Explode(self._rows, column, rest))
 
     @located
     def distinct(self, *columns: str) -> Self:

@@ -105,13 +105,13 @@ def is_running(pid):
 def test_a_busy_sandbox_ends_with_a_killed_parent():
     script = """
 import asyncio
-from rlmc.root.output import Output
+from rlmc.root.output import PrintedText
 from rlmc.root.sandbox import Sandbox
 async def main():
     async with Sandbox.open(60) as sandbox:
         pid = sandbox._session.worker_pid
         asyncio.get_running_loop().call_later(0.2, lambda: print(pid, flush=True))
-        await sandbox.run("while True: pass", None, Output())
+        await sandbox.run("while True: pass", None, PrintedText())
 asyncio.run(main())
 """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:

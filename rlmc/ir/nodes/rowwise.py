@@ -124,7 +124,12 @@ class Parse(Computed):
 
 class Explode(Computed):
     name, adds_rows = "explode", True
-    columns: tuple[str, ...]
+    column: str
+    others: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.column, *self.others
 
     @property
     def expressions(self) -> Sequence[Expr]:
