@@ -12,15 +12,8 @@ from pathlib import Path
 
 import rlmc
 from rlmc.testing import fake_model
+from tests.benchmarks.peers import KINDS
 
-KINDS = {
-    "ABBR": "abbreviation",
-    "DESC": "description",
-    "ENTY": "entity",
-    "HUM": "person",
-    "LOC": "location",
-    "NUM": "number",
-}
 ASK = "What is asked for? {text}"
 
 
