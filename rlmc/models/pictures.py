@@ -108,6 +108,8 @@ def weight_of(text: str, endpoint: Endpoint, is_exact: bool) -> int:
     Their real counts differ a hundredfold between models. This puts a few in a request for all,
     unless the context is too small for that.
     """
+    if MARK_SIGN not in text:  # this runs for every row
+        return 0
     share = min(1, _LARGEST_PACK / (0.8 * endpoint.context))
     counts = [picture.tokens for picture in pictures_in([text], endpoint)]
     if is_exact:
