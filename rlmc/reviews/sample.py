@@ -24,7 +24,8 @@ ROW = "_review_row"
 
 
 class Numbered(nodes.Computed):
-    name, writes, expressions, drops_rows = "number", (ROW,), (), False
+    name, writes, expressions = "number", (ROW,), ()
+    adds_rows, drops_rows = False, False
 
     def schema(self, *inputs: Schema) -> Schema:
         return {**inputs[0], ROW: Any}
