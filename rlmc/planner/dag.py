@@ -5,7 +5,7 @@ from functools import cached_property
 import networkx as nx
 
 from rlmc.ir import nodes
-from rlmc.ir.nodes import Node, Outputs
+from rlmc.ir.nodes import AnyNode, Node, Outputs
 
 
 class Dag:
@@ -17,6 +17,9 @@ class Dag:
         for node in self.nodes:
             for position, child in enumerate(node.dependencies):
                 self.graph.add_edge(child, node, position)
+
+    def find_all(self, kind: type[AnyNode]) -> list[AnyNode]:
+        return [node for node in self.nodes if isinstance(node, kind)]
 
     def readers(self, node: Node) -> int:
         return self.graph.out_degree(node) + list(self.outputs.values()).count(node)

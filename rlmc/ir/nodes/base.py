@@ -11,17 +11,18 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cache, cached_property
-from typing import Any, ClassVar, Self, dataclass_transform, get_origin
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_origin
 
 from rlmc.errors import Refused
 from rlmc.ir.columns import columns_read, renamed, types_of
 from rlmc.ir.expressions import Expr, Ref, is_opaque
 from rlmc.ir.nodes.pictures import check_pictures
-from rlmc.ir.rows import Kernel, Schema
+from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.subqueries import Subquery, Substitute
 from rlmc.ir.tasks import Task
 
 Columns = tuple[tuple[str, Expr], ...]
+AnyNode = TypeVar("AnyNode", bound="Node")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Node(_Frozen):
     name: ClassVar[str]
     """The operator, as plans and failures call it."""
     at: Location | None = field(default=None, compare=False, kw_only=True, repr=False)
+    tasks = tuple[Task, ...]()
+    """What it asks a model. Only a `Semantic` node has any, and there it is a field."""
 
     @abstractmethod
     def schema(self, *inputs: Schema) -> Schema:
@@ -68,6 +71,15 @@ class Node(_Frozen):
     def approximation(self) -> dict[str, Any] | None:
         """How it is inexact by request, if that is known before the run."""
         return None
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether each of its rows is one row of its input, with values from that row alone."""
+        return False
+
+    def result_of(self, rows: list[Row]) -> Any:
+        """What a program that ends with it returns, given its rows."""
+        return rows
 
     def lowered(self, *inputs: Schema) -> "Node":
         """What it is planned and run as."""
@@ -209,6 +221,10 @@ class RowWise(Unary):
 
     adds_rows = False
 
+    @property
+    def keeps_rows(self) -> bool:
+        return not self.adds_rows
+
     def streams(self, position: int) -> bool:
         return position == 0
 
@@ -299,7 +315,23 @@ Outputs = Mapping[str, Node]
 
 def has_cascade(*nodes: Node) -> bool:
     """A cascade's guarantee is about the rows that reach it, so no rule may change those."""
-    return any(task.cascade for n in nodes if isinstance(n, Semantic) for task in n.tasks)
+    return any(task.cascade for node in nodes for task in node.tasks)
+
+
+def asks_model(*roots: Node, subqueries: bool = True) -> bool:
+    """Whether a model is asked anywhere in these plans."""
+    return any(node.tasks for node in walk(*roots, subqueries=subqueries))
+
+
+def find_all(kind: type[AnyNode], *roots: Node) -> list[AnyNode]:
+    """The nodes of one kind in these plans, in the order of `walk`."""
+    return [node for node in walk(*roots) if isinstance(node, kind)]
+
+
+def steps_below(node: Unary) -> Iterator[Unary]:
+    """The steps that lead to a node, nearest first, as far as they keep rows."""
+    while isinstance(below := node.child, Unary) and below.keeps_rows:
+        yield (node := below)
 
 
 def walk(*roots: Node, subqueries: bool = True) -> Iterator[Node]:

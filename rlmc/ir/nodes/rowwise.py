@@ -186,6 +186,9 @@ class Value(Computed):
     def kernel(self, schema: Schema) -> Kernel:
         return lambda row: (row,)
 
+    def result_of(self, rows: list[Row]) -> Any:
+        return rows[0][self.column] if rows else None
+
 
 class Chunks(RowWise):
     """One row for each chunk of a column. Chunks of an input's own text get places of their own."""

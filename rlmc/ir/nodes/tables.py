@@ -98,7 +98,7 @@ def _wider(column: str, a: Any, b: Any) -> Any:
 class Selection(Unary):
     """Some of its input's rows, unchanged, in some order."""
 
-    adds_rows, writes = False, ()
+    adds_rows, keeps_rows, writes = False, True, ()
 
     def schema(self, *inputs: Schema) -> Schema:
         for expr in self.expressions or ():
