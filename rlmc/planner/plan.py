@@ -10,6 +10,7 @@ from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
 from rlmc.planner.accuracy import cascaded
 from rlmc.planner.catalog import Catalog
+from rlmc.planner.chunking import mixed_scans
 from rlmc.planner.constants import sent_once
 from rlmc.planner.dag import Dag
 from rlmc.planner.estimates import Estimator
@@ -63,7 +64,7 @@ def make_plan(
     catalog = Catalog(sources)
     written = with_origins(Dag(on_trial(outputs, sampling.sample)), catalog)
     catalog.wanted = catalog.needed(written)
-    catalog.quoted = quoted(written)
+    catalog.quoted = {*quoted(written), *mixed_scans(written, catalog)}
     schemas = _schemas(written, catalog)
     # Rules never look at the cache, so that a second run has the same plan and finds its answers.
     estimator = Estimator(catalog, form)
