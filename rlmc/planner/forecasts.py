@@ -119,9 +119,20 @@ def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
 
 
 def trial(rows: int, dag: Dag) -> dict[str, Any]:
-    message = f"This is a trial on at most {counted(rows, 'row')} of each input, drawn at random."
-    if any(isinstance(node, nodes.Pairing | nodes.Matching) for node in dag.nodes):
-        message += " Few of them may have their match there too: try a limit on one side."
+    """What a run with `sample` says of itself."""
+    said = [f"This is a trial on at most {counted(rows, 'row')} of each input, drawn at random."]
+    for node in dag.nodes:
+        claimed = [child for at, child in enumerate(node.children) if node.claims_absence(at)]
+        if any(nodes.find_all(nodes.Sample, child) for child in claimed):
+            said.append(
+                f"{node.name} may miss a row's partner only because that was not drawn, so some "
+                "of its rows may not be in the full result: try a limit on its left side instead."
+            )
+        elif claimed:
+            said.append(f"{node.name} reads all of its right side, so that it misses no partner.")
+        elif isinstance(node, nodes.Pairing | nodes.Matching):
+            said.append("Few of them may have their match there too: try a limit on one side.")
+    message = " ".join(dict.fromkeys(said))
     return {"operator": "sample", "kind": "sample", "rows": rows, "message": message}
 
 

@@ -42,14 +42,30 @@ class Sampling:
 
 
 def on_trial(outputs: Outputs, rows: int | None) -> Outputs:
-    """The same program on a few rows of each input."""
+    """The same program on a few rows of each input.
+
+    Labels, a value, and the side in which a join finds no partner are read whole, if no model is
+    asked for them.
+    """
+    if not rows:
+        return outputs
+    whole: dict[Node, Node] = {}
+    """For each new node, the same with no input sampled."""
 
     def sampled(node: Node) -> Node:
-        is_input = isinstance(node, nodes.Scan)
-        return nodes.Sample(node, rows, at=node.at) if rows and is_input else node
+        new = node
+        if isinstance(node, nodes.Scan):
+            new = nodes.Sample(node, rows, at=node.at)
+        elif not node.claims_absence(0):  # an outer join would give every row of a whole side
+            children = [
+                whole[child] if node.claims_absence(at) and not nodes.asks_model(child) else child
+                for at, child in enumerate(node.children)
+            ]
+            new = node.with_children(*children)
+        whole[new] = node.with_children(*map(whole.__getitem__, node.children))
+        return new
 
-    # Labels or a value that cost nothing are taken from the whole of their input.
-    return nodes.transform(outputs, sampled, lambda query: _asks(*nodes.walk(query)))
+    return nodes.transform(outputs, sampled, enters=nodes.asks_model)
 
 
 def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) -> Dag:

@@ -89,6 +89,10 @@ class Node(_Frozen):
         """Whether it reads this input only as far as it is read itself."""
         return False
 
+    def claims_absence(self, position: int) -> bool:
+        """Whether a row may be in its result because this input lacks one, as in an anti join."""
+        return position > 0
+
     def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
         """The columns that it needs of each input, if only `above` are read of its own."""
         return [set(schema) for schema in inputs]

@@ -86,6 +86,9 @@ class Pairing(Node):
     def streams(self, position: int) -> bool:
         return position == 0
 
+    def claims_absence(self, position: int) -> bool:
+        return SIDES[1 - position] in self.kind.unmatched
+
     def origins(self, *inputs: Schema) -> dict[str, str]:
         """Each of its columns, with the `left.x` or `right.x` that it comes from."""
         if not self.kind.pairs:

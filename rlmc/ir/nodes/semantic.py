@@ -133,6 +133,10 @@ class JoinLLM(Matching, Pairing):
         claims = ["unmatched"] * bool(self.kind.unmatched) + ["best"] * self.best
         return f" A row is {' or '.join(claims)} only among those." if claims else ""
 
+    def claims_absence(self, position: int) -> bool:
+        """The best partner is one than which there is none better."""
+        return (self.best and position == 1) or super().claims_absence(position)
+
     def may_shrink(self, side: str) -> bool:
         """Fewer right rows would change which are the most similar."""
         return side == "left" or not self.candidates

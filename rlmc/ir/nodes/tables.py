@@ -56,6 +56,9 @@ class Union(Node):
     def streams(self, position: int) -> bool:
         return True
 
+    def claims_absence(self, position: int) -> bool:
+        return False
+
     def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
         return [above & schema.keys() for schema in inputs]
 
