@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from rlmc.models import pictures
@@ -50,6 +51,17 @@ def _with_complaint(work: PendingPack, complaint: str) -> PendingPack:
     return replace(work, complaints={**work.complaints, None: complaint})
 
 
+@contextmanager
+def _sending(form: Form, pack: list[Question]) -> Iterator[None]:
+    """Timers and connections keep copies of the context, so the rows must not stay in it."""
+    token = SENDING.set((form, lent := list(pack)))
+    try:
+        yield
+    finally:
+        lent.clear()
+        SENDING.reset(token)
+
+
 class Sender:
     def __init__(self, form: Form, answers: Answers, gateway: Gateway, stats: Stats) -> None:
         self.form, self.stats, self._answers, self._gateway = form, stats, answers, gateway
@@ -94,11 +106,11 @@ class Sender:
                 request, problems = await asyncio.to_thread(pictures.loaded, request)
             if problems:
                 return self._without_damaged(work, problems)
-        SENDING.set((self.form, work.pack))  # each try is a task, with a context of its own
         try:
-            reply = await self._gateway.send(
-                self.form.endpoint, request, self.stats, work.hold, alone
-            )
+            with _sending(self.form, work.pack):
+                reply = await self._gateway.send(
+                    self.form.endpoint, request, self.stats, work.hold, alone
+                )
         except Again:
             self._start(work)
         except Fault as fault:

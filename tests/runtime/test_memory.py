@@ -1,11 +1,9 @@
 """Python's own allocations are traced. The benchmark `memory` measures the whole process."""
 
+import asyncio
 import dataclasses
 import enum
-import os
 import sqlite3
-import subprocess
-import sys
 import tracemalloc
 import uuid
 from datetime import datetime, time
@@ -18,7 +16,7 @@ import pytest
 
 import rlmc
 from rlmc.cli.main import main
-from rlmc.runtime import spool
+from rlmc.runtime import loop, spool
 from rlmc.runtime.operators import blocking, mapping
 from rlmc.runtime.outcomes import Failure
 from rlmc.testing import fake_model
@@ -71,14 +69,15 @@ def test_a_run_that_returns_its_rows_does_hold_them(tmp_path):
     assert growth(lambda file: len(rlmc.run(lambda P: P.lines(), file).value), tmp_path) > 0.8
 
 
-def test_a_models_answers_are_not_held(tmp_path, monkeypatch, request):
-    # Memory is traced for the whole process, and earlier tests leave threads and caches in it.
-    if not os.environ.get("RLMC_TEST_ALONE"):
-        alone = os.environ | {"RLMC_TEST_ALONE": "1", "PYTEST_ADDOPTS": ""}
-        command = [sys.executable, "-m", "pytest", f"{__file__}::{request.node.name}"]
-        done = subprocess.run(command, env=alone, capture_output=True, text=True)
-        assert done.returncode == 0 and "1 passed" in done.stdout, done.stdout
-        return
+@pytest.fixture
+def earlier_timer():
+    """As other work on the loop leaves. Cancelled timers stay queued behind one that is due."""
+    waiting = loop.start(asyncio.sleep(50))
+    yield
+    waiting.cancel()
+
+
+def test_a_models_answers_are_not_held(tmp_path, monkeypatch, earlier_timer):
     monkeypatch.setattr("rlmc.models.forms.base._REMEMBERED_CHARACTERS", 50_000)
     monkeypatch.setattr("rlmc.models.listeners.HISTORY_CHARACTERS", 50_000)
     model = fake_model({"Which": "a"})
