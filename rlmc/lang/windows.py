@@ -1,9 +1,11 @@
 """Split the expressions of `derive` into windows over a group and arithmetic on each row."""
 
+from itertools import groupby
+
 from rlmc.errors import Refused
 from rlmc.ir.aggregates import FOLDS, WINDOW_FUNCTIONS
 from rlmc.ir.columns import columns_read
-from rlmc.ir.expressions import Call, Expr, Ref, walk
+from rlmc.ir.expressions import Call, Expr, Ref, is_opaque, walk
 from rlmc.ir.nodes import Columns, Derive, Drop, Node, Window
 from rlmc.lang.aggregates import argument_of
 
@@ -15,6 +17,11 @@ def windowed(child: Node, by: tuple[str, ...] | None, columns: Columns) -> Node:
     steps = _Steps(child, by)
     if not any(steps.is_window(part) for _, expr in columns for part in walk(expr)):
         return Derive(child, columns)
+    if any(is_opaque(expr) for _, expr in columns):
+        # A Python function is given the whole row, which must not hold a temporary column.
+        for _, some in groupby(columns, lambda column: is_opaque(column[1])):
+            child = windowed(child, by, tuple(some))
+        return child
     for name, expr in columns:
         lifted = steps.lift(expr)
         steps.columns.append((name, lifted))

@@ -52,6 +52,21 @@ def test_a_window_sees_the_columns_before_it_and_none_is_a_group():
     assert column(lambda P: P.rows().derive(x="row_number() + lead(n)")) == [2, 4, 12, 7, None]
 
 
+def test_a_row_function_beside_a_window_sees_only_the_programs_columns():
+    def program(P):
+        return P.rows().derive(a=list, step="n - lag(n)", b=list, rest="lag(n) + lead(n)", c=list)
+
+    row = rlmc.run(program, SCORES).value[1]
+    assert list(row.items()) == [
+        *SCORES[1].items(),
+        ("a", ["film", "n"]),
+        ("step", -3),
+        ("b", ["film", "n", "a", "step"]),
+        ("rest", 6),
+        ("c", ["film", "n", "a", "step", "b", "rest"]),
+    ]
+
+
 def test_the_first_of_each_group(memory):
     assert column(lambda P: P.rows().group_by("film").limit(2), "n") == [4, 1, 2, 3]
     assert column(lambda P: P.rows().group_by("film").limit(0), "n") == []
