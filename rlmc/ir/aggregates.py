@@ -27,6 +27,9 @@ class Fold:
     skips_none: bool = True
     needs_all: bool | None = None
     """A result that one more row could overturn, so it is None while rows are missing."""
+    item: Callable[[Any], Any] | None = None
+    """For a step that changes its state in place, which cannot be undone: this makes the step's
+    argument from a value. It may fail, so that the step never does."""
 
 
 def _append(state: list[Any], value: Any) -> list[Any]:
@@ -34,8 +37,8 @@ def _append(state: list[Any], value: Any) -> list[Any]:
     return state
 
 
-def _collect(state: dict[str, Any], value: Any) -> dict[str, Any]:
-    state.setdefault(identity([value]), value)
+def _collect(state: dict[str, Any], keyed: tuple[str, Any]) -> dict[str, Any]:
+    state.setdefault(*keyed)
     return state
 
 
@@ -68,9 +71,10 @@ FOLDS: dict[str, Fold] = {
     "median": Fold(
         NUMBER,
         lambda _: float,
-        lambda values, value: _append(values, value + 0) if value == value else values,
+        _append,
         list,
         _median,
+        item=lambda value: None if value is None or value != value else value + 0,
     ),
     "min": Fold(ORDERED, _same, lambda least, value: value if least is None else min(least, value)),
     "max": Fold(ORDERED, _same, lambda most, value: value if most is None else max(most, value)),
@@ -90,6 +94,13 @@ FOLDS: dict[str, Fold] = {
         finish=lambda state: state and state[0],
         skips_none=False,
     ),
-    "list": Fold(ANY, list_of, _append, list, skips_none=False),
-    "unique": Fold(ANY, list_of, _collect, dict, lambda state: list(state.values())),
+    "list": Fold(ANY, list_of, _append, list, skips_none=False, item=lambda value: value),
+    "unique": Fold(
+        ANY,
+        list_of,
+        _collect,
+        dict,
+        lambda state: list(state.values()),
+        item=lambda value: None if value is None else (identity([value]), value),
+    ),
 }

@@ -79,6 +79,27 @@ def test_median(values):
     assert column(lambda P: P.rows().limit(0).agg(x="median(n)"), data=rows) == [None]
 
 
+@pytest.mark.parametrize("late", ["sum", "max", "median"])
+def test_a_row_that_fails_one_fold_is_in_none_of_the_others(late, memory):
+    rows = [{"k": k, "n": n} for k in "ab" for n in (1, 2, 3)]
+
+    def program(P):
+        mixed = P.rows().derive(v=lambda row: "two" if row["n"] == 2 else row["n"])
+        folds = {name: f"{name}(n)" for name in ("count", "sum", "list", "unique", "median")}
+        return mixed.group_by("k").agg(**folds, late=f"{late}(v)").drop("late")
+
+    result = rlmc.run(program, rows)
+    rest = {"count": 2, "sum": 4, "list": [1, 3], "unique": [1, 3], "median": 2}
+    assert result.partial == [{"k": "a", **rest}, {"k": "b", **rest}]
+    assert [failure.row["n"] for failure in result.failures] == [2, 2]
+
+
+def test_any_is_unknown_for_a_group_whose_only_true_row_failed(memory):
+    rows = [{"k": "a", "n": 1}, {"k": "b", "n": 1}, {"k": "b", "n": 0}]
+    result = rlmc.run(lambda P: P.rows().group_by("k").agg(x="any(n == 0)", y="sum(1 / n)"), rows)
+    assert result.partial[1] == {"k": "b", "x": None, "y": 1}
+
+
 def test_a_union_widens_types_and_takes_an_empty_part():
     def program(P):
         a = P["a"].rows().map_llm("Kind? {n}", kind=Literal["x"])

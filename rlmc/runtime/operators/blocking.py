@@ -1,12 +1,13 @@
 """Plain operators that read all of their input first: sort and agg."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from rlmc.ir import nodes
-from rlmc.ir.aggregates import FOLDS
+from rlmc.ir.aggregates import FOLDS, Fold
 from rlmc.ir.columns import reader
-from rlmc.ir.rows import Row
+from rlmc.ir.expressions import Expr
+from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS
@@ -67,7 +68,8 @@ async def aggregate(node: nodes.Aggregate, run: Run, rows: Stream) -> Stream:
             group = None
             for row in overflow.get(key):
                 group = group or folder.start(row)
-                yield from folder.add(group, row)
+                folder.doubt.add(failures := folder.add(group, row))
+                yield from failures
             yield folder.finish(group or {})
 
     yield (gaps := await consume(rows, take))
@@ -83,10 +85,10 @@ class _Folder:
         schema, self.doubt = run.schema(node.child), Doubt.by_columns(run, node.child, node.by)
         self._keys = {key: reader(key, schema) for key in node.by}
         self._folds = [(name, FOLDS[fold]) for name, fold, _ in node.folds]
-        self._arguments = [
-            (operand if FOLDS[fold].takes else term)(expr, schema).evaluate
-            for _, fold, expr in node.folds
-        ]
+        # Steps that cannot be undone go last, when nothing is left that could fail.
+        ordered = sorted(node.folds, key=lambda each: bool(FOLDS[each[1]].item))
+        self._steps = [(name, FOLDS[fold]) for name, fold, _ in ordered]
+        self._arguments = [_argument(FOLDS[fold], expr, schema) for _, fold, expr in ordered]
 
     def key(self, row: Row) -> str:
         return identity([read(row) for read in self._keys.values()])
@@ -96,13 +98,16 @@ class _Folder:
         return keys | {name: fold.start() for name, fold in self._folds}
 
     def add(self, group: Row, row: Row) -> tuple[Missing, ...]:
+        """A row counts in every fold, or in none if it fails."""
+        states = {}
         try:
             values = [evaluate(row) for evaluate in self._arguments]
-            for (name, fold), value in zip(self._folds, values, strict=True):
+            for (name, fold), value in zip(self._steps, values, strict=True):
                 if value is not None or not fold.skips_none:
-                    group[name] = fold.step(group[name], value)
+                    states[name] = fold.step(group[name], value)
         except ROW_ERRORS as error:
             return (failure(row, "agg", error),)
+        group |= states
         return ()
 
     def finish(self, group: Row) -> Row:
@@ -110,3 +115,8 @@ class _Folder:
         if self.doubt and self.doubt.rows(identity([group[name] for name in self._keys])):
             row |= {name: None for name, fold in self._folds if row[name] is fold.needs_all}
         return row
+
+
+def _argument(fold: Fold, expr: Expr, schema: Schema) -> Callable[[Row], Any]:
+    evaluate, item = (operand if fold.takes else term)(expr, schema).evaluate, fold.item
+    return (lambda row: item(evaluate(row))) if item else evaluate
