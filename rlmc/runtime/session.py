@@ -6,8 +6,8 @@ import math
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -21,6 +21,7 @@ from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.forms import Form, form_for
 from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
+from rlmc.notices import notes_to
 from rlmc.planner.pack_sizes import PackFinding, is_checked
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
@@ -42,6 +43,7 @@ from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS
 from rlmc.runtime.voting import VotingLane
 from rlmc.runtime.windowed import Surroundings
+from rlmc.sources.ocr_cache import OcrCache
 
 
 class Session:
@@ -55,6 +57,7 @@ class Session:
         """Counts what the user's functions spend during the run, in runs or calls of their own."""
         cache, record, disabled = options["cache"], options["record"], options["disable"] or ()
         self.folder = None if cache is False else cache_folder(None if cache is True else cache)
+        self.ocr_cache = OcrCache(cache)
         self.batches = BatchGateway(self.budgets, self.folder) if options["batch"] else None
         self.gateway = self.batches or Gateway(Ledger(self.budgets), options["concurrency"])
         self.ledger, self.journal = self.gateway.ledger, self.gateway.journal
@@ -97,6 +100,12 @@ class Session:
                 self._closing.push_async_callback(self.batches.end, is_over)
             self.interrupt()
             await self.gateway.drain()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Inputs that are read in the block use this run's cache, and add to its notes."""
+        with notes_to(self.gateway.notes), self.ocr_cache.in_use():
+            yield
 
     def interrupt(self) -> None:
         self.gateway.halt("interrupt", GRACE_SECONDS)

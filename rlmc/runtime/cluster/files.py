@@ -5,7 +5,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, cycle, islice, starmap
 from typing import Any
 
@@ -20,6 +20,7 @@ from rlmc.sources.document import Document
 from rlmc.sources.file import File
 from rlmc.sources.files import Files
 from rlmc.sources.formats import format_of, ocr, read_table
+from rlmc.sources.ocr_cache import OcrCache, current_ocr_cache
 from rlmc.sources.places import text_origins
 from rlmc.sources.source import Table
 
@@ -41,6 +42,7 @@ class FileView:
     view: str
     arguments: tuple[Any, ...]
     origins: tuple[str, ...] = ()
+    ocr_cache: OcrCache = field(default_factory=current_ocr_cache)
 
     def table(self) -> Table:
         if self.view == "rows":
@@ -206,8 +208,15 @@ def _table(state: WorkerState, reading: FileView) -> Table:
             raise FileNotShared
     except Refused:
         raise FileNotShared from None
-    table: Table = state.objects.get(key) or state.objects.setdefault(key, reading.table())
+    with _ocr_cache(state, reading).in_use():
+        table: Table = state.objects.get(key) or state.objects.setdefault(key, reading.table())
     return table
+
+
+def _ocr_cache(state: WorkerState, reading: FileView) -> OcrCache:
+    """Each task brings a new copy. The first serves them all, as it may hold texts in memory."""
+    cache: OcrCache = state.objects.setdefault(OcrCache, reading.ocr_cache)
+    return cache
 
 
 def _shapes(state: WorkerState, part: Part) -> list[tuple[Schema, int | None]]:
@@ -216,7 +225,8 @@ def _shapes(state: WorkerState, part: Part) -> list[tuple[Schema, int | None]]:
 
 def _scanned(state: WorkerState, part: Part) -> list[dict[int, str]]:
     _shapes(state, part)
-    return [ocr.kept(reading.file) for reading in part]
+    with _ocr_cache(state, part[0]).in_use():
+        return [ocr.kept(reading.file) for reading in part]
 
 
 def _first_page(state: WorkerState, part: Part) -> tuple[list[bytes], str | None]:

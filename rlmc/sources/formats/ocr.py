@@ -1,26 +1,22 @@
-"""Read the words in a picture or a scanned page, with RapidOCR. Texts are kept by content."""
+"""Read the words in a picture or a scanned page, with RapidOCR."""
 
 import contextlib
 import functools
-import os
-import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, groupby
-from pathlib import Path
 from typing import Any
 
 from rlmc.errors import Refused
-from rlmc.home import cache_folder
 from rlmc.notices import notice
 from rlmc.sources.extras import need
 from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.pictures import contents_of, drawn
+from rlmc.sources.ocr_cache import current_ocr_cache
+from rlmc.sources.ocr_cache import forget_all as forget_all
 
 FLAG = "--ocr (ocr=True in rlmc.load)"
-_FOLDER = "ocr-1"  # the number is the version of what it holds
 _SIDE = 2000  # pixels, which is the most that the engine reads
 _ENLARGED_SIDE = 736
 _lock = threading.Lock()
@@ -44,11 +40,9 @@ def no_text(file: File) -> Unreadable:
 
 def read(file: File, pages: Sequence[int]) -> dict[int, str]:
     """The text of these pages. A notice says which they were."""
-    texts = {}
+    texts = current_ocr_cache().get(contents_of(file).digest)
     for page in pages:
-        try:
-            texts[page] = (_folder(file) / f"{page}.txt").read_text("utf-8")
-        except (OSError, UnicodeError):
+        if page not in texts:
             texts[page] = _recognise(file, page)
             keep(file, {page: texts[page]})
     has_pages = contents_of(file).has_pages
@@ -56,31 +50,19 @@ def read(file: File, pages: Sequence[int]) -> dict[int, str]:
         notice(f"OCR read {_named(file, found, has_pages)}. It can misread.")
     if blank := [page for page in pages if not texts[page]]:
         notice(f"OCR found no text in {_named(file, blank, has_pages)}.")
-    return texts
+    return {page: texts[page] for page in pages}
 
 
 def kept(file: File) -> dict[int, str]:
     """What this machine has read of the file, by page."""
-    with contextlib.suppress(Refused, OSError):
-        return {int(path.stem): path.read_text("utf-8") for path in _folder(file).glob("*.txt")}
+    with contextlib.suppress(Refused):
+        return current_ocr_cache().get(contents_of(file).digest)
     return {}
 
 
 def keep(file: File, texts: Mapping[int, str]) -> None:
-    with contextlib.suppress(OSError):  # with no cache, it is only slower
-        for page, text in texts.items():
-            (folder := _folder(file)).mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as draft:
-                draft.write(text.encode())
-            os.replace(draft.name, folder / f"{page}.txt")
-
-
-def forget_all(cache: Path) -> None:
-    shutil.rmtree(cache / _FOLDER, ignore_errors=True)
-
-
-def _folder(file: File) -> Path:
-    return cache_folder() / _FOLDER / contents_of(file).digest
+    if texts:
+        current_ocr_cache().put(contents_of(file).digest, texts)
 
 
 def _recognise(file: File, page: int) -> str:
