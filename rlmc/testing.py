@@ -17,12 +17,12 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.types import members
 from rlmc.ir.values import as_text, encode, jsonable
-from rlmc.models.forms.base import SENDING, ChatForm, Item, payload
+from rlmc.models.forms.base import SENDING, Item, payload, values_of
+from rlmc.models.forms.chat import ChatForm
 from rlmc.models.forms.extract import chosen
 from rlmc.models.forms.themes import ThemeLook
 from rlmc.models.model import Model
 from rlmc.models.pictures import with_images, with_marks
-from rlmc.planner.kernels import values_of
 from rlmc.tokens import count_tokens
 
 __all__ = ["fake_model"]

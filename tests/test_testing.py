@@ -6,8 +6,7 @@ from typing import Literal
 import pytest
 
 import rlmc
-from rlmc.models.forms import FORMS
-from rlmc.models.forms.base import ChatForm
+from rlmc.models.forms.chat import ChatForm
 from rlmc.runtime.prompting import prompts
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
@@ -37,8 +36,12 @@ def everything(P):
     }
 
 
+def subclasses(form):
+    return [each for below in form.__subclasses__() for each in [below, *subclasses(below)]]
+
+
 def test_the_wording_of_a_form_does_not_matter(monkeypatch):
-    for form in filter(lambda form: issubclass(form, ChatForm), FORMS):
+    for form in subclasses(ChatForm):
         monkeypatch.setattr(form, "rules", lambda _: "Réponds.")
     assert rlmc.run(everything, TEXTS, model=fake_model(RULES)).value == {
         "filter": [{"text": "a"}, {"text": "bbb"}],

@@ -21,13 +21,13 @@ from rlmc.ir.values import encode, jsonable
 from rlmc.labels import table
 from rlmc.labels.table import LabelledTable
 from rlmc.labels.targets import Target, label_at, label_of, labelled_in, own_column, targets_of
-from rlmc.models.forms.base import Parts, sides
+from rlmc.models.forms.base import Parts, sides, values_of
 from rlmc.models.forms.quoting import located
 from rlmc.models.pictures import names_of
 from rlmc.notices import notice
 from rlmc.phrases import clipped, counted
 from rlmc.planner.constants import sent_once
-from rlmc.planner.kernels import ROW_ERRORS, values_of
+from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.plan import Plan
 
 _MOST_SPELLINGS = 4096  # of one row. Each number or date among its inputs multiplies them.
@@ -56,7 +56,7 @@ class OperatorCorrections:
     def __init__(self, node: Semantic, labelled: LabelledTable, columns: Mapping[str, Target]):
         self.task, self.table = node.task, labelled
         self.all: list[Correction] = []
-        self._sides = sides(node.task) if node.task.shape == "pair" else [list(node.task.inputs)]
+        self._sides = sides(node.task)
         self._columns = {name: self._column_of(name) for name in node.task.inputs}
         self._is_symmetric = getattr(node, "symmetric", False)
         self._by_texts: dict[tuple[Hashable, ...], Correction] = {}

@@ -16,10 +16,9 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode, jsonable
 from rlmc.labels.targets import Target, label_columns, own_column
-from rlmc.models.forms.base import sides
+from rlmc.models.forms.base import values_in
 from rlmc.models.pictures import with_images
 from rlmc.planner.catalog import Catalog
-from rlmc.planner.kernels import values_of
 from rlmc.reviews.sample import ROW, Sampled
 from rlmc.runtime.outcomes import Outcome
 
@@ -136,11 +135,8 @@ def _pair_lines(task: Task, pairs: _Pairs, rows: int, lots: Random) -> Iterator[
         no = [(left, rights[at], False if is_certain else None) for at in near]
         queues.append(_in_turn([yes, no]))
     chosen = _in_turn([[(at, *pair) for pair in queue] for at, queue in enumerate(queues)])[:rows]
-    for _, *parts, verdict in sorted(chosen, key=lambda pair: pair[0]):
-        inputs = _plain(dict(task.constants))
-        for names, part in zip(sides(task), parts, strict=True):
-            values = _plain(with_images(values_of(names, part, is_side=True)))
-            inputs.update(zip(names, values, strict=True))
+    for _, left, right, verdict in sorted(chosen, key=lambda pair: pair[0]):
+        inputs = _plain({**task.constants, **with_images(values_in(task, (left, right)))})
         yield {task.name: (inputs, {"match": verdict})}
 
 

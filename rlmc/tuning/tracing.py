@@ -8,8 +8,7 @@ import dspy
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, as_asked
-from rlmc.models.forms.base import Parts, sides
-from rlmc.planner.kernels import values_of
+from rlmc.models.forms.base import Parts, values_in
 from rlmc.runtime.outcomes import Question
 from rlmc.runtime.run import Run
 from rlmc.tuning.predictor import Operator, input_fields, output_fields
@@ -50,23 +49,7 @@ def steps_in(tasks: Sequence[Task], parts: Parts, answer: Row) -> Iterator[Step]
     """Fused tasks share an item and its answer, in which a filter goes by its own name."""
     for task in tasks:
         own = {"keep": answer[task.name]} if task.kind == "filter" and len(tasks) > 1 else answer
-        values = _values(as_asked([task]), parts)
+        values = values_in(as_asked([task]), parts)
         inputs = {field: values[name] for name, field in input_fields(task).items()}
-        yield (
-            task,
-            inputs,
-            {field: as_words(own[name]) for name, field in output_fields(task).items()},
-        )
-
-
-def _values(task: Task, parts: Parts) -> Row:
-    """The inverse of `Form.parts`."""
-    if task.shape == "group":
-        rows = [values_of(task.inputs, part) for part in parts]
-        return {name: [row[at] for row in rows] for at, name in enumerate(task.inputs)}
-    if task.shape == "row":
-        return dict(zip(task.inputs, values_of(task.inputs, parts[0]), strict=True))
-    values: Row = {}
-    for names, part in zip(sides(task), parts, strict=True):
-        values.update(zip(names, values_of(names, part, is_side=True), strict=True))
-    return values
+        outputs = {field: as_words(own[name]) for name, field in output_fields(task).items()}
+        yield task, inputs, outputs

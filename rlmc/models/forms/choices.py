@@ -10,14 +10,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models import replies
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import Item, Packed, Parts, lines
+from rlmc.models.forms.base import Item, Packed, Parts
 from rlmc.models.forms.blocks import blocks
+from rlmc.models.forms.chat import lines
 from rlmc.models.forms.pairs import BLOCK_TOKENS, BlockForm
 from rlmc.models.replies import Reading
 from rlmc.tokens import count_tokens
@@ -28,16 +28,7 @@ _LINE_TOKENS = 6
 
 
 class ChoiceForm(BlockForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.kind == "choose"
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
-        if endpoint.embedded:
-            raise Refused(
-                f"{endpoint.name} judges one pair at a time, so it cannot choose the best. Name a "
-                "larger model, or leave out best=True."
-            )
         super().__init__(task, endpoint)
         self._right_rows = task.pack or RIGHT_ROWS
 

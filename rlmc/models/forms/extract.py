@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from rlmc.errors import Refused
 from rlmc.ir.extraction import PART, Findings, fields_of_task, is_list, sameness
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
@@ -39,16 +38,7 @@ def rivals_item(rivals: Findings, count: int) -> Parts:
 
 
 class ExtractForm(JsonForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.kind == "extract"
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
-        if endpoint.embedded:
-            raise Refused(
-                f"{endpoint.name} cannot run extract_llm, since it cannot write JSON or say that "
-                "a text has no answer. Name a larger model."
-            )
         super().__init__(task, endpoint)
         if task.pack != 1:  # a larger `pack` must not put the parts back into one long prompt
             self.task = replace(task, pack=None)
@@ -97,10 +87,6 @@ class ExtractForm(JsonForm):
 
 
 class RivalsForm(JsonForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.kind == "settle"
-
     def subject(self, name: str) -> str:
         return f"the document's {name}"
 

@@ -19,10 +19,6 @@ _IDS = re.compile(r"(?:.*:)?[\s\[`*]*(?:[0-9]{1,9}(?![0-9])[\s,;>.\[\]`*]*)+", r
 
 
 class ListForm(ReduceForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.kind == "order"
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         self.schema, self.open_ended = None, False

@@ -11,8 +11,9 @@ from rlmc.ir.tasks import Task
 from rlmc.models import replies
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Complaints, Item, Packed, Parts, lines, sides
+from rlmc.models.forms.base import Complaints, Item, Packed, Parts, sides
 from rlmc.models.forms.blocks import blocks
+from rlmc.models.forms.chat import ChatForm, lines
 from rlmc.models.replies import Reading
 from rlmc.models.usage import OUTPUT_WEIGHT
 
@@ -51,10 +52,6 @@ class BlockForm(ChatForm):
 
 
 class PairForm(BlockForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.shape == "pair"
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         self.judged = self.matched = 0

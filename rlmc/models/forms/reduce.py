@@ -1,6 +1,8 @@
 """One answer from all the rows of a request."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from rlmc.ir.rows import Row
@@ -8,8 +10,9 @@ from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
-from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Item, Packed, lines
+from rlmc.models.exchange import Message, Reply
+from rlmc.models.forms.base import Complaints, Item, Packed
+from rlmc.models.forms.chat import ChatForm, lines
 from rlmc.models.forms.rows import answer_from, entry_for, reasoning_rule, row_layout, wire_outputs
 from rlmc.models.replies import Reading
 
@@ -18,10 +21,6 @@ _LIKELY_TEXT, _AMPLE_TEXT = 200, 1024
 
 class ReduceForm(ChatForm):
     packs_demos = False
-
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.shape == "group"
 
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
@@ -75,3 +74,17 @@ class ReduceForm(ChatForm):
             return {0: answer_from(replies.json_object(text), self._fields)}
         except ValueError as error:
             return {0: error}
+
+
+class PromptForm(ReduceForm):
+    """A lone `rlm(prompt)`. The row's text is the whole request."""
+
+    @cached_property
+    def prefix(self) -> tuple[Message, ...]:
+        return ()
+
+    def body(self, pack: Sequence[Item]) -> str:
+        return str(json.loads(pack[0].parts[0]))
+
+    def feedback(self, pack: Sequence[Item], complaints: Complaints) -> str:
+        return ""

@@ -11,7 +11,8 @@ from rlmc.ir.values import as_text, encode, jsonable
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply
-from rlmc.models.forms.base import ChatForm, Item, lines
+from rlmc.models.forms.base import Item
+from rlmc.models.forms.chat import ChatForm, lines
 from rlmc.models.replies import Reading
 from rlmc.tokens import count_tokens
 
@@ -65,10 +66,6 @@ def row_layout(task: Task) -> str:
 
 
 class LineForm(ChatForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.shape == "row" and fits_a_line(task)
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         [self._output] = task.outputs
@@ -117,10 +114,6 @@ class LineForm(ChatForm):
 
 
 class JsonForm(ChatForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.shape == "row"
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
         spare = "id_"

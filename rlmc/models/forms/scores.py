@@ -14,8 +14,9 @@ from rlmc.ir.tasks import Output, Task
 from rlmc.ir.types import type_name
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Reply, Request, Token
-from rlmc.models.forms.base import Complaints, Form, Item, Parts, lines, payload, sides
-from rlmc.models.forms.plain import EmbeddedForm
+from rlmc.models.forms.base import Complaints, Form, Item, Parts, payload, sides
+from rlmc.models.forms.chat import lines
+from rlmc.models.forms.embedded import EmbeddedForm
 from rlmc.models.forms.rows import LineForm, fits_a_line, options_of
 from rlmc.models.replies import QUOTES, Reading, folded, without_full_stop
 
@@ -58,10 +59,6 @@ class _Scored(Form):
 
 
 class EmbeddedScores(_Scored, EmbeddedForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.scored and endpoint.embedded
-
     def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         return {
             position: answer | {SURE: _largest_share(reply.weights[position])}
@@ -74,10 +71,6 @@ class LineScores(_Scored, LineForm):
     """A pair takes a line of its own here, since a block has no token for a pair left out."""
 
     _has_scored = False
-
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.scored
 
     def body(self, pack: Sequence[Item]) -> str:
         if self.task.shape != "pair":

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from rlmc.ir.rows import Row
-from rlmc.ir.tasks import Task
 from rlmc.ir.values import encode
 from rlmc.models import schemas
-from rlmc.models.endpoint import Endpoint
-from rlmc.models.forms.base import Item, Parts, lines
+from rlmc.models.forms.base import Item, Parts
+from rlmc.models.forms.chat import lines
 from rlmc.models.forms.reduce import ReduceForm
 from rlmc.models.forms.rows import row_layout
 from rlmc.tokens import count_tokens
@@ -38,10 +37,6 @@ class ThemeLook:
 
 
 class ThemesForm(ReduceForm):
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.kind == "themes"
-
     def rules(self) -> str:
         return (
             f"{row_layout(self.task)} Sort the rows into themes by that, the commonest first. "

@@ -1,9 +1,9 @@
-"""Plain prompts: a lone `rlm(prompt)`, and everything that the embedded model is asked."""
+"""The plain prompts in which the embedded model is asked everything."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
 from typing import Any
 
 from rlmc.errors import Refused
@@ -13,9 +13,8 @@ from rlmc.ir.types import type_name
 from rlmc.ir.values import encode
 from rlmc.models import replies, schemas
 from rlmc.models.endpoint import Endpoint
-from rlmc.models.exchange import Message, Prompt, Reply, Request
+from rlmc.models.exchange import Prompt, Reply, Request
 from rlmc.models.forms.base import Complaints, Form, Item, Packed, Parts, sides
-from rlmc.models.forms.reduce import ReduceForm
 from rlmc.models.forms.rows import is_number, options_of
 from rlmc.models.pictures import pictures_in
 from rlmc.models.replies import Reading
@@ -23,42 +22,31 @@ from rlmc.tokens import count_tokens
 
 _BATCH = 16
 _MOST_STEPS = 20  # a bounded whole number with more values than this is written, not chosen
-
-
-class PromptForm(ReduceForm):
-    """The row's text is the whole request."""
-
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return task.kind == "prompt" and task.pack == 1
-
-    @cached_property
-    def prefix(self) -> tuple[Message, ...]:
-        return ()
-
-    def body(self, pack: Sequence[Item]) -> str:
-        return str(json.loads(pack[0].parts[0]))
-
-    def feedback(self, pack: Sequence[Item], complaints: Complaints) -> str:
-        return ""
+_NO_EXTRACTS = (
+    "cannot run extract_llm, since it cannot write JSON or say that a text has no answer. Name a "
+    "larger model."
+)
+_NO_THEMES = (
+    "can choose among labels, but it cannot name themes. Name a larger model for cluster_llm, or "
+    "give map_llm the themes as Labels([...])."
+)
+_UNABLE = {
+    "choose": "judges one pair at a time, so it cannot choose the best. Name a larger model, or "
+    "leave out best=True.",
+    **dict.fromkeys(("extract", "settle"), _NO_EXTRACTS),
+    **dict.fromkeys(("cluster", "themes"), _NO_THEMES),
+}
 
 
 class EmbeddedForm(Form):
     """A pack is only a batch: the model sees each item alone, once for each output."""
 
-    @staticmethod
-    def takes(task: Task, endpoint: Endpoint) -> bool:
-        return endpoint.embedded
-
     def __init__(self, task: Task, endpoint: Endpoint) -> None:
         super().__init__(task, endpoint)
+        if reason := _UNABLE.get(task.kind):
+            raise Refused(f"{endpoint.name} {reason}")
         if task.reasons:
             raise Refused(f"{endpoint.name} cannot reason. Name a larger model for {task.name}.")
-        if task.kind in ("cluster", "themes"):
-            raise Refused(
-                f"{endpoint.name} can choose among labels, but it cannot name themes. Name a "
-                "larger model for cluster_llm, or give map_llm the themes as Labels([...])."
-            )
         self.rows = 1 if task.shape == "group" else _BATCH
         self._options = [_options(output, endpoint) for output in task.outputs]
         self._writes = not all(self._options)
@@ -93,16 +81,14 @@ class EmbeddedForm(Form):
 
     def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
         answers: Reading[Row] = {}
-        width = len(self._options)
+        outputs, width = self.task.outputs, len(self._options)
         for position in range(len(pack)):
             texts = reply.answers[position * width : (position + 1) * width]
-            try:
-                values = map(_value, self.task.outputs, self._options, texts)
-                answers[position] = dict(
-                    zip((o.name for o in self.task.outputs), values, strict=True)
-                )
-            except ValueError:
-                continue
+            with suppress(ValueError):
+                answers[position] = {
+                    output.name: _value(output, options, text)
+                    for output, options, text in zip(outputs, self._options, texts, strict=True)
+                }
         return answers
 
     @property
