@@ -108,7 +108,7 @@ def make_server(session: AgentSession) -> MCPServer[Any]:
     @tool(reads)
     def guide() -> str:
         """Show the guide to the language again. The first `open` has already shown it."""
-        return session.guide()
+        return session.guide
 
     return server
 

@@ -24,14 +24,14 @@ from rlmc.root.conversation import solve_child
 from rlmc.root.exporting import check_path, write_value
 from rlmc.root.guide import ADVICE
 from rlmc.root.output import clip
+from rlmc.root.prompt import paragraphs
+from rlmc.root.repl import Repl
 from rlmc.root.resources import Resources
 from rlmc.root.shape import describe
-from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
-from rlmc.root.workspace import CodeResult, Workspace
+from rlmc.root.workspace import Workspace
 from rlmc.runtime import loop
 from rlmc.runtime.admission import CAPS
-from rlmc.runtime.ledger import Stop
 from rlmc.sources.source import Source
 
 _TURNS = (
@@ -61,7 +61,7 @@ class AgentSession:
         first = self._new_run()
         # The default cap is made for each run, so the first run's must serve them all.
         self._options["budget"] = first.session.budgets[-1]
-        self._guide = f"{ADVICE}\n\n{prompt.guide(first, _TURNS)}"
+        self.guide = f"{ADVICE}\n\n{prompt.guide(first, _TURNS)}"
         self._one_at_a_time, self._closing = asyncio.Lock(), AsyncExitStack()
         self._workspace: Workspace | None = None
         self._opening, self._turns = _Opening(), list[Turn]()
@@ -69,9 +69,6 @@ class AgentSession:
         """The last answer, and how many turns led to it."""
         self._running: Resources | None = None
         self._closed = False
-
-    def guide(self) -> str:
-        return self._guide
 
     def progress(self) -> str:
         if not (run := self._running):
@@ -90,14 +87,14 @@ class AgentSession:
             if self._workspace:
                 await self._workspace.bind_inputs(inputs)
             else:
-                opened = Workspace.open(inputs, self._subcalls(run), {}, run.limits.turn_seconds)
+                opened = Workspace.open(inputs, run.tools, run.limits.turn_seconds)
                 self._workspace = await self._closing.enter_async_context(opened)
             is_added = name not in old.inputs and inputs is not new
             first_turn = old.first_turn if is_added else len(self._turns)
             self._opening = _Opening(inputs, old.shown * is_added + shape, first_turn, stamps)
             answered = await asyncio.to_thread(describe_answered, session, inputs, run.aliases)
-            guide = "" if old.inputs else self._guide
-            return _joined(guide, shape, clip("\n".join(notes), 2000), answered, _status(run))
+            guide = "" if old.inputs else self.guide
+            return paragraphs(guide, shape, clip("\n".join(notes), 2000), answered, _status(run))
 
         return await self._call(work)
 
@@ -139,12 +136,8 @@ class AgentSession:
 
     def _new_run(self) -> Resources:
         run = Resources("mcp", self._options)
-        run.keep_no_time()
         run.quotes = self._quotes
         return run
-
-    def _subcalls(self, run: Resources) -> Subcalls:
-        return Subcalls(run, run.transcript, solve_child)
 
     async def _call(self, work: Callable[[Resources], Awaitable[str]]) -> str:
         run = self._new_run()
@@ -181,43 +174,23 @@ class AgentSession:
             await self._workspace.bind_inputs(inputs)
             self._opening.stamps = stamps
         turn = Turn(len(self._turns) + 1, code=code.replace("\r\n", "\n"))
-        run.transcript.turns.append(turn)
         run.transcript.question = run.session.journal.title = clipped(" ".join(code.split()), 200)
-        self._workspace.spender = subcalls = self._subcalls(run)
-        try:
-            async with run.counting_subcalls(), run.session.gateway.until_halted():
-                step = await self._workspace.run(turn.code, finish=False)
-        except Stop as stop:
-            step, subcalls.stopped = CodeResult(error=prompt.UNFINISHED), stop.reason
-        subcalls.accept(step)
-        turn.reached, told = step.reached, [prompt.observation(step, "The code printed nothing.")]
+        repl = Repl(self._workspace, run, run.transcript, solve_child)
+        result = await repl.run_alone(turn, finish=False)
+        told = [prompt.observation(result, "The code printed nothing.")]
         self._turns.append(turn)
         if "Final" in code:  # if this attempt failed, `save` must not write an older answer
             self._final = None
-        if subcalls.stopped:
-            run.transcript.stopped = subcalls.stopped
-            told.append(await self._stopped(run, subcalls))
-        elif step.final:
-            run.transcript.answer, self._final = step.final, (step.final[0], len(self._turns))
-            await subcalls.cite(step.final[0], inputs)
-            told.append(f"Final is {clip(encode(step.final[0]), _FINAL_SHOWN)}")
-        turn.output = _joined(*told, clip(_remarks(run.result()), 2000), _status(run))
-        if step.error or subcalls.stopped:
+        if run.transcript.stopped:
+            told.append(_incomplete(run.result(), await repl.define_partial()))
+        elif result.final:
+            run.transcript.answer, self._final = result.final, (result.final[0], len(self._turns))
+            await repl.cite(result.final[0])
+            told.append(f"Final is {clip(encode(result.final[0]), _FINAL_SHOWN)}")
+        turn.output = paragraphs(*told, clip(_remarks(run.result()), 2000), _status(run))
+        if result.error or run.transcript.stopped:
             raise Error(turn.output)
         return turn.output
-
-    async def _stopped(self, run: Resources, subcalls: Subcalls) -> str:
-        assert self._workspace
-        said = [f"The turn is incomplete: {shortfall(replace(run.result(), failures=[]))}."]
-        if subcalls.partial:
-            await self._workspace.define("partial", subcalls.partial[0])
-            said.append("What the stopped query had found is in the variable `partial`.")
-        if subcalls.stopped in CAPS:
-            said.append(
-                "Go on with what you have, or ask the user to restart the server with a larger "
-                "budget. Answers that were paid for are in the cache."
-            )
-        return " ".join(said)
 
     def _save_program(self, path: Path, count: int) -> str:
         opening = self._opening
@@ -227,7 +200,19 @@ class AgentSession:
             raise Error(*notes)
         inputs = " ".join(f"{name}=PATH" if name else "INPUT" for name in opening.inputs)
         said = "\n".join([f"Wrote {path}. Run it with: rlmc run {path} {inputs}", *notes])
-        return _joined(said, f"It holds:\n{clip(saved.load(path), _PROGRAM_SHOWN)}")
+        return paragraphs(said, f"It holds:\n{clip(saved.load(path), _PROGRAM_SHOWN)}")
+
+
+def _incomplete(result: Result, has_partial: bool) -> str:
+    said = [f"The turn is incomplete: {shortfall(replace(result, failures=[]))}."]
+    if has_partial:
+        said.append(prompt.PARTIAL)
+    if result.stopped in CAPS:
+        said.append(
+            "Go on with what you have, or ask the user to restart the server with a larger "
+            "budget. Answers that were paid for are in the cache."
+        )
+    return " ".join(said)
 
 
 def _remarks(result: Result) -> str:
@@ -243,7 +228,3 @@ def _remarks(result: Result) -> str:
 def _status(run: Resources) -> str:
     spent, left = run.session.ledger.spent, ", ".join(run.status())
     return " ".join([f"Spent: {spent}."] * bool(spent.calls) + [f"Left: {left}."] * bool(left))
-
-
-def _joined(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

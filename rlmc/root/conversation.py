@@ -21,10 +21,10 @@ from rlmc.root.calls import ModelCall
 from rlmc.root.code.replies import read_reply
 from rlmc.root.finals import AnswerType
 from rlmc.root.history import History
+from rlmc.root.repl import Repl
 from rlmc.root.resources import Resources
 from rlmc.root.sandbox import portable
 from rlmc.root.shape import describe
-from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Transcript, Turn
 from rlmc.root.workspace import CodeResult, Workspace
 from rlmc.runtime.ledger import Stop
@@ -51,14 +51,14 @@ async def solve(resources: Resources, problem: Problem, transcript: Transcript) 
     """Fills in the transcript: its turns, its answer, and why it stopped if it did."""
     resources.require_root_model()
     transcript.shape = shape = problem.shape or await asyncio.to_thread(describe, problem.inputs)
-    if resources.remembers_queries and not transcript.path and resources.allows_subcalls(0):
+    if resources.remembers_queries and transcript.is_root and resources.allows_subcalls(0):
         session, aliases = resources.session, resources.aliases
         answered = await asyncio.to_thread(describe_answered, session, problem.inputs, aliases)
         shape = f"{shape}\n\n{answered}".rstrip()
-    subcalls = Subcalls(resources, transcript, solve_child)
     seconds = resources.limits.turn_seconds
-    async with Workspace.open(problem.inputs, subcalls, resources.tools, seconds) as workspace:
-        await _Conversation(resources, problem, shape, transcript, subcalls, workspace).hold()
+    async with Workspace.open(problem.inputs, resources.tools, seconds) as workspace:
+        repl = Repl(workspace, resources, transcript, solve_child)
+        await _Conversation(repl, problem, shape).run()
 
 
 async def solve_child(resources: Resources, call: ModelCall, transcript: Transcript) -> None:
@@ -69,25 +69,18 @@ async def solve_child(resources: Resources, call: ModelCall, transcript: Transcr
 
 
 class _Conversation:
-    def __init__(
-        self,
-        resources: Resources,
-        problem: Problem,
-        shape: str,
-        transcript: Transcript,
-        subcalls: Subcalls,
-        workspace: Workspace,
-    ) -> None:
-        self._resources, self._problem, self._transcript = resources, problem, transcript
-        self._subcalls, self._workspace = subcalls, workspace
-        self._is_root, self._ledger = not transcript.path, resources.session.ledger
+    def __init__(self, repl: Repl, problem: Problem, shape: str) -> None:
+        resources, transcript = repl.resources, repl.transcript
+        self._repl, self._resources, self._transcript = repl, resources, transcript
+        self._problem, self._ledger = problem, resources.session.ledger
+        self._is_root = transcript.is_root
         predictor = resources.predictor
         guide = prompt.guide(resources, depth=len(transcript.path))
         system = prompt.system(predictor.signature.instructions, guide, predictor.demos)
         opening = prompt.opening(problem.question, shape, problem.expected.schema)
         self._history = History(system, opening)
 
-    async def hold(self) -> None:
+    async def run(self) -> None:
         try:
             for done in range(self._resources.limits.max_iterations):
                 if await self._turn(self._resources.limits.max_iterations - done):
@@ -121,18 +114,15 @@ class _Conversation:
                 reply = await self._ask(_REPLY)
             async with resources.counting_subcalls() if self._is_root else nullcontext():
                 await self._act(reply, resources.in_time(_GRACE))
-        if self._subcalls.stopped:
-            raise Stop(self._subcalls.stopped)
+        if self._repl.subcalls.stopped:
+            raise Stop(self._repl.subcalls.stopped)
         return bool(self._transcript.answer)
 
     async def _last_turn(self, reason: str) -> None:
-        self._subcalls.stopped = reason
-        partial = self._subcalls.partial
-        if partial:
-            await self._workspace.define("partial", partial[0])
-        self._history.tell(prompt.last_turn(reason, bool(partial)))
+        self._repl.subcalls.stopped = reason
+        self._history.tell(prompt.last_turn(reason, await self._repl.define_partial()))
         self._history.fit(lambda messages: not self._ledger.passed_by(self._worst(messages)))
-        fallbacks = partial
+        fallbacks = partial = self._repl.subcalls.partial
         with suppress(Stop):
             reply = await self._ask(_LAST_REPLY)
             await self._act(reply, nullcontext())
@@ -140,7 +130,7 @@ class _Conversation:
                 fallbacks = (reply.text.strip(), *partial)  # it answered in words
         for value in () if self._transcript.answer else self._problem.expected.first(fallbacks):
             with suppress(Error):
-                self._transcript.answer = (await self._subcalls.cite(value, self._problem.inputs),)
+                self._transcript.answer = (await self._repl.cite(value),)
 
     def _worst(self, messages: list[Message], more: int = 0) -> Usage:
         root = self._resources.root
@@ -179,12 +169,10 @@ class _Conversation:
         try:
             if parsed.code:
                 told = [prompt.UNFINISHED]
-                async with resources.session.gateway.until_halted(), deadline:
-                    step = await self._workspace.run(parsed.code)
-                turn.reached = step.reached
-                told = [prompt.observation(step), await self._accept(step)]
+                result = await self._repl.run(turn, deadline)
+                told = [prompt.observation(result), await self._accept(result)]
         finally:
-            turn.output = "\n\n".join(filter(None, [*told, prompt.DROPPED * parsed.dropped]))
+            turn.output = prompt.paragraphs(*told, prompt.DROPPED * parsed.dropped)
             self._history.add(turn.reply, turn.output)
             if turn.output:
                 resources.on_turn(transcript, turn)
@@ -197,12 +185,11 @@ class _Conversation:
             trace.append((self._resources.predictor, situation, dspy.Prediction(reply=reply)))
             del trace[:-most]
 
-    async def _accept(self, step: CodeResult) -> str:
+    async def _accept(self, result: CodeResult) -> str:
         """Returns what is wrong with `Final`, if anything."""
-        self._subcalls.accept(step)
         try:
-            for value in map(self._problem.expected.validate, step.final):
-                self._transcript.answer = (await self._subcalls.cite(value, self._problem.inputs),)
+            for value in map(self._problem.expected.validate, result.final):
+                self._transcript.answer = (await self._repl.cite(value),)
         except Error as error:
             return str(error)
         return ""

@@ -1,15 +1,14 @@
 """The host's side of `rlm`, `collect`, tools and the like, for one turn of sandboxed code."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from rlmc.errors import Error
 from rlmc.ir.nodes import Scan
 from rlmc.ir.quotes import Quote
 from rlmc.lang.outputs import outputs_of
-from rlmc.lang.query import Query
 from rlmc.phrases import clipped
 from rlmc.planner.dag import Dag
 from rlmc.planner.quoting import quoted
@@ -19,6 +18,7 @@ from rlmc.root.clock import QueryClock
 from rlmc.root.lookahead import LimitReached, Lookahead, later
 from rlmc.root.recipes import RecipeBuilder, asks_a_model
 from rlmc.root.sandbox import Halt, Sandbox, Throw
+from rlmc.root.subcalls import Subcalls
 from rlmc.root.tools import Tool
 from rlmc.sources.source import Source
 
@@ -34,30 +34,6 @@ _STOPPED = "a limit was reached, so no more can be asked of a model"
 _MOST_CAVEATS, _CAVEAT_SIZE = 10, 500
 
 
-class Spender(Protocol):
-    """All that code can do which costs money."""
-
-    aliases: Sequence[str]
-
-    async def send(self, calls: Sequence[ModelCall]) -> dict[ModelCall, Any]:
-        """See `lookahead.Send`."""
-
-    def ran_out(self) -> None:
-        """The code needed something that a limit had stopped."""
-
-    async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
-        """Raises Refused if the query is wrong."""
-
-    async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
-        """Raises Error, or LimitReached if a limit stopped it."""
-
-    def keep_quotes(self, quotes: Iterable[Quote]) -> None:
-        """Note quotes that the code was given, which become citations if the answer uses them."""
-
-    async def remember(self, inputs: Mapping[str, Source], recipe: Any, classes: Any) -> None:
-        """Note a query whose answers are now in the cache."""
-
-
 @dataclass
 class PaidFor:
     """What later turns get again for nothing, even with no cache."""
@@ -71,14 +47,14 @@ class TurnHost:
         self,
         sandbox: Sandbox,
         inputs: Mapping[str, Source],
-        spender: Spender,
+        subcalls: Subcalls,
         tools: Mapping[str, Tool],
         paid: PaidFor,
     ) -> None:
-        self._inputs, self._spender, self._tools, self._paid = inputs, spender, tools, paid
+        self._inputs, self._subcalls, self._tools, self._paid = inputs, subcalls, tools, paid
         self._clock, self._copy_clock = QueryClock(sandbox.seconds), QueryClock(sandbox.seconds)
         self._warned = False
-        self.lookahead = Lookahead(sandbox, paid.answers, spender.send, self._serve_copy)
+        self.lookahead = Lookahead(sandbox, paid.answers, subcalls.send, self._serve_copy)
         self.caveats: dict[str, None] = {}
         self.submitted: tuple[Any, ...] = ()
         """Holds the value that the code gave to FINAL or the like."""
@@ -103,7 +79,7 @@ class TurnHost:
                     raise Throw(SystemExit())
             return await self._tools[arguments[0]].call(*arguments)
         except LimitReached:
-            self._spender.ran_out()
+            self._subcalls.ran_out()
             # An exception leaves the variables for a last answer. Code that asks again is halted.
             if self._warned:
                 raise Halt(f"SystemExit: {_STOPPED}") from None
@@ -136,21 +112,21 @@ class TurnHost:
             found = await asyncio.to_thread(locate, [Quote(text)], self._inputs)
         if not found:
             raise Error(f"{text!r:.200} is not in the input. Copy it with no word left out.")
-        self._spender.keep_quotes(found.values())
+        self._subcalls.keep_quotes(found.values())
         return as_dicts(found[Quote(text)])
 
     async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
-        builder = RecipeBuilder(self._inputs, classes, self._spender.aliases)
+        builder = RecipeBuilder(self._inputs, classes, self._subcalls.aliases)
         query = builder.build(recipe)
         key, is_paid = repr((recipe, classes)), asks_a_model(query)
         with (self._clock if may_spend else self._copy_clock).timing(key, is_paid):
             if not is_paid:
-                return await self._spender.collect(query, builder.sources)
+                return await self._subcalls.collect(query, builder.sources)
             if key not in self._paid.queries:
                 if not may_spend:
                     raise later()
-                self._paid.queries[key] = await self._spender.collect(query, builder.sources)
-                await self._spender.remember(self._inputs, recipe, classes)
+                self._paid.queries[key] = await self._subcalls.collect(query, builder.sources)
+                await self._subcalls.remember(self._inputs, recipe, classes)
                 scans = quoted(Dag(outputs_of(query)))
                 own = builder.sources.keys() - self._inputs.keys()
                 self.quoted_own_rows |= any(isinstance(s, Scan) and s.input in own for s in scans)

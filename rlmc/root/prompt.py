@@ -16,6 +16,7 @@ NO_CODE = "Your reply had no ```python block, so nothing ran. To answer, assign 
 CUT_OFF = "Your reply was cut off at its length limit, so nothing ran. Write a shorter one."
 DROPPED = "What followed your code was ignored. Stop after one block, and wait for its real output."
 UNFINISHED = "The code was stopped before its end. The variables are as they were before it."
+PARTIAL = "What the stopped query had found is in the variable `partial`."
 _SILENT = "The code printed nothing, and did not assign Final."
 _ALONE = (
     "Those rlm() calls went one at a time, which is slow. They are sent together in a for "
@@ -45,21 +46,25 @@ def opening(question: str, shape: str, schema: str | None) -> str:
     return "\n\n".join([shape, f"Question: {question}", *wanted])
 
 
-def observation(step: CodeResult, silent: str = _SILENT) -> str:
-    parts = [f"Output:\n{step.output.rstrip()}"] if step.output.strip() else []
-    if step.error:
-        parts.append(f"Error:\n{step.error}")
-    elif not parts and not step.final:
+def observation(result: CodeResult, silent: str = _SILENT) -> str:
+    parts = [f"Output:\n{result.output.rstrip()}"] if result.output.strip() else []
+    if result.error:
+        parts.append(f"Error:\n{result.error}")
+    elif not parts and not result.final:
         parts.append(silent)
-    return "\n\n".join(filter(None, [*parts, step.advice, _ALONE * step.alone]))
+    return paragraphs(*parts, result.advice, _ALONE * result.alone)
 
 
 def last_turn(reason: str, partial: bool) -> str:
-    kept = " What the stopped query had found is in the variable `partial`." if partial else ""
+    kept = f" {PARTIAL}" if partial else ""
     return (
         f"The limit on {reason} has been reached.{kept} This is your last turn, and no model can "
         "be asked in it. Assign Final your best answer from what you have."
     )
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _example(demo: Any) -> str:

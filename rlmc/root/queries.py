@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from rlmc.api.prepared import PreparedQuery
@@ -29,17 +28,14 @@ from rlmc.sources.source import Source
 MOST_COLLECTED = 100_000_000  # characters, roughly
 
 
-@dataclass(frozen=True)
-class Found:
-    value: Any
-    stopped: str | None
-
-
 async def check(query: Query, sources: Mapping[str, Source]) -> None:
     await asyncio.to_thread(with_origins, Dag(outputs_of(query)), Catalog(sources))
 
 
-async def collect(resources: Resources, query: Query, sources: Mapping[str, Source]) -> Found:
+async def collect(
+    resources: Resources, query: Query, sources: Mapping[str, Source]
+) -> tuple[Any, str | None]:
+    """What the query found, and the limit that stopped it, if one did."""
     prepared = await asyncio.to_thread(PreparedQuery, outputs_of(query), sources, resources.session)
     dag = prepared.plan.dag
     # An estimate cannot find the answers of cluster_llm in the cache, since it lacks the themes.
@@ -61,14 +57,14 @@ async def collect(resources: Resources, query: Query, sources: Mapping[str, Sour
             await _try_parses(resources, prepared, sources)
         result = await _execute(resources, prepared, rows.keep)
     except Stop as stop:
-        return Found(rows.value(query), stop.reason)
+        return rows.value(query), stop.reason
     if not result.stopped and not result.complete:
         raise Error(_failed(result))
     if not result.stopped:
         resources.clustered |= {step for node, step in steps.items() if isinstance(node, Themes)}
     resources.failures += result.failures
     resources.approximations += result.approximations
-    return Found(rows.value(query), result.stopped)
+    return rows.value(query), result.stopped
 
 
 async def _try_parses(

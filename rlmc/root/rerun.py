@@ -10,11 +10,10 @@ from rlmc.errors import Error, Refused
 from rlmc.inputs import bind
 from rlmc.root import saved
 from rlmc.root.conversation import solve_child
+from rlmc.root.repl import Repl
 from rlmc.root.resources import Resources
-from rlmc.root.subcalls import Subcalls
 from rlmc.root.transcript import Turn
-from rlmc.root.workspace import CodeResult, Workspace
-from rlmc.runtime.ledger import Stop
+from rlmc.root.workspace import Workspace
 from rlmc.runtime.options import AskOptions, lists_options
 from rlmc.sources.source import Source
 
@@ -36,27 +35,14 @@ def rerun(path: str | os.PathLike[str], P: Any, **options: Unpack[AskOptions]) -
 
 async def _run(resources: Resources, name: str, code: str, inputs: Mapping[str, Source]) -> Result:
     turn, transcript = Turn(1, code=code), resources.transcript
-    transcript.question, transcript.turns = name, [turn]
-    subcalls = Subcalls(resources, transcript, solve_child)
-    resources.keep_no_time()
-    try:
-        async with (
-            Workspace.open(
-                inputs, subcalls, resources.tools, resources.limits.turn_seconds
-            ) as workspace,
-            resources.counting_subcalls(),
-            resources.session.gateway.until_halted(),
-        ):
-            step = await workspace.run(code)
-    except Stop as stop:
-        step, subcalls.stopped = CodeResult(), stop.reason
-    turn.output, transcript.answer = step.output, step.final or subcalls.partial
-    subcalls.accept(step)
-    for value in step.final:
-        await subcalls.cite(value, inputs)
-    if subcalls.stopped:
-        transcript.stopped = resources.reason(subcalls.stopped)
-    elif step.error or not step.final:
+    transcript.question = name
+    async with Workspace.open(inputs, resources.tools, resources.limits.turn_seconds) as workspace:
+        repl = Repl(workspace, resources, transcript, solve_child)
+        result = await repl.run_alone(turn)
+    turn.output, transcript.answer = result.output, result.final or repl.subcalls.partial
+    for value in result.final:
+        await repl.cite(value)
+    if not transcript.stopped and (result.error or not result.final):
         kind = Error if resources.session.ledger.spent.calls else Refused
-        raise kind(f"{name}: {step.error or 'The program did not assign Final.'}")
+        raise kind(f"{name}: {result.error or 'The program did not assign Final.'}")
     return resources.result(turns=0)

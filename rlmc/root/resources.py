@@ -75,14 +75,16 @@ class Resources:
         """The latest that asks a model."""
         self.clustered: set[tuple[Node | Source, ...]] = set()
         """Each cluster_llm that has finished, with its inputs."""
-        self.remembers_queries = command != "chat"  # a conversation can be deleted for good
+        self.is_chat = command == "chat"
+        self.remembers_queries = not self.is_chat  # a conversation can be deleted for good
         self.own = Stats()
         """The root's own turns. Every other request is a subcall."""
         self._subcalls = Budget(calls=self.limits.max_subcalls)
-        self._keep_time()
+        self._kept = self._time_to_keep() if command in ("ask", "chat") else 0
+        """The seconds that are kept back for a root model's last turn."""
 
-    def _keep_time(self) -> None:
-        self._kept = min(_EXIT_SECONDS, self.session.ledger.left("seconds") * _EXIT_SHARE)
+    def _time_to_keep(self) -> float:
+        return min(_EXIT_SECONDS, self.session.ledger.left("seconds") * _EXIT_SHARE)
 
     @property
     def root(self) -> Endpoint:
@@ -113,11 +115,7 @@ class Resources:
     def limit_seconds(self, seconds: float) -> None:
         """A time limit that, unlike a budget, leaves the default cap on dollars in force."""
         self.session.ledger.accounts.append(Budget(seconds=seconds)._account)
-        self._keep_time()
-
-    def keep_no_time(self) -> None:
-        """For a run with no last turn."""
-        self._kept = 0
+        self._kept = self._time_to_keep()
 
     def result(self, turns: int | None = None) -> Result:
         transcript = self.transcript

@@ -6,17 +6,15 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rlmc.errors import Error, Refused
-from rlmc.ir.quotes import Quote, inside
+from rlmc.ir.quotes import Quote
 from rlmc.lang.query import Query
 from rlmc.root import answered, queries
 from rlmc.root.calls import ModelCall
-from rlmc.root.citations import as_dicts, cite
+from rlmc.root.citations import as_dicts
 from rlmc.root.lookahead import LimitReached
-from rlmc.root.output import clip
 from rlmc.root.recipes import asks_a_model
 from rlmc.root.resources import Resources
 from rlmc.root.transcript import Transcript
-from rlmc.root.workspace import CodeResult
 from rlmc.runtime import outcomes
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.prompting import prompts
@@ -34,7 +32,6 @@ class Subcalls:
     def __init__(self, resources: Resources, transcript: Transcript, solve: Solve) -> None:
         self._resources, self._transcript, self._solve = resources, transcript, solve
         self._places = asyncio.Semaphore(_CHILDREN_AT_ONCE)
-        self.are_allowed = resources.allows_subcalls(len(transcript.path))
         self.aliases = resources.aliases
         self.stopped: str | None = None
         """The limit that kept something from the code. From then on, nothing more is sent."""
@@ -43,6 +40,7 @@ class Subcalls:
         self._halted: str | None = None  # a limit was met, but perhaps only by a guessed call
 
     async def send(self, calls: Sequence[ModelCall]) -> dict[ModelCall, Any]:
+        """See `lookahead.Send`."""
         self._require_models()
         answers: dict[ModelCall, Any] = {}
         if self.stopped or self._halted:
@@ -66,60 +64,39 @@ class Subcalls:
         return answers
 
     def ran_out(self) -> None:
+        """The code needed something that a limit had stopped."""
         self.stopped = self.stopped or self._halted
 
     async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
+        """Raises Refused if the query is wrong."""
         if asks_a_model(query):
             self._require_models()
         await queries.check(query, sources)
 
     async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
+        """Raises Error, or LimitReached if a limit stopped it."""
         if asks_a_model(query):
             self._require_models()
             if self.stopped:
                 raise LimitReached
-        found = await queries.collect(self._resources, query, sources)
-        if found.stopped:
-            self._halted, self.partial = found.stopped, (found.value,)
+        value, stopped = await queries.collect(self._resources, query, sources)
+        if stopped:
+            self._halted, self.partial = stopped, (value,)
             raise LimitReached
-        return found.value
+        return value
 
     def keep_quotes(self, quotes: Iterable[Quote]) -> None:
+        """Note quotes that the code was given, which become citations if the answer uses them."""
         self._resources.keep_quotes(quotes)
 
-    async def cite(self, value: Any, inputs: Mapping[str, Source]) -> Any:
-        """The answer, with its quotes placed. Raises Error if a typed one is made up."""
-        resources, is_root = self._resources, not self._transcript.path
-        known = list(resources.quotes) if is_root else []
-        cited = await asyncio.to_thread(cite, value, inputs, known)
-        missing = ", ".join(f"{quote.text!r:.100}" for quote in cited.missing[:5])
-        if {*cited.missing} & {*inside(value, Quote)}:
-            raise Error(
-                f"Final holds a quote that is not in the input: {missing}. Copy it exactly."
-            )
-        if is_root and resources.session.journal.kind != "chat":  # a reply may quote anything
-            resources.citations = cited.citations
-            if missing:
-                resources.session.gateway.note(f"Quoted, but not found in the input: {missing}")
-        return cited.value
-
     async def remember(self, inputs: Mapping[str, Source], recipe: Any, classes: Any) -> None:
-        if self._resources.remembers_queries and not self._transcript.path:
+        """Note a query whose answers are now in the cache."""
+        if self._resources.remembers_queries and self._transcript.is_root:
             session = self._resources.session
             await asyncio.to_thread(answered.remember, session, inputs, recipe, classes)
 
-    def accept(self, step: CodeResult) -> None:
-        """Pass on to the user the code's caveats, and the failed calls that it caught."""
-        self._resources.failures += [
-            outcomes.Failure({"prompt": clip(call.prompt, 500)}, "rlm", str(error), tolerated=True)
-            for call, error in step.failed.items()
-        ]
-        for caveat in step.caveats:
-            self._resources.caveats[caveat] = None
-            self._resources.session.gateway.note(f"Caveat: {caveat}")
-
     def _require_models(self) -> None:
-        if not self.are_allowed:
+        if not self._resources.allows_subcalls(len(self._transcript.path)):
             raise Refused("No model can be asked from here. Use plain Python and free operators.")
 
     async def _prompts(self, calls: list[ModelCall], answers: dict[ModelCall, Any]) -> None:

@@ -17,7 +17,7 @@ class Turn:
     output: str = ""
     """All that the model was told about its code."""
     reached: float = 0
-    """See `Step.reached`."""
+    """See `CodeResult.reached`."""
     children: list["Transcript"] = field(default_factory=list)
 
 
@@ -32,6 +32,10 @@ class Transcript:
     stopped: str | None = None
     shape: str = ""
     """What the model was told about its input."""
+
+    @property
+    def is_root(self) -> bool:
+        return not self.path
 
     @property
     def children(self) -> list["Transcript"]:

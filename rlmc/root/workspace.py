@@ -13,12 +13,13 @@ from rlmc.root.code.chains import written_queries
 from rlmc.root.code.prepare import Prepared, prepare
 from rlmc.root.finals import unwritable
 from rlmc.root.hints import UNPLACED_QUOTES, context_advice, with_hint
-from rlmc.root.host import BAD_ARGUMENTS, PaidFor, Spender, TurnHost
+from rlmc.root.host import BAD_ARGUMENTS, PaidFor, TurnHost
 from rlmc.root.language import OPERATORS, VIEWS
 from rlmc.root.output import PrintedText, clip
 from rlmc.root.recipes import RecipeBuilder
 from rlmc.root.sandbox import Outcome, Sandbox
 from rlmc.root.shape import copied, corpus
+from rlmc.root.subcalls import Subcalls
 from rlmc.root.tools import Tool
 from rlmc.sources.source import Source
 
@@ -61,9 +62,9 @@ class CodeResult:
 
 
 class Workspace:
-    def __init__(self, sandbox: Sandbox, spender: Spender, tools: Mapping[str, Tool]) -> None:
-        self._sandbox, self.spender, self._tools = sandbox, spender, tools
-        self._inputs: Mapping[str, Source] = {}
+    def __init__(self, sandbox: Sandbox, tools: Mapping[str, Tool]) -> None:
+        self._sandbox, self._tools = sandbox, tools
+        self.inputs: Mapping[str, Source] = {}
         self._askers, self._paid = _ASKERS, PaidFor()
         self._uncopied: set[str] = set()
         self._documents = 0
@@ -73,56 +74,54 @@ class Workspace:
     @classmethod
     @asynccontextmanager
     async def open(
-        cls,
-        inputs: Mapping[str, Source],
-        spender: Spender,
-        tools: Mapping[str, Tool],
-        seconds: float,
+        cls, inputs: Mapping[str, Source], tools: Mapping[str, Tool], seconds: float
     ) -> AsyncIterator["Workspace"]:
         async with Sandbox.open(seconds) as sandbox:
             defined = "".join(f"{name} = _rlmc.tool({name!r})\n" for name in tools)
             await sandbox.bind(_SETUP + defined, _views=[*VIEWS], _operators=[*OPERATORS])
-            workspace = cls(sandbox, spender, tools)
+            workspace = cls(sandbox, tools)
             await workspace.bind_inputs(inputs)
             yield workspace
 
     async def bind_inputs(self, inputs: Mapping[str, Source]) -> None:
         """Other variables stay, but a lazy query over an input that was replaced is an error."""
-        new = [name for name, source in inputs.items() if self._inputs.get(name) is not source]
+        new = [name for name, source in inputs.items() if self.inputs.get(name) is not source]
         binding = "P, context = _rlmc.open_inputs(_inputs, _new)"
         await self._sandbox.bind(binding, _inputs=[*inputs], _new=new)
-        self._inputs, self._uncopied, self._documents = inputs, {"P", "context"}, 0
+        self.inputs, self._uncopied, self._documents = inputs, {"P", "context"}, 0
         self._paid.queries.clear()
 
     async def define(self, name: str, value: Any) -> None:
         await self._sandbox.bind("pass", **{name: value})
 
-    async def run(self, code: str, finish: bool = True) -> CodeResult:
+    async def run(self, code: str, subcalls: Subcalls, finish: bool = True) -> CodeResult:
         """Unless an answer would `finish` the work, only code that names `Final` gives one."""
         answers = finish or "Final" in code
         try:
             prepared = prepare(code, self._askers, answers)
             if "_llm" in code or prepared.names & prepared.askers:
-                await self._check(code)
+                await self._check(code, subcalls)
         except Refused as refusal:
             return CodeResult(error=f"{with_hint(str(refusal))}\nNone of the code ran.")
         self._askers = prepared.askers
         await self._list_variables(prepared)
         await self._copy_in(prepared)
-        host = TurnHost(self._sandbox, self._inputs, self.spender, self._tools, self._paid)
+        host = TurnHost(self._sandbox, self.inputs, subcalls, self._tools, self._paid)
         output = PrintedText()
         outcome = await self._sandbox.run(prepared.text, host.serve, output)
-        step = self._step(code, prepared, outcome, host)
-        if answers and step.error:  # the code may have set Final before it failed
+        result = self._result(code, prepared, outcome, host)
+        if answers and result.error:  # the code may have set Final before it failed
             await self._sandbox.bind("Final = _rlmc.UNSET")
         if "context" in prepared.assigned:
             self._documents = 0
-        advice = context_advice(code, step.error, self._documents) if self._documents else ""
+        advice = context_advice(code, result.error, self._documents) if self._documents else ""
         advice = advice or UNPLACED_QUOTES * host.quoted_own_rows
         alone = host.lookahead.alone >= _MOST_ALONE
-        return replace(step, output=str(output), advice=advice, alone=alone)
+        return replace(result, output=str(output), advice=advice, alone=alone)
 
-    def _step(self, code: str, prepared: Prepared, outcome: Outcome, host: TurnHost) -> CodeResult:
+    def _result(
+        self, code: str, prepared: Prepared, outcome: Outcome, host: TurnHost
+    ) -> CodeResult:
         places = [prepared.origin(line) for line in outcome.lines]
         reached = 0 if outcome.undone else (places[0][1] if places else 0) or math.inf
         caught = [] if outcome.undone else list(host.lookahead.failed.items())
@@ -139,12 +138,12 @@ class Workspace:
         report = _report(outcome, [line for line, _ in places], code, self._sandbox.behind)
         return CodeResult("", report, reached if places else 0, (), dict(caught))
 
-    async def _check(self, code: str) -> None:
+    async def _check(self, code: str, subcalls: Subcalls) -> None:
         for line, recipe in written_queries(code):
-            builder = RecipeBuilder(self._inputs, {}, self.spender.aliases)
+            builder = RecipeBuilder(self.inputs, {}, subcalls.aliases)
             try:
                 if recipe[1][-1][0] != "group_by":  # or its `agg` is known only at run time
-                    await self.spender.check(builder.build(recipe), builder.sources)
+                    await subcalls.check(builder.build(recipe), builder.sources)
             except (Error, *BAD_ARGUMENTS) as error:
                 raise Refused(f"Line {line}: {error}") from None
 
@@ -160,12 +159,12 @@ class Workspace:
     async def _copy_in(self, prepared: Prepared) -> None:
         """The text comes in only once code wants it, since queries never do."""
         wanted = self._uncopied & prepared.names
-        small = await asyncio.to_thread(copied, self._inputs) if wanted else set()
+        small = await asyncio.to_thread(copied, self.inputs) if wanted else set()
         if "P" in wanted:
-            texts = {name: await asyncio.to_thread(self._inputs[name].text) for name in small}
+            texts = {name: await asyncio.to_thread(self.inputs[name].text) for name in small}
             await self._sandbox.bind(_COPY, _texts=texts)
-        if "context" in wanted and small == self._inputs.keys():
-            documents = await asyncio.to_thread(corpus, self._inputs)
+        if "context" in wanted and small == self.inputs.keys():
+            documents = await asyncio.to_thread(corpus, self.inputs)
             await self.define("context", documents)
             self._documents = len(documents)
         self._uncopied -= wanted

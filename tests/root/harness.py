@@ -45,12 +45,12 @@ class Waves:
 
 
 def run_turns(*turns, P="", seconds=10, **tools):
-    """Returns each turn's step, and what was sent."""
+    """Returns each turn's result, and what was sent."""
 
     async def main():
         given = {name: Tool(function) for name, function in tools.items()}
-        async with Workspace.open(bind(P), spender, given, seconds) as workspace:
-            return [await workspace.run(turn) for turn in turns]
+        async with Workspace.open(bind(P), given, seconds) as workspace:
+            return [await workspace.run(turn, spender) for turn in turns]
 
     spender = Waves()
     return asyncio.run(main()), spender

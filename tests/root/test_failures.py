@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -81,12 +82,13 @@ def kill_worker(workspace):
 def test_variables_survive_the_death_of_the_process():
     async def main():
         tools = {"crash": Tool(lambda: kill_worker(workspace))}
-        async with Workspace.open(bind("abc"), Waves(), tools, 10) as workspace:
-            await workspace.run("x = 1")
+        async with Workspace.open(bind("abc"), tools, 10) as workspace:
+            run = partial(workspace.run, subcalls=Waves())
+            await run("x = 1")
             kill_worker(workspace)
-            steps = [await workspace.run("x += len(P)")]
+            steps = [await run("x += len(P)")]
             kill_worker(workspace)
-            return [*steps, *[await workspace.run(c) for c in ("x = 0\ncrash()", "Final = x, P")]]
+            return [*steps, *[await run(c) for c in ("x = 0\ncrash()", "Final = x, P")]]
 
     after, during, last = asyncio.run(main())
     assert after.error is None
