@@ -6,7 +6,7 @@ made that text, or the quote itself. So every citation is found again in the inp
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -32,10 +32,11 @@ class Cited:
     missing: list[Quote]
 
 
-def cite(value: Any, inputs: Mapping[str, Source], known: Iterable[Quote]) -> Cited:
+def cite(value: Any, inputs: Mapping[str, Source], known: Sequence[Quote]) -> Cited:
     """`known` are the quotes that the code has been given, whose words the answer may repeat."""
-    typed, plain = list(inside(value, Quote)), jsonable(value)
-    claimed = dict.fromkeys([*typed, *_written(plain), *_repeated(plain, known)])
+    typed, leaves = list(inside(value, Quote)), list(_leaves(jsonable(value)))
+    written = [leaf for leaf in leaves if isinstance(leaf, Quote)]
+    claimed = dict.fromkeys([*typed, *written, *(_repeated(leaves, known) if known else ())])
     if isinstance(value, str):
         spans = (straight or curly for straight, curly in _IN_QUOTATION_MARKS.findall(value))
         long = [span.strip(" .,") for span in spans if len(span.split()) >= _LEAST_WORDS]
@@ -95,29 +96,20 @@ def _texts(inputs: Mapping[str, Source]) -> Iterator[tuple[str, Place]]:
                 yield from ((text, row.get(PLACE) or Place()) for text in texts_in(cells))
 
 
-def _written(value: Any) -> Iterator[Quote]:
+def _leaves(value: Any) -> Iterator[Any]:
+    """The scalars and the quotes of a JSON value, in order."""
     if is_written_quote(value):
-        numbers = {name: value[name] for name in ("page", "line", "offset")}
-        if all(isinstance(number, int | None) for number in numbers.values()):
-            yield Quote(value["text"], str(value["file"] or "") or None, **numbers)
+        yield Quote(**{**value, "file": value["file"] or None})
     elif isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
-            yield from _written(part)
-
-
-def _own_texts(value: Any) -> Iterator[str]:
-    """The strings of a JSON value, less those of its quotes."""
-    if isinstance(value, str):
+            yield from _leaves(part)
+    else:
         yield value
-    elif isinstance(value, dict | list) and not is_written_quote(value):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _own_texts(part)
 
 
-def _repeated(value: Any, known: Iterable[Quote]) -> Iterator[Quote]:
-    if not (known := list(known)):
-        return
-    given = {quote.text for quote in _written(value)}
-    whole = "\n".join(_own_texts(value))
+def _repeated(leaves: Sequence[Any], known: Sequence[Quote]) -> Iterator[Quote]:
+    """The known quotes whose words are in the answer's own text."""
+    given = {leaf.text for leaf in leaves if isinstance(leaf, Quote)}
+    whole = "\n".join(leaf for leaf in leaves if isinstance(leaf, str))
     quoted = (q for q in known if len(q.text) >= _LEAST_EMBEDDED and q.text not in given)
-    yield from islice((quote for quote in quoted if quote.text in whole), MOST_CITED)
+    return islice((quote for quote in quoted if quote.text in whole), MOST_CITED)

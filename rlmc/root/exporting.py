@@ -2,29 +2,23 @@
 
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.rows import Row
 from rlmc.ir.values import jsonable
-from rlmc.sinks import open_writer
+from rlmc.sinks import check_writable, open_writer
 from rlmc.sources.records import table_of
 from rlmc.temporary import atomic_write
 
 _TEXT = (".txt", ".md")
 
 
-class _Checked(Exception):
-    """Leaves a writer's block, so that nothing is written."""
-
-
 def check_path(path: Path) -> None:
     """Refuse now what would otherwise fail after the money is spent."""
     if path.suffix.lower() not in _TEXT:
-        with suppress(_Checked), open_writer(path, {}):
-            raise _Checked
+        check_writable(path)
     elif os.path.isdir(path) or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         raise Refused(f"Cannot write {path}: name a file in a folder that you can write to.")
 

@@ -44,7 +44,7 @@ class RecipeBuilder:
                 raise Refused(no_operator(name))
             values = [self._argument(*each) for each in arguments]
             named = {key: self._argument(*each) for key, each in keywords.items()}
-            built = self._step(built, _Step(name, number), values, named)
+            built = self._call(getattr(built, name), _Step(name, number), values, named)
         if not isinstance(built, Query):
             raise Refused(
                 f"group_by(...) is followed by .{' or .'.join(_OF_GROUPS)}, "
@@ -68,8 +68,7 @@ class RecipeBuilder:
             return read_annotation(value, self._classes, self.build)
         return self.build(value) if kind == "query" else value
 
-    def _step(self, owner: Any, at: Location, values: list[Any], named: dict[str, Any]) -> Any:
-        method = getattr(owner, at.file)
+    def _call(self, method: Any, at: Location, values: list[Any], named: dict[str, Any]) -> Any:
         # The user chooses what is paid for. Code may only choose among the user's aliases.
         for option in {"model", "cheap"} & inspect.signature(method).parameters.keys():
             if named.get(option) not in (None, *self._aliases):
@@ -93,7 +92,7 @@ def _refuse_reading_files(query: Query) -> None:
 
 
 class _Step(Location):
-    """A place in a chain of operators, which a model knows better than a line number."""
+    """An operator's name and its place in the chain, which tell a model more than a line number."""
 
     def __str__(self) -> str:
         return f"In .{self.file}(), step {self.line} of the query"
