@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from rlmc.recording.format import RecordedQuery, Step
 
-_WIDTH, _GAP, _FALL = 340, 20, 18
+_WIDTH, _GAP, _LAYER_GAP = 340, 20, 18
 _PLAIN, _ASKING = 50, 88  # the heights of boxes
 
 Slot = tuple[int, int, int]
-"""A layer, a step, and the step itself again or the reader to which its edge is passing."""
+"""A place in a layer. (layer, step, step) holds that step's box. (layer, step, reader) is left free
+for the edge from the step to a reader in a lower layer."""
 
 
 class Rect(NamedTuple):
@@ -26,7 +27,7 @@ class Rect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Box:
+class StepBox:
     step: Step
     outputs: list[str]
     place: Rect
@@ -34,7 +35,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Graph:
-    boxes: list[Box]
+    boxes: list[StepBox]
     edges: list[str]
     """SVG paths."""
     width: int
@@ -56,7 +57,7 @@ def lay_out(query: RecordedQuery) -> Graph:
     places = _place(own, routes, steps)
     named = [(name, root) for name, root in query.outputs.items() if name]
     boxes = [
-        Box(step, [name for name, root in named if root == at], places[own[at]])
+        StepBox(step, [name for name, root in named if root == at], places[own[at]])
         for at, step in enumerate(steps)
     ]
     edges = [_path([places[slot] for slot in route]) for route in routes]
@@ -85,28 +86,31 @@ def _place(own: list[Slot], routes: list[list[Slot]], steps: list[Step]) -> dict
     for _, found in groupby(sorted(above), key=lambda slot: slot[0]):
         row = list(found)
         widths = [_WIDTH if step == reader else _GAP for _, step, reader in row]
-        wishes = [[places[upper].centre for upper in above[slot]] for slot in row]
+        under = [[places[upper].centre for upper in above[slot]] for slot in row]
         asks = any(steps[step].asks for _, step, reader in row if step == reader)
         height = _ASKING if asks else _PLAIN
-        y += 0 if not places else _FALL if was_single and len(row) == 1 else 2 * _FALL
-        for slot, x, width in zip(row, _spread(widths, wishes), widths, strict=True):
+        y += 0 if not places else _LAYER_GAP if was_single and len(row) == 1 else 2 * _LAYER_GAP
+        for slot, x, width in zip(row, _spread(widths, under), widths, strict=True):
             places[slot] = Rect(x, y, width, height)
         y, was_single = y + height, len(row) == 1
     left = min(place.x for place in places.values())
     return {slot: place._replace(x=place.x - left) for slot, place in places.items()}
 
 
-def _spread(widths: list[int], wishes: list[list[int]]) -> list[int]:
-    """The left edges of a row whose slots are centred under their inputs, as far as they fit."""
+def _spread(widths: list[int], under: list[list[int]]) -> list[int]:
+    """The left edges of a row whose slots are centred under their inputs, as far as they fit.
+
+    `under` has, for each slot, the centres of its inputs.
+    """
     lefts: list[int] = []
-    pushes, free = [], min(chain(*wishes), default=0) - sum(widths) - _GAP * len(widths)
-    for width, centres in zip(widths, wishes, strict=True):
+    pushes, free = [], min(chain(*under), default=0) - sum(widths) - _GAP * len(widths)
+    for width, centres in zip(widths, under, strict=True):
         wanted = round(fmean(centres)) - width // 2 if centres else free
         lefts.append(max(wanted, free))
         pushes += [lefts[-1] - wanted] if centres else []
         free = lefts[-1] + width + _GAP
     for at in reversed(range(len(lefts) - 1)):  # a scan has no input, so it joins its neighbour
-        if not wishes[at]:
+        if not under[at]:
             lefts[at] = lefts[at + 1] - _GAP - widths[at]
     return [left - round(fmean(pushes or [0])) for left in lefts]
 

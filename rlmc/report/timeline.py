@@ -11,7 +11,7 @@ _BAND, _THICKEST = 72, 12  # pixels
 
 
 @dataclass(frozen=True)
-class Mark:
+class RequestMark:
     attempt: Attempt
     left: float
     width: float
@@ -22,7 +22,7 @@ class Mark:
 @dataclass(frozen=True)
 class Band:
     operator: str
-    marks: list[Mark]
+    marks: list[RequestMark]
     tracks: int
 
     @property
@@ -58,7 +58,7 @@ def _band(operator: str, attempts: list[Attempt], origin: float, span: float) ->
         track = next((at for at, end in enumerate(ends) if end <= attempt.start), len(ends))
         ends[track : track + 1] = [attempt.start + attempt.seconds]
         left, width = 100 * (attempt.start - origin) / span, 100 * attempt.seconds / span
-        marks.append(Mark(attempt, min(left, 99.7), max(0.3, width - 0.2), track))
+        marks.append(RequestMark(attempt, min(left, 99.7), max(0.3, width - 0.2), track))
     return Band(operator, marks, len(ends))
 
 

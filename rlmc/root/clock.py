@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rlmc.root.sandbox import Halt
+from rlmc.root.sandbox import AbortCode
 
 QUERY_ALLOWANCE = 30
 """A large input takes long to read, so new queries may take this many times `turn_seconds`."""
@@ -20,7 +20,7 @@ class QueryClock:
     @contextmanager
     def timing(self, key: str, asks_a_model: bool) -> Iterator[None]:
         if self._left <= 0:
-            raise Halt("TimeoutError: this turn's queries took too long")
+            raise AbortCode("TimeoutError: this turn's queries took too long")
         weight = 1 if hash(key) in self._seen else 0 if asks_a_model else 1 / QUERY_ALLOWANCE
         self._seen.add(hash(key))
         start = time.monotonic()

@@ -138,7 +138,7 @@ class _Conversation:
 
     async def _ask(self, limit: int) -> Reply:
         resources, root = self._resources, self._resources.root
-        stats = resources.own if self._is_root else Stats()
+        stats = resources.turn_stats if self._is_root else Stats()
         while True:
             context = root.context
             room = context - min(limit + root.thinking, context // 4)

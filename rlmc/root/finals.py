@@ -29,7 +29,7 @@ def unwritable(value: Any) -> str | None:
     return None
 
 
-def faults(name: str, error: pydantic.ValidationError) -> str:
+def validation_errors(name: str, error: pydantic.ValidationError) -> str:
     return "\n".join(
         f"{name}{''.join(f'[{part!r}]' for part in each['loc'])}: {each['msg']}, "
         f"but it is {each['input']!r:.100}"
@@ -63,7 +63,7 @@ class AnswerType:
         try:
             return self._adapter.validate_python(value)
         except pydantic.ValidationError as error:
-            wrong = faults("Final", error)
+            wrong = validation_errors("Final", error)
             raise Error(f"Final has the wrong type. Assign it again.\n{wrong}") from None
 
     def first(self, values: tuple[Any, ...]) -> tuple[Any, ...]:

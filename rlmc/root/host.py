@@ -15,9 +15,9 @@ from rlmc.planner.quoting import quoted
 from rlmc.root.calls import ModelCall
 from rlmc.root.citations import as_dicts, locate
 from rlmc.root.clock import QueryClock
-from rlmc.root.lookahead import LimitReached, Lookahead, later
+from rlmc.root.lookahead import LimitReached, Lookahead, skip_iteration
 from rlmc.root.recipes import RecipeBuilder, asks_a_model
-from rlmc.root.sandbox import Halt, Sandbox, Throw
+from rlmc.root.sandbox import AbortCode, RaiseInSandbox, Sandbox
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.tools import Tool
 from rlmc.sources.source import Source
@@ -76,15 +76,15 @@ class TurnHost:
                     return None
                 case "final":
                     self.submitted = self.submitted or arguments[:1]
-                    raise Throw(SystemExit())
+                    raise RaiseInSandbox(SystemExit())
             return await self._tools[arguments[0]].call(*arguments)
         except LimitReached:
             self._subcalls.ran_out()
-            # An exception leaves the variables for a last answer. Code that asks again is halted.
+            # An exception leaves the variables for a last answer. Code that asks again is ended.
             if self._warned:
-                raise Halt(f"SystemExit: {_STOPPED}") from None
+                raise AbortCode(f"SystemExit: {_STOPPED}") from None
             self._warned = True
-            raise Throw(SystemExit(_STOPPED)) from None
+            raise RaiseInSandbox(SystemExit(_STOPPED)) from None
         except BAD_ARGUMENTS as error:
             raise Error(f"An argument is not what was expected: {error!r}") from None
 
@@ -98,12 +98,12 @@ class TurnHost:
                 case "caveat":
                     return None
                 case "final":
-                    raise Halt
+                    raise AbortCode
             if (tool := self._tools[arguments[0]]).reads_only:
                 return await tool.call(*arguments)
         except (LimitReached, *BAD_ARGUMENTS):
-            raise Halt from None
-        raise later()
+            raise AbortCode from None
+        raise skip_iteration()
 
     async def _quote(self, clock: QueryClock, text: Any) -> Any:
         if not isinstance(text, str):
@@ -124,7 +124,7 @@ class TurnHost:
                 return await self._subcalls.collect(query, builder.sources)
             if key not in self._paid.queries:
                 if not may_spend:
-                    raise later()
+                    raise skip_iteration()
                 self._paid.queries[key] = await self._subcalls.collect(query, builder.sources)
                 await self._subcalls.remember(self._inputs, recipe, classes)
                 scans = quoted(Dag(outputs_of(query)))

@@ -12,7 +12,7 @@ from typing import Any
 
 from rlmc.errors import Error
 from rlmc.root.calls import ModelCall, read_calls
-from rlmc.root.sandbox import Halt, Host, Sandbox, Throw
+from rlmc.root.sandbox import AbortCode, HostFunction, RaiseInSandbox, Sandbox
 
 FIRST_WAVE = 8
 _GROWTH = 6  # a wave may guess this many calls for each guess that has proved right
@@ -27,19 +27,21 @@ class LimitReached(Exception):
     """A limit was reached before a call that the code needs."""
 
 
-def later() -> Throw:
+def skip_iteration() -> RaiseInSandbox:
     """Makes the copy skip the rest of an iteration. The words match `LATER` in the sandbox."""
-    return Throw(KeyboardInterrupt("answered later"))
+    return RaiseInSandbox(KeyboardInterrupt("answered later"))
 
 
 @dataclass
-class _Guesses:
+class _LoopGuesses:
     """How well guessing has gone in one loop."""
 
     unused: set[ModelCall] = field(default_factory=set)
+    """Guessed calls that the real code has not made yet."""
     right: int = 0
     futile: int = 0
-    rest: int = 0
+    """How many looks ahead in a row have found nothing to guess."""
+    to_skip: int = 0
     """Calls to let pass before looking ahead again."""
 
 
@@ -47,10 +49,10 @@ class Lookahead:
     """Serves one turn. `answers` lasts longer, and `ahead` answers the copy's other host calls."""
 
     def __init__(
-        self, sandbox: Sandbox, answers: dict[ModelCall, Any], send: Send, ahead: Host
+        self, sandbox: Sandbox, answers: dict[ModelCall, Any], send: Send, ahead: HostFunction
     ) -> None:
         self._sandbox, self._answers, self._send, self._ahead = sandbox, answers, send, ahead
-        self._records: defaultdict[Any, _Guesses] = defaultdict(_Guesses)
+        self._loops: defaultdict[Any, _LoopGuesses] = defaultdict(_LoopGuesses)
         self._errors: dict[ModelCall, Error] = {}  # a later turn may try these again
         self._last: list[ModelCall] = []
         self._repeats = 0
@@ -62,10 +64,10 @@ class Lookahead:
     async def answer(self, site: int | None, *arguments: Any) -> Any:
         calls, shape = read_calls(*arguments)
         self._notice_repeats(calls if site is None else [])
-        record = self._records[site]
+        loop = self._loops[site]
         if missing := self._missing(calls):
-            guesses = [] if site is None else await self._guess(record, missing)
-            record.unused.update(guesses)
+            guesses = [] if site is None else await self._guess(loop, missing)
+            loop.unused.update(guesses)
             self.alone += len(missing) + len(guesses) == 1
             try:
                 answers = await self._send(missing + guesses)
@@ -75,8 +77,8 @@ class Lookahead:
                 (self._errors if isinstance(answer, Error) else self._answers)[call] = answer
             if self._missing(calls):
                 raise LimitReached
-        record.right += len(record.unused.intersection(calls))
-        record.unused.difference_update(calls)
+        loop.right += len(loop.unused.intersection(calls))
+        loop.unused.difference_update(calls)
         self.failed.update((call, self._errors[call]) for call in calls if call in self._errors)
         return shape(self._known(calls))
 
@@ -94,25 +96,25 @@ class Lookahead:
         self._repeats = self._repeats + 1 if calls and calls == self._last else 0
         self._last = calls
         if self._repeats > _MOST_REPEATS:
-            raise Halt(
+            raise AbortCode(
                 "RuntimeError: this loop asks one prompt over and over, and the same prompt always "
                 "gets the same answer. Use rlm(prompt, samples=n) for independent answers."
             )
 
-    async def _guess(self, record: _Guesses, needed: list[ModelCall]) -> list[ModelCall]:
-        if record.rest:
-            record.rest -= 1
+    async def _guess(self, loop: _LoopGuesses, needed: list[ModelCall]) -> list[ModelCall]:
+        if loop.to_skip:
+            loop.to_skip -= 1
             return []
-        allowed = min(_MOST_CALLS, FIRST_WAVE - 1 + _GROWTH * record.right)
-        found, met = await self._scout(len(needed) + allowed)
+        allowed = min(_MOST_CALLS, FIRST_WAVE - 1 + _GROWTH * loop.right)
+        found, met = await self._calls_ahead(len(needed) + allowed)
         # Earlier guesses that the copy no longer meets were wrong, and count against this wave.
-        allowed = max(0, allowed - len(record.unused - met))
+        allowed = max(0, allowed - len(loop.unused - met))
         guesses = [call for call in found if call not in needed][:allowed]
-        record.futile = 0 if guesses else record.futile + 1
-        record.rest = 2**record.futile // 4  # each copy costs as much as the heap is large
+        loop.futile = 0 if guesses else loop.futile + 1
+        loop.to_skip = 2**loop.futile // 4  # each copy costs as much as the heap is large
         return guesses
 
-    async def _scout(self, most: int) -> tuple[dict[ModelCall, None], set[ModelCall]]:
+    async def _calls_ahead(self, most: int) -> tuple[dict[ModelCall, None], set[ModelCall]]:
         """The new calls that lie ahead, in order, and the answered ones on the way."""
         found: dict[ModelCall, None] = {}
         met: set[ModelCall] = set()
@@ -130,9 +132,9 @@ class Lookahead:
             size += sum(call.size for call in new)
             repeats = 0 if new else repeats + 1
             if len(found) >= most or size > _MOST_CHARACTERS or repeats > 4 * _MOST_CALLS:
-                raise Halt
+                raise AbortCode
             if missing:
-                raise later()
+                raise skip_iteration()
             return shape(self._known(calls))
 
         await self._sandbox.run_ahead(host)

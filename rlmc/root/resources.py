@@ -77,11 +77,11 @@ class Resources:
         """Each cluster_llm that has finished, with its inputs."""
         self.is_chat = command == "chat"
         self.remembers_queries = not self.is_chat  # a conversation can be deleted for good
-        self.own = Stats()
+        self.turn_stats = Stats()
         """The root's own turns. Every other request is a subcall."""
         self._subcalls = Budget(calls=self.limits.max_subcalls)
-        self._kept = self._time_to_keep() if command in ("ask", "chat") else 0
-        """The seconds that are kept back for a root model's last turn."""
+        self._kept_seconds = self._time_to_keep() if command in ("ask", "chat") else 0
+        """Kept back for a root model's last turn."""
 
     def _time_to_keep(self) -> float:
         return min(_EXIT_SECONDS, self.session.ledger.left("seconds") * _EXIT_SHARE)
@@ -115,7 +115,7 @@ class Resources:
     def limit_seconds(self, seconds: float) -> None:
         """A time limit that, unlike a budget, leaves the default cap on dollars in force."""
         self.session.ledger.accounts.append(Budget(seconds=seconds)._account)
-        self._kept = self._time_to_keep()
+        self._kept_seconds = self._time_to_keep()
 
     def result(self, turns: int | None = None) -> Result:
         transcript = self.transcript
@@ -143,13 +143,14 @@ class Resources:
 
     @property
     def subcalls(self) -> int:
-        return self.session.ledger.spent.calls - self.own.usage.calls
+        return self.session.ledger.spent.calls - self.turn_stats.usage.calls
 
     def left(self, unit: str) -> float:
         if unit == "subcalls":
             most = self.limits.max_subcalls
             return math.inf if most is None else most - self.subcalls
-        return max(0, self.session.ledger.left(unit) - (self._kept if unit == "seconds" else 0))
+        kept = self._kept_seconds if unit == "seconds" else 0
+        return max(0, self.session.ledger.left(unit) - kept)
 
     def status(self) -> list[str]:
         nouns = {"calls": "request", "subcalls": "subcall", "tokens": "token", "seconds": "second"}
@@ -166,7 +167,7 @@ class Resources:
     @asynccontextmanager
     async def in_time(self, grace: float = 0) -> AsyncIterator[None]:
         """Raise Stop from the block `grace` seconds after only the last turn's time is left."""
-        seconds = self.left("seconds") + min(grace, self._kept / 2)
+        seconds = self.left("seconds") + min(grace, self._kept_seconds / 2)
         if seconds <= 0:
             raise Stop("seconds")
         try:
@@ -203,5 +204,5 @@ class Resources:
         halted = gateway.halted
         gateway.halt("seconds")
         await gateway.drain()
-        if self._kept and self.session.ledger.left("seconds"):
+        if self._kept_seconds and self.session.ledger.left("seconds"):
             gateway.halted = halted  # the last turn is still to be sent

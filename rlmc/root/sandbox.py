@@ -20,23 +20,23 @@ _MOST_HOST_CALLS = 2_000_000  # in one sandbox's life
 _PORTABLE = {str, int, float, bool, type(None), bytes, date, datetime, timedelta, Decimal}
 _INSIDE = Path(__file__).with_name("inside")
 
-Host = Callable[..., Awaitable[Any]]
+HostFunction = Callable[..., Awaitable[Any]]
 """Answers `host(verb, ...)`. An Error that it raises is a RuntimeError in the sandbox."""
 
 
-class Throw(Exception):
-    """The host raises this to raise `exception` in the sandbox."""
+class RaiseInSandbox(Exception):
+    """The host raises this, and the code gets `exception`."""
 
     def __init__(self, exception: BaseException) -> None:
         self.exception = exception
 
 
-class Halt(Exception):
+class AbortCode(Exception):
     """The host raises this to end the code at once, in a way that the code cannot catch."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Execution:
     value: Any = None
     error: str | None = None
     lines: tuple[int, ...] = ()
@@ -45,7 +45,7 @@ class Outcome:
     """The variables are back to what they were before the code ran."""
 
 
-_DIED = Outcome(error="Crash: the sandbox's process died.", undone=True)
+_DIED = Execution(error="Crash: the sandbox's process died.", undone=True)
 
 
 class Sandbox:
@@ -58,8 +58,8 @@ class Sandbox:
         self._paused: monty.AsyncFunctionSnapshot
         self._checkpoint = b""
         self._bound_since: list[tuple[str, dict[str, Any]]] = []
-        self._spoiled = self._lost = False
-        self.behind = False
+        self._must_restore = self._lost_variables = False
+        self.checkpoint_is_old = False
         """The heap has outgrown a checkpoint, so undoing goes back further than one run."""
 
     @classmethod
@@ -82,43 +82,43 @@ class Sandbox:
             raise Error(f"The sandbox could not take a value: {error}") from None
         self._bound_since.append((code, values))
 
-    async def run(self, code: str, host: Host, output: PrintedText) -> Outcome:
+    async def run(self, code: str, host: HostFunction, output: PrintedText) -> Execution:
         """If this is cancelled, the code is undone."""
         await self._recover()
-        if self._lost:
-            self._lost = False
+        if self._lost_variables:
+            self._lost_variables = False
             return _DIED
-        self._spoiled = True
-        outcome = await self._attempt(code, host, output)
-        if not outcome.undone:
+        self._must_restore = True
+        execution = await self._attempt(code, host, output)
+        if not execution.undone:
             await self._save()
-            self._spoiled = False
-        return outcome
+            self._must_restore = False
+        return execution
 
-    async def _attempt(self, code: str, host: Host, output: PrintedText) -> Outcome:
+    async def _attempt(self, code: str, host: HostFunction, output: PrintedText) -> Execution:
         try:
             start = await self._session.feed_start(code, print_callback=output.write)
-            return Outcome(await self._drive(start, host))
-        except Halt as halt:
-            return Outcome(error=str(halt), undone=True)
+            return Execution(await self._drive(start, host))
+        except AbortCode as aborted:
+            return Execution(error=str(aborted), undone=True)
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             frames = error.traceback()
             lines = tuple(frame.line for frame in frames if frame.filename == frames[0].filename)
             # These two strike in the middle of an operation, and may leave the heap in any state.
             broken = isinstance(error.exception(), TimeoutError | MemoryError)
-            return Outcome(error=error.display("type-msg"), lines=lines, undone=broken)
+            return Execution(error=error.display("type-msg"), lines=lines, undone=broken)
         except monty.MontyCrashedError as error:
             cause = "TimeoutError: time limit exceeded" if error.timed_out else f"Crash: {error}"
-            return Outcome(error=cause, undone=True)
+            return Execution(error=cause, undone=True)
         except RuntimeError:
             if self._session.worker_pid:
                 raise
             return _DIED
 
-    async def run_ahead(self, host: Host) -> None:
+    async def run_ahead(self, host: HostFunction) -> None:
         """From inside a call to the host, run a throw-away copy, which repeats that call first."""
         paused = self._paused
-        with suppress(Halt, monty.MontyError, RuntimeError):
+        with suppress(AbortCode, monty.MontyError, RuntimeError):
             state = await self._session.dump()
             async with self._checkout() as copy:
                 start = await copy.load_snapshot(state, print_callback=lambda stream, text: None)
@@ -148,17 +148,17 @@ class Sandbox:
     async def _save(self) -> None:
         try:
             self._checkpoint = await self._session.dump()
-            self._bound_since, self.behind = [], False
+            self._bound_since, self.checkpoint_is_old = [], False
         except (monty.MontyError, RuntimeError):  # it is larger than one message
-            self.behind = True
+            self.checkpoint_is_old = True
 
     async def _recover(self) -> None:
         """Go back to the checkpoint if the last run was undone, or the process has died since."""
-        if not self._spoiled:
+        if not self._must_restore:
             with suppress(monty.MontyError, RuntimeError):
                 await self._session.feed_run("pass")
                 return
-            self._spoiled, self._lost = True, self.behind
+            self._must_restore, self._lost_variables = True, self.checkpoint_is_old
         try:
             await self._lease.aclose()
             self._session = await self._lease.enter_async_context(self._checkout())
@@ -167,14 +167,16 @@ class Sandbox:
                 await self._session.feed_run(code, inputs=values)
         except (monty.MontyError, RuntimeError) as error:
             raise Error(f"The sandbox's process died, and could not restart: {error}") from None
-        self._spoiled = False
+        self._must_restore = False
 
-    async def _drive(self, state: monty.AsyncSnapshot, host: Host) -> Any:
+    async def _drive(self, state: monty.AsyncSnapshot, host: HostFunction) -> Any:
         while not isinstance(state, monty.MontyComplete):
             if isinstance(state, monty.AsyncNameLookupSnapshot):
                 state = await state.resume()
             elif isinstance(state, monty.AsyncFutureSnapshot):
-                raise Halt("RuntimeError: there is nothing to await. Call rlm() in a plain loop.")
+                raise AbortCode(
+                    "RuntimeError: there is nothing to await. Call rlm() in a plain loop."
+                )
             elif state.is_os_function:
                 state = await state.resume_not_handled()
             else:
@@ -202,12 +204,12 @@ def _rlmc_host() -> None:
     """The sandbox knows this function by its name alone. `_drive` answers its calls."""
 
 
-async def _call(answer: Host, call: monty.AsyncFunctionSnapshot) -> monty.ExternalResult:
+async def _call(answer: HostFunction, call: monty.AsyncFunctionSnapshot) -> monty.ExternalResult:
     if call.function_name != _rlmc_host.__name__:
         return {"exception": NameError(f"name {call.function_name!r} is not defined")}
     try:
         return {"return_value": await answer(*call.args)}
-    except Throw as throw:
-        return {"exception": throw.exception}
+    except RaiseInSandbox as raised:
+        return {"exception": raised.exception}
     except Error as error:
         return {"exception": RuntimeError(str(error))}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rlmc.errors import Error, Refused
 from rlmc.root.code.slicing import slice_turns
-from rlmc.root.picked import picked_by_eye
+from rlmc.root.hardcoded import hardcoded_values
 from rlmc.root.transcript import Transcript
 from rlmc.sources.source import Source
 from rlmc.temporary import atomic_write
@@ -52,10 +52,10 @@ def save(
     notes = []
     if not program.needs & {"P", "context", *tools}:
         notes.append(f"{path} does not read its input: the root model typed in what it had seen.")
-    elif picked := _picked(program.code, transcript, inputs):
+    elif copied := _hardcoded(program.code, transcript, inputs):
         notes.append(
             f"{path} may be wrong on other data. The root model copied these into it from what it "
-            f"had seen of this input: {', '.join(picked[:8])}{', ...' * (len(picked) > 8)}."
+            f"had seen of this input: {', '.join(copied[:8])}{', ...' * (len(copied) > 8)}."
         )
     if program.first_reader < first_turn:
         notes.append(f"Check {path}: part of it ran on an earlier input, but it will get only one.")
@@ -66,7 +66,7 @@ def save(
     return notes
 
 
-def _picked(code: str, transcript: Transcript, inputs: Mapping[str, Source]) -> list[str]:
+def _hardcoded(code: str, transcript: Transcript, inputs: Mapping[str, Source]) -> list[str]:
     @functools.cache
     def lines() -> list[str]:
         rows = (islice(source.lines().read(), _SAMPLED_LINES) for source in inputs.values())
@@ -80,7 +80,7 @@ def _picked(code: str, transcript: Transcript, inputs: Mapping[str, Source]) -> 
         return False
 
     seen = "\n".join([transcript.shape, *(turn.output for turn in transcript.turns[:-1])])
-    return picked_by_eye(code, transcript.question, seen, is_rare)
+    return hardcoded_values(code, transcript.question, seen, is_rare)
 
 
 def load(path: str | os.PathLike[str]) -> str:

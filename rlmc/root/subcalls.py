@@ -31,19 +31,19 @@ Solve = Callable[[Resources, ModelCall, Transcript], Awaitable[None]]
 class Subcalls:
     def __init__(self, resources: Resources, transcript: Transcript, solve: Solve) -> None:
         self._resources, self._transcript, self._solve = resources, transcript, solve
-        self._places = asyncio.Semaphore(_CHILDREN_AT_ONCE)
+        self._child_slots = asyncio.Semaphore(_CHILDREN_AT_ONCE)
         self.aliases = resources.aliases
         self.stopped: str | None = None
         """The limit that kept something from the code. From then on, nothing more is sent."""
         self.partial: tuple[Any, ...] = ()
         """Holds what a query had found when it was stopped."""
-        self._halted: str | None = None  # a limit was met, but perhaps only by a guessed call
+        self._limit_met: str | None = None  # a limit was met, but perhaps only by a guessed call
 
     async def send(self, calls: Sequence[ModelCall]) -> dict[ModelCall, Any]:
         """See `lookahead.Send`."""
         self._require_models()
         answers: dict[ModelCall, Any] = {}
-        if self.stopped or self._halted:
+        if self.stopped or self._limit_met:
             return answers
         most = self._resources.limits.max_subcall_chars
         plain: defaultdict[int, list[ModelCall]] = defaultdict(list)
@@ -60,12 +60,12 @@ class Subcalls:
             async with self._resources.in_time():
                 await _together(work)
         except Stop as stop:
-            self._halted = stop.reason
+            self._limit_met = stop.reason
         return answers
 
     def ran_out(self) -> None:
         """The code needed something that a limit had stopped."""
-        self.stopped = self.stopped or self._halted
+        self.stopped = self.stopped or self._limit_met
 
     async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
         """Raises Refused if the query is wrong."""
@@ -81,7 +81,7 @@ class Subcalls:
                 raise LimitReached
         value, stopped = await queries.collect(self._resources, query, sources)
         if stopped:
-            self._halted, self.partial = stopped, (value,)
+            self._limit_met, self.partial = stopped, (value,)
             raise LimitReached
         return value
 
@@ -113,15 +113,15 @@ class Subcalls:
                 case outcomes.Unanswered(error):
                     answers[call] = Error(error)
                 case outcomes.Stopped(reason):
-                    self._halted = reason
+                    self._limit_met = reason
                 case _:
                     answers[call] = outcome["answer"]
             del too_long[call]
         await _together([self._child(call, call.as_child(), answers) for call in too_long])
 
     async def _child(self, call: ModelCall, task: ModelCall, answers: dict[ModelCall, Any]) -> None:
-        async with self._places:
-            if self._halted:
+        async with self._child_slots:
+            if self._limit_met:
                 return
             child = self._transcript.child(task.prompt)
             try:
@@ -133,7 +133,7 @@ class Subcalls:
             guess = f" Its best guess: {child.answer[0]!r:.500}" if child.answer else ""
             answers[call] = Error(f"The child ran out of turns.{guess}")
         elif child.stopped:
-            self._halted = child.stopped
+            self._limit_met = child.stopped
         else:
             answers[call] = task.reply(as_dicts(child.answer[0]))
 

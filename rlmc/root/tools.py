@@ -15,10 +15,10 @@ import pydantic
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.values import encode
-from rlmc.root.finals import faults
+from rlmc.root.finals import validation_errors
 from rlmc.root.sandbox import portable
 
-_TAKEN = ("P", "context", "rlm", "query", "Labels", "Field", "Literal", "Annotated", "Final")
+_RESERVED = ("P", "context", "rlm", "query", "Labels", "Field", "Literal", "Annotated", "Final")
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Tool:
                 try:
                     bound.arguments[name] = self._adapters[name].validate_python(value)
                 except pydantic.ValidationError as error:
-                    raise Error(faults(name, error)) from None
+                    raise Error(validation_errors(name, error)) from None
 
     @cached_property
     def _signature(self) -> inspect.Signature | None:
@@ -109,7 +109,7 @@ def named_tools(given: Any) -> dict[str, Tool]:
         if not (callable(function) or isinstance(function, Tool)):
             raise Refused(f"A tool is a function, not {function!r:.100}.")
         is_name = isinstance(name, str) and name.isidentifier() and not keyword.iskeyword(name)
-        if not is_name or name.startswith("_") or name in (*_TAKEN, *tools):
+        if not is_name or name.startswith("_") or name in (*_RESERVED, *tools):
             raise Refused(f"A tool cannot be called {name!r}. Name it, as in tools={{'find': f}}.")
         tools[name] = function if isinstance(function, Tool) else Tool(function)
     return tools

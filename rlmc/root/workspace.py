@@ -10,14 +10,14 @@ from typing import Any
 from rlmc.errors import Error, Refused
 from rlmc.root.calls import ModelCall
 from rlmc.root.code.chains import written_queries
-from rlmc.root.code.prepare import Prepared, prepare
+from rlmc.root.code.prepare import PreparedCode, prepare
 from rlmc.root.finals import unwritable
 from rlmc.root.hints import UNPLACED_QUOTES, context_advice, with_hint
 from rlmc.root.host import BAD_ARGUMENTS, PaidFor, TurnHost
 from rlmc.root.language import OPERATORS, VIEWS
 from rlmc.root.output import PrintedText, clip
 from rlmc.root.recipes import RecipeBuilder
-from rlmc.root.sandbox import Outcome, Sandbox
+from rlmc.root.sandbox import Execution, Sandbox
 from rlmc.root.shape import copied, corpus
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.tools import Tool
@@ -104,12 +104,12 @@ class Workspace:
         except Refused as refusal:
             return CodeResult(error=f"{with_hint(str(refusal))}\nNone of the code ran.")
         self._askers = prepared.askers
-        await self._list_variables(prepared)
+        await self._add_getters(prepared)
         await self._copy_in(prepared)
         host = TurnHost(self._sandbox, self.inputs, subcalls, self._tools, self._paid)
         output = PrintedText()
-        outcome = await self._sandbox.run(prepared.text, host.serve, output)
-        result = self._result(code, prepared, outcome, host)
+        execution = await self._sandbox.run(prepared.text, host.serve, output)
+        result = self._result(code, prepared, execution, host)
         if answers and result.error:  # the code may have set Final before it failed
             await self._sandbox.bind("Final = _rlmc.UNSET")
         if "context" in prepared.assigned:
@@ -120,22 +120,24 @@ class Workspace:
         return replace(result, output=str(output), advice=advice, alone=alone)
 
     def _result(
-        self, code: str, prepared: Prepared, outcome: Outcome, host: TurnHost
+        self, code: str, prepared: PreparedCode, execution: Execution, host: TurnHost
     ) -> CodeResult:
-        places = [prepared.origin(line) for line in outcome.lines]
-        reached = 0 if outcome.undone else (places[0][1] if places else 0) or math.inf
-        caught = [] if outcome.undone else list(host.lookahead.failed.items())
-        if outcome.error is None or (host.submitted and not outcome.undone):
-            final = host.submitted or tuple(outcome.value)
+        places = [prepared.origin(line) for line in execution.lines]
+        reached = 0 if execution.undone else (places[0][1] if places else 0) or math.inf
+        caught = [] if execution.undone else list(host.lookahead.failed.items())
+        if execution.error is None or (host.submitted and not execution.undone):
+            final = host.submitted or tuple(execution.value)
             fault = unwritable(final)
             caveats = tuple(host.caveats)
             return CodeResult(
                 "", fault, reached, () if fault else final, dict(caught), caveats=caveats
             )
         # Report the failed calls that the code caught. An uncaught one is this turn's error.
-        if caught and str(caught[-1][1]) in outcome.error:
+        if caught and str(caught[-1][1]) in execution.error:
             caught.pop()
-        report = _report(outcome, [line for line, _ in places], code, self._sandbox.behind)
+        report = _report(
+            execution, [line for line, _ in places], code, self._sandbox.checkpoint_is_old
+        )
         return CodeResult("", report, reached if places else 0, (), dict(caught))
 
     async def _check(self, code: str, subcalls: Subcalls) -> None:
@@ -147,7 +149,7 @@ class Workspace:
             except (Error, *BAD_ARGUMENTS) as error:
                 raise Refused(f"Line {line}: {error}") from None
 
-    async def _list_variables(self, prepared: Prepared) -> None:
+    async def _add_getters(self, prepared: PreparedCode) -> None:
         """Monty has no `globals()`, so the sandbox's own needs a getter for each variable."""
         self._unlisted |= prepared.assigned
         self._lists_variables |= bool({"globals", "FINAL_VAR"} & prepared.names)
@@ -156,7 +158,7 @@ class Workspace:
             await self._sandbox.bind(f"_aliases.getters.update({{{getters}}})")
             self._unlisted = set()
 
-    async def _copy_in(self, prepared: Prepared) -> None:
+    async def _copy_in(self, prepared: PreparedCode) -> None:
         """The text comes in only once code wants it, since queries never do."""
         wanted = self._uncopied & prepared.names
         small = await asyncio.to_thread(copied, self.inputs) if wanted else set()
@@ -170,11 +172,12 @@ class Workspace:
         self._uncopied -= wanted
 
 
-def _report(outcome: Outcome, lines: list[int], code: str, behind: bool) -> str:
+def _report(execution: Execution, lines: list[int], code: str, further: bool) -> str:
+    """`further` says that undoing the code goes back further than this turn."""
     written = code.split("\n")
     shown = list(dict.fromkeys(lines))[-3:]
     where = [f"Line {n}: {written[n - 1].strip():.200}" if n else "In Final:" for n in shown]
-    error = with_hint(clip(outcome.error or "", 2000))
-    when = "an earlier turn, since they had grown too large to keep" if behind else "this turn"
-    undone = [f"The variables are as they were before {when}."] if outcome.undone else []
+    error = with_hint(clip(execution.error or "", 2000))
+    when = "an earlier turn, since they had grown too large to keep" if further else "this turn"
+    undone = [f"The variables are as they were before {when}."] if execution.undone else []
     return "\n".join([*where, error, *undone])

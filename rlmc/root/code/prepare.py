@@ -17,7 +17,7 @@ _RESERVED = {"P": "the input", "rlm": "the way to call a model"}
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedCode:
     text: str
     origins: dict[int, tuple[int, int]]
     """For each line of `text` that starts a statement, the line that the model wrote, and the
@@ -33,7 +33,7 @@ class Prepared:
         return self.origins.get(max((at for at in self.origins if at <= line), default=0), (1, 1))
 
 
-def prepare(code: str, askers: Set[str], answers: bool = True) -> Prepared:
+def prepare(code: str, askers: Set[str], answers: bool = True) -> PreparedCode:
     """If it `answers`, its value holds `Final`. Raises Refused, with a diagnostic for the model."""
     tree = parse(code)
     starts = [(node.lineno, node.col_offset) for node in tree.body]
@@ -58,7 +58,9 @@ def prepare(code: str, askers: Set[str], answers: bool = True) -> Prepared:
         first_line(new): (old.lineno, bisect_right(starts, (old.lineno, old.col_offset)))
         for new, old in pairs
     }
-    return Prepared(text, origins, frozenset(askers), frozenset(views.names), frozenset(assigned))
+    return PreparedCode(
+        text, origins, frozenset(askers), frozenset(views.names), frozenset(assigned)
+    )
 
 
 def _statements(tree: ast.AST) -> list[ast.stmt]:

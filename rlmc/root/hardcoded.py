@@ -17,24 +17,26 @@ _LEAST_NUMBER = 3  # alone, a smaller one is more likely a field's index or a co
 _LEAST_OFFSET = 50  # a slice that starts earlier more likely skips a header
 
 
-def picked_by_eye(code: str, question: str, seen: str, is_rare: Callable[[str], bool]) -> list[str]:
+def hardcoded_values(
+    code: str, question: str, seen: str, is_rare: Callable[[str], bool]
+) -> list[str]:
     """The literals that select data, and that came from `seen` and not from the question.
 
     A word that is common in the input, as `is_rare` tells, is a category and not an id.
     """
     tree = parse(code)
-    declared, picked = set(_labels(tree)), []
+    declared, found = set(_labels(tree)), []
     for value in dict.fromkeys(_selectors(tree)):
         text = str(value)
         if value in declared or _mentions(question.casefold(), text.casefold()):
             continue
         if _mentions(seen, text) and (re.search(r"\d", text) or is_rare(text)):
-            picked.append(f"{value!r:.40}")
+            found.append(f"{value!r:.40}")
     for node in ast.walk(tree):
         match node:  # an offset is often rounded, so it need not have been shown
             case ast.Slice(ast.Constant(int(start))) if start >= _LEAST_OFFSET:
-                picked += [] if _mentions(question, str(start)) else [f"[{ast.unparse(node)}]"]
-    return picked
+                found += [] if _mentions(question, str(start)) else [f"[{ast.unparse(node)}]"]
+    return found
 
 
 def _selectors(tree: ast.AST) -> Iterator[int | str]:
