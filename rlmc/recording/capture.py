@@ -5,7 +5,6 @@ import secrets
 from typing import TYPE_CHECKING
 
 from rlmc.errors import Error
-from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.models.credentials import secrets_of
@@ -92,7 +91,7 @@ def _query(run: Run, rows: dict[str, list[Row]]) -> RecordedQuery:
             node.label,
             f"{os.path.basename(node.at.file)}:{node.at.line}" if node.at else "",
             [places[child] for child in node.dependencies],
-            isinstance(node, nodes.Semantic),
+            bool(node.tasks),
             run.stats[node].rows,
             run.stats[node].usage,
             run.stats[node].seconds,

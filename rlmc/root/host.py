@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlmc.errors import Error
-from rlmc.ir.nodes import Scan
+from rlmc.ir.nodes import Scan, asks_model
 from rlmc.ir.quotes import Quote
 from rlmc.lang.outputs import outputs_of
 from rlmc.phrases import clipped
@@ -16,7 +16,7 @@ from rlmc.root.calls import ModelCall
 from rlmc.root.citations import as_dicts, locate
 from rlmc.root.clock import QueryClock
 from rlmc.root.lookahead import LimitReached, Lookahead, skip_iteration
-from rlmc.root.recipes import RecipeBuilder, asks_a_model
+from rlmc.root.recipes import RecipeBuilder
 from rlmc.root.sandbox import AbortCode, RaiseInSandbox, Sandbox
 from rlmc.root.subcalls import Subcalls
 from rlmc.root.tools import Tool
@@ -118,7 +118,7 @@ class TurnHost:
     async def _collect(self, recipe: Any, classes: Any, *, may_spend: bool) -> Any:
         builder = RecipeBuilder(self._inputs, classes, self._subcalls.aliases)
         query = builder.build(recipe)
-        key, is_paid = repr((recipe, classes)), asks_a_model(query)
+        key, is_paid = repr((recipe, classes)), asks_model(query._node)
         with (self._clock if may_spend else self._copy_clock).timing(key, is_paid):
             if not is_paid:
                 return await self._subcalls.collect(query, builder.sources)

@@ -7,7 +7,7 @@ from typing import Any
 from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
 from rlmc.errors import Error, Refused
-from rlmc.ir.nodes import Node, Parse, Semantic, Themes, Value, walk
+from rlmc.ir.nodes import Node, Parse, Themes, asks_model
 from rlmc.ir.quotes import Quote, inside
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
@@ -50,21 +50,21 @@ async def collect(
             f"{cost.likely}, which is more than is left, so nothing was spent. Narrow it "
             "first with .grep, .search, .where, .distinct or .limit, or send shorter columns."
         )
-    rows = _Rows(resources.keep_quotes if prepared.plan.semantic else None)
+    collector = _Collector(resources.keep_quotes if prepared.plan.semantic else None)
     resources.query = prepared if prepared.plan.semantic else resources.query
     try:
         if prepared.cost.likely.calls:
             await _try_parses(resources, prepared, sources)
-        result = await _execute(resources, prepared, rows.keep)
+        result = await _execute(resources, prepared, collector.keep)
     except Stop as stop:
-        return rows.value(query), stop.reason
+        return query._node.result_of(collector.rows), stop.reason
     if not result.stopped and not result.complete:
         raise Error(_failed(result))
     if not result.stopped:
         resources.clustered |= {step for node, step in steps.items() if isinstance(node, Themes)}
     resources.failures += result.failures
     resources.approximations += result.approximations
-    return rows.value(query), result.stopped
+    return query._node.result_of(collector.rows), result.stopped
 
 
 async def _try_parses(
@@ -76,9 +76,8 @@ async def _try_parses(
         pass
 
     dag = prepared.plan.dag
-    for node in dag.nodes:
-        is_strict = isinstance(node, Parse) and node.on_error == "fail" and node not in dag.limits
-        if is_strict and not any(isinstance(each, Semantic) for each in walk(node)):
+    for node in dag.find_all(Parse):
+        if node.on_error == "fail" and node not in dag.limits and not asks_model(node):
             trial = await asyncio.to_thread(PreparedQuery, {"": node}, sources, resources.session)
             result = await _execute(resources, trial, discard)
             if not result.stopped and not result.complete:
@@ -96,10 +95,10 @@ async def _execute(resources: Resources, prepared: PreparedQuery, sink: Sink) ->
         raise Error(f"The query took over {seconds:g} seconds. Narrow it.") from None
 
 
-class _Rows:
+class _Collector:
     def __init__(self, keep_quotes: Callable[[Iterable[Quote]], None] | None) -> None:
         self._keep_quotes = keep_quotes
-        self._rows: list[Row] = []
+        self.rows: list[Row] = []
         self._size = 0
 
     async def keep(self, _: str, rows: list[Row]) -> None:
@@ -109,12 +108,7 @@ class _Rows:
         self._size += len(repr(rows))
         if self._size > MOST_COLLECTED:
             raise Error("That is too much to collect. Filter, aggregate or .limit(n) first.")
-        self._rows += rows
-
-    def value(self, query: Query) -> Any:
-        if isinstance(query._node, Value):
-            return self._rows[0][query._node.column] if self._rows else None
-        return self._rows
+        self.rows += rows
 
 
 def _failed(result: Result) -> str:

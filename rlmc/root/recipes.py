@@ -9,7 +9,7 @@ from rlmc.errors import Refused, unknown
 from rlmc.inputs import as_source
 from rlmc.ir.expressions import Call
 from rlmc.ir.expressions import walk as expressions_in
-from rlmc.ir.nodes import Location, Semantic, walk
+from rlmc.ir.nodes import Location, walk
 from rlmc.lang.handle import Input
 from rlmc.lang.locations import written_at
 from rlmc.lang.query import Groups, Query
@@ -20,10 +20,6 @@ from rlmc.root.sandbox import portable
 from rlmc.sources.source import Source
 
 _OF_GROUPS = methods_of(Groups)
-
-
-def asks_a_model(query: Query) -> bool:
-    return any(isinstance(node, Semantic) for node in walk(query._node))
 
 
 class RecipeBuilder:

@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from rlmc.errors import Error, Refused
+from rlmc.ir.nodes import asks_model
 from rlmc.ir.quotes import Quote
 from rlmc.lang.query import Query
 from rlmc.root import answered, queries
 from rlmc.root.calls import ModelCall
 from rlmc.root.citations import as_dicts
 from rlmc.root.lookahead import LimitReached
-from rlmc.root.recipes import asks_a_model
 from rlmc.root.resources import Resources
 from rlmc.root.transcript import Transcript
 from rlmc.runtime import outcomes
@@ -69,13 +69,13 @@ class Subcalls:
 
     async def check(self, query: Query, sources: Mapping[str, Source]) -> None:
         """Raises Refused if the query is wrong."""
-        if asks_a_model(query):
+        if asks_model(query._node):
             self._require_models()
         await queries.check(query, sources)
 
     async def collect(self, query: Query, sources: Mapping[str, Source]) -> Any:
         """Raises Error, or LimitReached if a limit stopped it."""
-        if asks_a_model(query):
+        if asks_model(query._node):
             self._require_models()
             if self.stopped:
                 raise LimitReached
