@@ -9,7 +9,8 @@ from rlmc.errors import Refused, unknown
 from rlmc.inputs import as_source
 from rlmc.ir.expressions import Call
 from rlmc.ir.expressions import walk as expressions_in
-from rlmc.ir.nodes import Location, walk
+from rlmc.ir.nodes import Location, Node, walk
+from rlmc.ir.quotes import inside
 from rlmc.lang.handle import Input
 from rlmc.lang.locations import written_at
 from rlmc.lang.query import Groups, Query
@@ -80,9 +81,13 @@ class RecipeBuilder:
 
 
 def _refuse_reading_files(query: Query) -> None:
-    """The host would open whatever path the code had put in a column."""
-    expressions = (each for node in walk(query._node) for each in node.expressions or ())
-    for part in chain.from_iterable(map(expressions_in, expressions)):
+    """The host would open whatever path the code had put in a column.
+
+    This searches each node's fields, since a node need not list its expressions.
+    """
+    held = (each for node in walk(query._node) for each in inside(vars(node), (Call, Node)))
+    calls = (each for each in held if isinstance(each, Call))
+    for part in chain.from_iterable(map(expressions_in, calls)):
         if isinstance(part, Call) and part.function == "image":
             raise Refused("image(path) opens a file, which code here may not do. Use P's views.")
 

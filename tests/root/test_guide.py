@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from rlmc.ir.functions import FUNCTIONS, TEXT, Function
+from rlmc.ir.nodes import Derive, Node
 from rlmc.lang.handle import Input
 from rlmc.lang.query import Groups, Query
 from rlmc.root.language import methods_of, summary
@@ -82,10 +83,23 @@ def test_the_printed_guide_lists_every_operator_and_its_program_runs(command, tm
         assert '"value": [{"topic": "billing", "n": 2}]' in command("run", *words, "--json")[1]
 
 
-def test_an_expression_cannot_open_a_file(scripted, monkeypatch):
+@pytest.mark.parametrize(
+    "step",
+    [
+        "derive(x='image(text)')",
+        "where('str(image(text)) > text')",
+        "group_by('text').agg(x='first(image(text))')",
+        "map_llm('{text}', a=str).using(when='str(image(text)) > text')",
+        "derive(x=query(['a.png']).where('str(image(text)) > text').count())",
+    ],
+)
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_an_expression_cannot_open_a_file(scripted, monkeypatch, step, is_listed):
     opened = []
     monkeypatch.setitem(FUNCTIONS, "image", Function(opened.append, (TEXT,), str))
-    models = scripted("query(['a.png']).derive(x='image(text)').collect()", "Final = 1")
+    if not is_listed:  # as for a new operator that keeps the default
+        monkeypatch.setattr(Derive, "expressions", Node.expressions)
+    models = scripted(f"query(['a.png']).{step}.collect()", "Final = 1")
     models.ask()
     assert "opens a file" in models.told[1] and not opened
 
