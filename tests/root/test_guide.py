@@ -1,5 +1,6 @@
 """The guide and the sandbox follow the language's classes."""
 
+import inspect
 from collections import Counter
 
 import pytest
@@ -8,7 +9,7 @@ from rlmc.ir.functions import FUNCTIONS, TEXT, Function
 from rlmc.ir.nodes import Derive, Node
 from rlmc.lang.handle import Input
 from rlmc.lang.query import Groups, Query
-from rlmc.root.language import methods_of, summary
+from rlmc.root.language import ASKS_A_MODEL, methods_of, summary
 from rlmc.tokens import count_tokens
 from tests.provider import Provider
 from tests.root.harness import run_turns
@@ -25,6 +26,12 @@ METHODS = [
 @pytest.mark.parametrize(("kind", "name"), METHODS)
 def test_every_operator_is_let_through_and_has_a_summary(kind, name):
     assert summary(methods_of(kind)[name]).endswith(".")
+
+
+def test_an_operator_that_takes_an_instruction_is_not_listed_as_free():
+    methods = methods_of(Query).items()
+    asking = {name for name, each in methods if "instruction" in inspect.signature(each).parameters}
+    assert asking == ASKS_A_MODEL.keys() - {"using"}
 
 
 def test_the_guide_lists_every_operator_and_stays_short(scripted):
