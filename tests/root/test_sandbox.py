@@ -189,7 +189,40 @@ def test_tools_may_be_async_and_may_fail():
     assert "double failed with TypeError" in step.error
 
 
+# Monty's own `sub`, and the offsets of many matches, take time that grows with the square of the
+# text. These patterns and matches lack them, so any use of one is an error.
+WITHOUT_SLOW_METHODS = """
+class Match:
+    def __init__(self, match):
+        self.match = match
+    def group(self, *name):
+        return self.match.group(*name)
+    def groups(self):
+        return self.match.groups()
+
+class Pattern:
+    def __init__(self, pattern, flags):
+        self.pattern = real(pattern, flags)
+        made.append(pattern)
+    def finditer(self, text):
+        return [Match(match) for match in self.pattern.finditer(text)]
+    def split(self, text, count):
+        return self.pattern.split(text, count)
+
+real, made = re.compile, []
+re.compile = Pattern
+"""
+REWRITING = r"import re; Final = [re.sub(r'\s+', ' ', P), re.sub(r'(\w)(h)?', r'\2', P, count=9)]"
+
+
 def test_a_book_can_be_rewritten_by_pattern_in_one_turn():
-    code = r"import re; Final = [re.sub(r'\s+', ' ', P), re.sub(r'(\w)(h)?', r'\2', P, count=9)]"
     book = TEXT * 20_000
-    assert final(code, P=book) == in_cpython(code, P=book)[0]
+    # A turn's limit is by the clock, which runs on while a busy machine does other work.
+    assert final(REWRITING, P=book, seconds=3600) == in_cpython(REWRITING, P=book)[0]
+
+
+def test_rewriting_a_long_text_uses_no_method_that_takes_quadratic_time():
+    text = TEXT * 200
+    steps, _ = run_turns(WITHOUT_SLOW_METHODS, REWRITING, "Final = len(made)", P=text)
+    assert [step.error for step in steps] == [None] * 3
+    assert steps[1].final == (in_cpython(REWRITING, P=text)[0],) and steps[2].final == (2,)
