@@ -12,6 +12,8 @@ from rlmc.models.model import is_amount
 from rlmc.models.usage import Usage
 
 UNITS = ("calls", "tokens", "usd")
+CAPS = {"usd": "dollars", "calls": "requests", "tokens": "tokens", "seconds": "seconds"}
+"""Each cap's name, which is also a value of `Result.stopped`, and its word in a message."""
 DEFAULT_USD = 1.0
 
 

@@ -1,5 +1,6 @@
 """Before a plan runs: is it affordable, and are its models ready?"""
 
+import sys
 from collections.abc import Iterator
 
 from rlmc.errors import Refused
@@ -15,15 +16,14 @@ from rlmc.planner.estimates import Estimator
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import exemptions, is_checked
 from rlmc.planner.plan import Plan
-from rlmc.planner.pricing import QUICK, THOROUGH
+from rlmc.planner.pricing import QUICK, THOROUGH, Recall
 from rlmc.planner.sampling import offer
+from rlmc.runtime.accounts import CAPS as CAPS
 from rlmc.runtime.batches.plans import batch_offer, check_models
 from rlmc.runtime.correcting import with_corrections
 from rlmc.runtime.findings import caution
-from rlmc.runtime.ledger import DEFAULT_USD
+from rlmc.runtime.scopes import covered_by
 from rlmc.runtime.session import Session
-
-CAPS = {"usd": "dollars", "calls": "requests", "tokens": "tokens", "seconds": "seconds"}
 
 
 def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator:
@@ -41,7 +41,7 @@ def estimator(plan: Plan, session: Session, thorough: bool = False) -> Estimator
     for sentence in left_exact(plan.dag) if session.sampling.accuracy else ():
         session.gateway.note(sentence)
     size = THOROUGH if thorough or _all_pairs(plan) else QUICK
-    return Estimator(plan.catalog, session.form, with_corrections(session), size, session.findings)
+    return Estimator(plan.catalog, session.form, _metered_recall(session), size, session.findings)
 
 
 def pack_notes(plan: Plan, session: Session) -> Iterator[str]:
@@ -109,8 +109,16 @@ def misfits(plan: Plan, estimates: Estimator) -> Iterator[str]:
 
 
 def raising(session: Session, cap: str) -> str:
-    default = f" With no limit given, it is ${DEFAULT_USD:g}." if session.ledger.is_default else ""
-    return f"raise the cap with --max-{cap} or Budget({cap}=...).{default}"
+    return session.ledger.how_to_raise(cap)
+
+
+def _metered_recall(session: Session) -> Recall:
+    """Cached answers are validated before the run begins, and a validator may call DSPy."""
+    if "dspy" in sys.modules:  # it is slow to import
+        from rlmc.runtime import metering
+
+        metering.install()
+    return covered_by([*session.budgets, session.nested])(with_corrections(session))
 
 
 def _check_cheap_model(task: Task, session: Session) -> None:

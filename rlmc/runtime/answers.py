@@ -7,6 +7,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.models.forms import Form
 from rlmc.runtime.cache import Cache
+from rlmc.runtime.ledger import OverBudget, Stop
 from rlmc.runtime.outcomes import Question
 
 _SHORT = 64  # answers this short are labels, which repeat, so each is validated only once
@@ -26,11 +27,16 @@ class Answers:
                 found[key] = self._valid.get(text) or self._validate(text)
             except (ValueError, KeyError, TypeError):
                 continue  # a validator has changed since, or the file was damaged
+            except OverBudget:
+                continue  # a validator asks a model, so the row stops when it is asked again
         return found
 
     def accept(self, answers: Sequence[tuple[Question, Row]]) -> dict[Question, str]:
-        """Store and settle the good answers. Returns why each of the others was turned down."""
-        valid, complaints = [], {}
+        """Store and settle the good answers. Returns why each of the others was turned down.
+
+        Raises Stop if a validator asks a model, and the budget does not allow that.
+        """
+        valid, complaints, cap = [], {}, None
         for question, answer in answers:
             text = encode(answer)
             try:
@@ -39,12 +45,17 @@ class Answers:
                 valid.append((question, text, row))
             except ValueError as error:
                 complaints[question] = f"{text:.120} is invalid: {error!s:.400}"
+            except OverBudget as error:
+                cap = error.cap
+                break
         if valid:
             form = self._form
             self._cache.put(form.digest, form.endpoint.name, [(q.key, t) for q, t, _ in valid])
         for question, _, row in valid:
             self.questions.pop(question.key, None)
             question.settle(row)
+        if cap:
+            raise Stop(cap)
         return complaints
 
     def _validate(self, text: str) -> Row:

@@ -52,5 +52,5 @@ def charged_to(caps: Caps) -> Iterator[None]:
     from rlmc.runtime import metering  # it imports DSPy, which is slow
 
     metering.install()
-    with covered_by((*surrounding_budgets(), caps)), caps._account.clock:
+    with covered_by((*surrounding_budgets(), caps), all_threads=True), caps._account.clock:
         yield

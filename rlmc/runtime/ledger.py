@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from rlmc.errors import Error
 from rlmc.models.usage import Usage
-from rlmc.runtime.accounts import DEFAULT_USD as DEFAULT_USD
-from rlmc.runtime.accounts import UNITS, Caps
+from rlmc.runtime.accounts import DEFAULT_USD, UNITS, Caps
 
 
 class Stop(Exception):
@@ -16,6 +16,12 @@ class Stop(Exception):
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
         self.reason = reason
+
+
+class OverBudget(Error):
+    """A request that the user's own function made did not fit under this cap."""
+
+    cap: str
 
 
 class Hold:
@@ -29,6 +35,8 @@ class Ledger:
         self.accounts = [budget._account for budget in dict.fromkeys(budgets)]
         self.is_default = not any(account.is_capped for account in self.accounts)
         self.spent = Usage()
+        self.blocks_loop = False
+        """Whether the event loop stands still for this session, so no other request can settle."""
         self._line = asyncio.Lock()  # first come, first served, so the earliest rows are answered
 
     def left(self, unit: str) -> float:
@@ -37,6 +45,10 @@ class Ledger:
 
     def passed_by(self, cost: Usage) -> str | None:
         return next(filter(None, (account.passed_by(cost) for account in self.accounts)), None)
+
+    def how_to_raise(self, cap: str) -> str:
+        default = f" With no limit given, it is ${DEFAULT_USD:g}." if self.is_default else ""
+        return f"raise the cap with --max-{cap} or Budget({cap}=...).{default}"
 
     async def reserve(self, worst: Usage, hold: Hold | None = None) -> Usage:
         """Wait while only open reservations are in the way. Raises Stop if it can never fit."""
@@ -57,7 +69,8 @@ class Ledger:
             rest = account.reserved - reservation
             account.reserved = rest if rest.calls else Usage()  # with no rounding error left over
             account.spent += usage
-            account.wake()
+            if not self.blocks_loop:  # or else no waiting request has seen this reservation
+                account.wake()
 
     @contextmanager
     def hold(self, worst: Usage) -> Iterator[Hold]:
@@ -84,7 +97,8 @@ class Ledger:
     def _blocked(self, worst: Usage, hold: Hold | None) -> asyncio.Event | None:
         for at, account in enumerate(self.accounts):
             held = [amount for owner, amount in account.held.items() if owner is not hold]
-            if unit := account.passed_by(worst, *held):
+            unavailable = [*held, account.reserved] if self.blocks_loop else held
+            if unit := account.passed_by(worst, *unavailable):
                 for inner in self.accounts[at + 1 :]:
                     inner.outer_cap = unit
                 raise Stop(unit)

@@ -23,9 +23,17 @@ def start(work: Coroutine[Any, Any, T]) -> Future[T]:
     return asyncio.run_coroutine_threadsafe(work, event_loop())
 
 
-def event_loop() -> asyncio.AbstractEventLoop:
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """For a plain function that is called on the loop, and so cannot wait for it.
+
+    A second loop does the work while the first stands still, so only one of them runs at a time.
+    """
+    return asyncio.run_coroutine_threadsafe(work, event_loop("rlmc-blocking")).result()
+
+
+def event_loop(name: str = "rlmc") -> asyncio.AbstractEventLoop:
     with _starting:
-        return _loop_of(os.getpid())
+        return _loop_of(os.getpid(), name)
 
 
 def is_here() -> bool:
@@ -37,10 +45,10 @@ def is_here() -> bool:
 
 
 @functools.cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
+def _loop_of(process: int, name: str) -> asyncio.AbstractEventLoop:
     """A forked process inherits no threads, so it needs a loop of its own."""
     loop = asyncio.new_event_loop()
     # Users' functions and engines block in this pool. Were it full, no run could start or end.
     loop.set_default_executor(ThreadPoolExecutor(_MOST_THREADS, "rlmc-work"))
-    threading.Thread(target=loop.run_forever, name="rlmc", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
     return loop

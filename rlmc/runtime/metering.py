@@ -16,7 +16,7 @@ from typing import Any
 
 import dspy
 
-from rlmc.errors import Error, Refused
+from rlmc.errors import Refused
 from rlmc.models import dspy_internals as internals
 from rlmc.models.credentials import scrub
 from rlmc.models.endpoint import Endpoint
@@ -25,10 +25,9 @@ from rlmc.models.faults import classify
 from rlmc.models.model import Model
 from rlmc.models.responses import reply_of
 from rlmc.runtime import loop
-from rlmc.runtime.accounts import Allowance
-from rlmc.runtime.admission import CAPS, raising
+from rlmc.runtime.accounts import CAPS
 from rlmc.runtime.gateway import Again
-from rlmc.runtime.ledger import Stop
+from rlmc.runtime.ledger import OverBudget, Stop
 from rlmc.runtime.scopes import surrounding_budgets
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
@@ -38,7 +37,7 @@ _LIMIT = 8192  # output tokens, for a call that sets no limit of its own
 _TEXT_PARTS = ("text", "thinking", "tool_call", "data")
 
 
-class Spent(Error, dspy.LMError):  # type: ignore[misc]
+class Spent(OverBudget, dspy.LMError):  # type: ignore[misc]
     """A plain DSPy call did not fit the budget. DSPy passes its own errors on, and never retries
     this one."""
 
@@ -60,10 +59,7 @@ def described(lm: Any, model: Model) -> Any:
 
 def _engine(lm: Any, call: Any, asynchronous: bool) -> tuple[Any, Any]:
     engine, provider = internals.pick_engine(lm, call, asynchronous)
-    budgets = surrounding_budgets()
-    # A call that blocks the event loop cannot be metered. Only the user's own cap forbids it.
-    blocks_loop = not asynchronous and loop.is_here()
-    if not budgets or (blocks_loop and all(isinstance(each, Allowance) for each in budgets)):
+    if not surrounding_budgets():
         return engine, provider
     return (_AsyncEngine if asynchronous else _SyncEngine)(lm, call), provider
 
@@ -74,9 +70,12 @@ class _SyncEngine:
     call: Any
 
     def complete(self, request: Any) -> Any:
-        if loop.is_here():
-            raise Unmetered("A validator, a sort key or a join's function cannot call a model.")
-        return loop.start(_Relay(self.lm, self.call, request).through(Session())).result()
+        session = Session()
+        work = _Relay(self.lm, self.call, request).through(session)
+        if not loop.is_here():
+            return loop.start(work).result()
+        session.ledger.blocks_loop = True  # as a validator, a sort key or a join's function does
+        return loop.run_blocking(work)
 
     def stream(self, request: Any) -> Iterator[Any]:
         yield from internals.response_to_events(self.complete(request))
@@ -131,9 +130,10 @@ class _Relay:
                 account.turned_down = stop.reason
             if stop.reason not in CAPS:
                 raise self._error or dspy.LMError(f"Stopped by the {stop.reason}.") from None
-            message = f"The budget ran out. To finish, {raising(session, stop.reason)}"
+            message = f"The budget ran out. To finish, {session.ledger.how_to_raise(stop.reason)}"
             session.gateway.note(message)
-            raise Spent(message) from None
+            (spent := Spent(message)).cap = stop.reason
+            raise spent from None
         finally:
             if record := dspy.settings.get("rlmc_record"):
                 record.add_call(session)
@@ -143,6 +143,8 @@ class _Relay:
         known = getattr(self._lm, "_rlmc_model", None)
         endpoint = session.endpoint(replace(known, name=self._lm) if known else self._lm)
         endpoint.engine, endpoint.cold = self, False
+        if session.ledger.blocks_loop:  # a request on that loop may be first in the pacer's line
+            endpoint.model = replace(endpoint.model, rpm=None, tpm=None)
         endpoint.may_cut_prompts = False  # the size of this request is too rough a guess to tell
         if not endpoint.unbounded:
             endpoint.caveats = []  # the others are about rlmc's cache, which this call skips

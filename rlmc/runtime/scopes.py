@@ -38,11 +38,15 @@ def surrounding_budgets() -> tuple[Caps, ...]:
 
 
 @contextmanager
-def covered_by(budgets: Sequence[Caps]) -> Iterator[None]:
-    """Exactly these budgets cover the block, and the tasks and threads that it starts."""
+def covered_by(budgets: Sequence[Caps], all_threads: bool = False) -> Iterator[None]:
+    """Exactly these budgets cover the block, and the tasks and threads that it starts.
+
+    `all_threads` applies only to a block on the main thread, outside any task.
+    """
     _wrap_threads()
     scope = _Scope(tuple(budgets), _scope.get())
-    if is_global := threading.current_thread() is threading.main_thread() and not _in_task():
+    is_main = all_threads and threading.current_thread() is threading.main_thread()
+    if is_global := is_main and not _in_task():
         _of_process.append(scope)
     _scope.set(scope)
     try:

@@ -4,12 +4,16 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Annotated
 
 import dspy
+import pydantic
 import pytest
 from dspy import lm15
 
 import rlmc
+from rlmc.runtime.metering import described
 from rlmc.testing import fake_model
 from tests.provider import Provider, Reject
 
@@ -254,6 +258,62 @@ def test_what_a_row_function_spends_comes_from_the_runs_budget(how):
         )
     assert (len(provider.calls), budget.spent.calls, result.usage.calls) == (2, 2, 2)
     assert (result.partial, len(result.failures), result.stopped) == (2, 3, "calls")
+
+
+def on_the_loop(where, call):
+    """Programs whose function is called on the event loop, once for each row."""
+
+    def checked(value):
+        call(value)
+        return value
+
+    said = Annotated[str, pydantic.AfterValidator(checked)]
+    return {
+        "sort": lambda P: P.lines().sort(lambda row: checked(row["text"])),
+        "join": lambda P: P.lines().limit(1).join(P.lines(), on=lambda row: checked("a")),
+        "validator": lambda P: P.lines().map_llm("Repeat {text}", said=said),
+    }[where]
+
+
+ECHO = {"Repeat": lambda text: text}
+TEXTS = [f"row {n}" for n in range(8)]
+
+
+@pytest.mark.parametrize("where", ["sort", "join", "validator"])
+def test_a_dspy_call_on_the_loop_is_counted(where):
+    with Provider(HELLO) as provider:
+        program = on_the_loop(where, lm_at(provider))
+        result = rlmc.run(program, TEXTS, model=fake_model(ECHO), cache=False)
+    assert (len(result.value), len(provider.calls)) == (8, 8)
+    assert result.usage.calls == 8 + (where == "validator")
+
+
+@pytest.mark.parametrize("own", [None, 0.9])
+@pytest.mark.parametrize("where", ["sort", "join", "validator"])
+def test_a_dspy_call_on_the_loop_cannot_pass_the_default_cap_or_the_users(where, own):
+    with Provider({"": "word " * 200}) as provider:
+        lm = described(lm_at(provider, max_tokens=250), rlmc.Model("openai/sim", price=(0, 1000)))
+        free = replace(fake_model(ECHO), price=(0, 0))
+        options = {"model": free, "budget": rlmc.Budget(usd=own), "cache": False}
+        result = rlmc.run(on_the_loop(where, lm), TEXTS, **options)
+    assert result.stopped == "usd" and len(result.partial) == 4
+    assert 0.7 < provider.billed.output_tokens / 1000 <= result.usage.usd + 1e-9 <= (own or 1)
+
+
+def test_a_validator_does_not_wait_for_requests_that_cannot_end_before_it():
+    with Provider(HELLO) as provider:
+        program, budget = on_the_loop("validator", lm_at(provider)), rlmc.Budget(calls=8)
+        result = rlmc.run(program, TEXTS, model=fake_model(ECHO), pack=1, budget=budget)
+    assert (result.stopped, budget.spent.calls) == ("calls", 8)
+    assert len(result.partial) == len(provider.calls) <= 4
+
+
+def test_validating_cached_answers_cannot_pass_the_cap():
+    with Provider(HELLO) as provider:
+        program, model = on_the_loop("validator", lm_at(provider)), fake_model(ECHO)
+        assert rlmc.run(program, TEXTS, model=model).complete
+        result = rlmc.run(program, TEXTS, model=model, budget=rlmc.Budget(calls=3))
+    assert (result.stopped, result.usage.calls, len(provider.calls)) == ("calls", 3, 8 + 3)
 
 
 def test_a_row_functions_own_cap_does_not_stop_the_run():

@@ -11,7 +11,7 @@ from dataclasses import replace
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.planner import forecasts, ranges
-from rlmc.runtime.admission import CAPS
+from rlmc.runtime.accounts import CAPS
 from rlmc.runtime.chance import SpilledList, generator
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Stopped, Stream
 from rlmc.runtime.run import Run, consume, operate
