@@ -136,8 +136,7 @@ def _divided(stage: ModelStage, pending: Pending) -> tuple[Pending, Pending]:
             continue
         for task in stage.tasks:
             answer.outputs[task.name] = dict.fromkeys(output.name for output in task.outputs)
-            row = row | answer.outputs[task.name]
-        unsent.append((answer, row))
+        unsent.append((answer, row | dict.fromkeys(stage.writes)))
     return sent, unsent
 
 
@@ -178,8 +177,7 @@ async def _ask(
             task, _, outputs = step
             named = dict(zip((o.name for o in task.outputs), outputs.values(), strict=True))
             answer.steps[task.name], answer.outputs[task.name] = step, jsonable(named)
-            row = row | {name: outcome[name] for name in named} if task.kind == "map" else row
-        done.append((answer, row))
+        done.append((answer, row | {name: outcome[name] for name in stage.writes}))
     return done
 
 

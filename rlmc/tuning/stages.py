@@ -5,7 +5,7 @@ an operator's inputs stays in, if the table has the columns that it needs.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from rlmc.errors import Refused
@@ -34,8 +34,10 @@ class ModelStage:
     """Several if they share requests."""
     readers: dict[str, Callable[[Row], object]]
     """How to read each input from a row."""
-    is_sent: Callable[[Row], object] | None = None
+    is_sent: Callable[[Row], object] | None
     """The test of `using(when=...)`."""
+    writes: Collection[str]
+    """The columns that it adds to a row, for later stages to read."""
 
 
 Chain = list[ModelStage | Kernel]
@@ -64,7 +66,7 @@ def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -
             plan = make_plan({"": top}, sources, form, RULES.keys() - _RULES)
             chain = [_stage(n, plan.catalog.inputs(n)[0]) for n in plan.dag.nodes[1:-1]]
         else:
-            chain = [_model_stage(node.tasks, catalog.schema(_TABLE))]
+            chain = [_model_stage(node, catalog.schema(_TABLE))]
         wanted -= {task.name for task in tasks_in([chain])}
         found.append(chain)
     return found
@@ -80,7 +82,7 @@ def _on_table(node: nodes.PerRow, catalog: Catalog) -> Node:
         with contextlib.suppress(Refused):  # the table may hold this step's result instead
             catalog.schema(longer := step.with_children(_fed(step, rows, catalog)))
             rows = longer
-    _model_stage(node.tasks, catalog.schema(rows := _fed(node, rows, catalog)))
+    _model_stage(node, catalog.schema(rows := _fed(node, rows, catalog)))
     return node.with_children(rows)
 
 
@@ -116,24 +118,25 @@ def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
 
 def _stage(node: Node, schema: Schema) -> ModelStage | Kernel:
     if isinstance(node, Semantic):
-        return _model_stage(node.tasks, schema)
+        return _model_stage(node, schema)
     assert isinstance(node, nodes.Computed)
     return node.kernel(schema)
 
 
-def _model_stage(tasks: Sequence[Task], schema: Schema) -> ModelStage:
-    inputs, when = as_asked(tasks).inputs, tasks[0].when
+def _model_stage(node: Semantic, schema: Schema) -> ModelStage:
+    inputs, when = as_asked(node.tasks).inputs, node.task.when
+    writes = node.writes if isinstance(node, nodes.PerRow) else ()
 
     def column(name: str) -> str:
-        return own if (own := own_column(tasks[0], name)) in schema else name
+        return own if (own := own_column(node.task, name)) in schema else name
 
     try:
         readers = {name: resolve(column(name), schema)[1] for name in inputs}
         is_sent = condition(when, schema, "when").evaluate if when else None
-        return ModelStage(tasks, readers, is_sent)
+        return ModelStage(node.tasks, readers, is_sent, writes)
     except Refused as refusal:
         read = dict.fromkeys([*inputs, *sorted(paths(when) if when else ())])
         raise Refused(
-            f"{tasks[0].name} reads {', '.join(read)}, which the labelled table must have "
+            f"{node.task.name} reads {', '.join(read)}, which the labelled table must have "
             f"besides its labels. {refusal}"
         ) from None

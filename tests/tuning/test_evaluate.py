@@ -141,3 +141,15 @@ def test_a_metric_of_ones_own():
     assert (score.metric, score.value) == ("near", 0.6)
     with pytest.raises(rlmc.Error, match="from 0 to 1"):
         rlmc.evaluate(stars, table, metric=lambda label, answer: label, model=model)
+
+
+@pytest.mark.parametrize("first", [{}, {"when": "text != 'b'"}])
+def test_a_later_operator_can_read_the_agreement_of_votes(first):
+    def program(P):
+        rows = P.rows().map_llm("Rude? {text}", rude=bool).using(votes=3, **first)
+        return rows.map_llm("Agreed? {text} {rude_agreement}", agreed=bool)
+
+    model = fake_model({"Rude?": True, "Agreed?": lambda row: row["rude_agreement"] == 1})
+    table = [{"text": "a", "agreed": True}, {"text": "b", "agreed": not first}]
+    score = rlmc.evaluate(program, table, model=model).score
+    assert (score.value, score.failed) == (1, 0)
