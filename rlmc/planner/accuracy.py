@@ -31,7 +31,7 @@ def cascaded(dag: Dag, catalog: Catalog, accuracy: float | None) -> Dag:
     chosen = {t.name for node in free if not _shows_pictures(node, catalog) for t in node.tasks}
 
     def change(node: Node) -> Node:
-        if not isinstance(node, nodes.PerRow) or node.task.name not in chosen:
+        if not isinstance(node, nodes.Map | nodes.Filter) or node.task.name not in chosen:
             return node
         below = node.child
         for task in node.tasks:
@@ -77,7 +77,7 @@ def _obstacle(node: nodes.Semantic, dag: Dag) -> str | None:
     if isinstance(node, nodes.JoinLLM):
         way = " Give it using(precision=..., recall=...)" if node.kind.is_pairwise else ""
         return "few pairs match, so saying no to all would be accurate" + (way and f".{way}")
-    if not isinstance(node, nodes.PerRow) or node.task.kind not in ("map", "filter"):
+    if not isinstance(node, nodes.Map | nodes.Filter):
         return "it does not choose one label for each row"
     for task in node.tasks:
         if reason := _unfit(task):

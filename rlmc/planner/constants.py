@@ -14,7 +14,7 @@ from rlmc.planner.dag import Dag
 
 def sent_once(dag: Dag, catalog: Catalog) -> Dag:
     def lifted(task: Task, node: Node) -> Task:
-        found = {path: value for path in task.inputs if (value := _input(node, path, catalog))}
+        found = {p: value for p in task.inputs if (value := _input(node, task, p, catalog))}
         # A row that has nothing else is sent as it is, and deduplication makes that once.
         sides = {path: side_of([path]) if task.shape == "pair" else None for path in task.inputs}
         varying = {side for path, side in sides.items() if path not in found}
@@ -34,11 +34,12 @@ def sent_once(dag: Dag, catalog: Catalog) -> Dag:
     return Dag(nodes.transform(dag.outputs, change))
 
 
-def _input(node: Node, path: str, catalog: Catalog) -> Subquery | None:
+def _input(node: Node, task: Task, path: str, catalog: Catalog) -> Subquery | None:
     if isinstance(node, nodes.Pairing):
         return _on_side(node, path, catalog)
-    is_prefixed = isinstance(node, nodes.Matching)
-    return _value(node.children[0], unprefixed(path) if is_prefixed else path, catalog)
+    if isinstance(node, nodes.Unary):
+        return _value(node.child, unprefixed(path) if task.shape == "pair" else path, catalog)
+    return None
 
 
 def _on_side(node: nodes.Pairing, path: str, catalog: Catalog) -> Subquery | None:

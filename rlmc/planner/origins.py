@@ -21,11 +21,13 @@ def with_origins(dag: Dag, catalog: Catalog) -> Dag:
 
     A node that can use PLACE gets it if there is one, and no result shows it.
     """
+    # A node that does not say what it reads might take PLACE for data.
+    may_hide = not any(node.expressions is None and node.is_opaque for node in dag.nodes)
     for node in dag.nodes:
         inputs = catalog.inputs(node)
         try:
             catalog.schema(node)
-            wanted = _wanted(node, inputs, catalog, only=PLACE)
+            wanted = _wanted(node, inputs, catalog, only=PLACE) if may_hide else {}
         except Refused:
             if not (wanted := _wanted(node, inputs, catalog)):
                 raise

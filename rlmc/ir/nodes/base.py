@@ -223,8 +223,6 @@ class Unary(Node):
 class RowWise(Unary):
     """What a row becomes depends on that row alone."""
 
-    adds_rows = False
-
     @property
     def keeps_rows(self) -> bool:
         return not self.adds_rows
@@ -271,7 +269,8 @@ class Semantic(Node):
         return self.tasks[0]
 
     @property
-    def expressions(self) -> Sequence[Expr]:
+    def sent(self) -> list[Expr]:
+        """The columns that a model is sent."""
         return [Ref(name) for task in self.tasks for name in task.inputs]
 
     def shown(self) -> Iterable[object]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.columns import ANY_COLUMN, columns_read, prefixed, renamed, side_of, unprefixed
-from rlmc.ir.expressions import Expr, is_opaque, paths, rename
+from rlmc.ir.expressions import Expr, paths, rename
 from rlmc.ir.nodes.base import Node
 from rlmc.ir.rows import Schema
 from rlmc.ir.terms import comparable, condition, operand
@@ -60,11 +60,6 @@ class Pairing(Node):
     def kind(self) -> JoinKind:
         return JOIN_KINDS[self.how]
 
-    @property
-    def expressions(self) -> Sequence[Expr]:
-        """Those over a pair. The hash keys are over one side each."""
-        return [self.on] if self.on else []
-
     def schema(self, *inputs: Schema) -> Schema:
         pair = both_sides(*inputs)
         for keys in self.equal:
@@ -87,7 +82,7 @@ class Pairing(Node):
         return position == 0
 
     def claims_absence(self, position: int) -> bool:
-        return SIDES[1 - position] in self.kind.unmatched
+        return position == 1 or "right" in self.kind.unmatched
 
     def origins(self, *inputs: Schema) -> dict[str, str]:
         """Each of its columns, with the `left.x` or `right.x` that it comes from."""
@@ -115,6 +110,8 @@ class Pairing(Node):
         return [key for key in keys if all(key in schema for schema in inputs)]
 
     def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
+        if self.expressions is None:
+            return super().needs(above, *inputs)
         origins = self.origins(*inputs)
         wanted = {origins[name] for name in above & origins.keys()}
         wanted |= columns_read(self.expressions, both_sides(*inputs))
@@ -131,7 +128,7 @@ class Pairing(Node):
     def pushed(self, test: Expr, total: bool, *inputs: Schema) -> dict[int, Expr]:
         test = renamed(test, self.origins(*inputs))
         side = side_of(paths(test))
-        if not total or is_opaque(*self.expressions) or side not in self.kind.filtered_first:
+        if not total or self.is_opaque or side not in self.kind.filtered_first:
             return {}
         return {SIDES.index(side): rename(test, unprefixed)} if self.may_shrink(side) else {}
 
@@ -145,11 +142,22 @@ class Pairing(Node):
 
     def may_shrink(self, side: str) -> bool:
         """Whether pairs stay as they are when other rows of this side go."""
-        return True
+        return False
 
 
 class Join(Pairing):
     name = "join"
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        """Those over a pair. The hash keys are over one side each."""
+        return [self.on] if self.on else []
+
+    def claims_absence(self, position: int) -> bool:
+        return SIDES[1 - position] in self.kind.unmatched
+
+    def may_shrink(self, side: str) -> bool:
+        return True
 
 
 def both_sides(left: Schema, right: Schema) -> dict[str, Any]:

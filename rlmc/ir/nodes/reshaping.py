@@ -23,7 +23,7 @@ class Reshaped(Select):
 
 
 class Reshaping(Computed):
-    drops_rows = False
+    adds_rows, drops_rows = False, False
 
     @property
     @abstractmethod

@@ -17,7 +17,7 @@ from rlmc.phrases import headline
 
 
 class Where(Computed):
-    name, writes = "where", ()
+    name, adds_rows, writes = "where", False, ()
     condition: Expr
 
     @property
@@ -37,7 +37,7 @@ class Where(Computed):
 
 
 class Projection(Computed):
-    drops_rows = False
+    adds_rows, drops_rows = False, False
     columns: Columns
 
     @property
@@ -98,7 +98,7 @@ class Select(Projection):
 
 
 class Parse(Computed):
-    name, expressions = "parse", (Ref("text"),)
+    name, adds_rows, expressions = "parse", False, (Ref("text"),)
     pattern: str
     types: tuple[tuple[str, Any], ...]
     on_error: OnError = "fail"
@@ -123,7 +123,7 @@ class Parse(Computed):
 
 
 class Explode(Computed):
-    name, adds_rows = "explode", True
+    name = "explode"
     column: str
     others: tuple[str, ...] = ()
 
@@ -170,7 +170,7 @@ class Explode(Computed):
 class Value(Computed):
     """The one value in a one-row table."""
 
-    name, writes = "value", ()
+    name, adds_rows, writes = "value", False, ()
     column: str
 
     @property
@@ -193,7 +193,7 @@ class Value(Computed):
 class Chunks(RowWise):
     """One row for each chunk of a column. Chunks of an input's own text get places of their own."""
 
-    name, adds_rows = "chunks", True
+    name = "chunks"
     column: str
     tokens: int
     overlap: int

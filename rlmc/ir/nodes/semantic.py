@@ -19,7 +19,7 @@ from rlmc.ir.terms import condition
 class PerRow(Semantic, RowWise):
     """Asks about each row. A filter among its tasks drops the rows that it says no to."""
 
-    stops_early = True
+    adds_rows, stops_early = False, True
 
     @property
     def writes(self) -> dict[str, Any]:
@@ -31,7 +31,7 @@ class PerRow(Semantic, RowWise):
 
     @property
     def expressions(self) -> Sequence[Expr]:
-        return [*super().expressions, *filter(None, [self.task.when])]
+        return [*self.sent, *filter(None, [self.task.when])]
 
     def schema(self, *inputs: Schema) -> Schema:
         if self.task.when:
@@ -101,7 +101,7 @@ class JoinLLM(Matching, Pairing):
 
     @property
     def expressions(self) -> Sequence[Expr]:
-        return [*super().expressions, *filter(None, [self.on])]
+        return [*self.sent, *filter(None, [self.on])]
 
     @property
     def is_narrowed(self) -> bool:
@@ -134,8 +134,8 @@ class JoinLLM(Matching, Pairing):
         return f" A row is {' or '.join(claims)} only among those." if claims else ""
 
     def claims_absence(self, position: int) -> bool:
-        """The best partner is one than which there is none better."""
-        return (self.best and position == 1) or super().claims_absence(position)
+        """To call a partner the best is to claim that there is no better one."""
+        return position == 1 and (self.best or "left" in self.kind.unmatched)
 
     def may_shrink(self, side: str) -> bool:
         """Fewer right rows would change which are the most similar."""
@@ -160,7 +160,7 @@ class Reduce(Semantic, Grouping):
 
     @property
     def expressions(self) -> Sequence[Expr]:
-        return [*map(Ref, self.by), *super().expressions]
+        return [*map(Ref, self.by), *self.sent]
 
     def schema(self, *inputs: Schema) -> Schema:
         self.check_tasks(inputs[0])
@@ -181,7 +181,7 @@ class Rank(Semantic, Selection):
 
     @property
     def expressions(self) -> Sequence[Expr]:
-        return [*map(Ref, self.by), *super().expressions]
+        return [*map(Ref, self.by), *self.sent]
 
     def schema(self, *inputs: Schema) -> Schema:
         self.check_tasks(inputs[0])

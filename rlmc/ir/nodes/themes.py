@@ -1,8 +1,9 @@
 """The node that finds themes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rlmc.errors import Refused
+from rlmc.ir.expressions import Expr
 from rlmc.ir.nodes.base import Semantic, Unary, keywords
 from rlmc.ir.rows import Schema
 from rlmc.ir.themes import MEANING, THEME
@@ -15,6 +16,10 @@ class Themes(Semantic, Unary):
     k: int | None
     origins: tuple[str, ...] = ()
     """The column of meanings, if the program names it."""
+
+    @property
+    def expressions(self) -> Sequence[Expr]:
+        return self.sent
 
     def schema(self, *inputs: Schema) -> Schema:
         self.check_tasks(inputs[0])

@@ -15,7 +15,7 @@ from rlmc.ir.types import kind_of, type_name
 class Scalar(Computed):
     """The only column of a query that has at most one row."""
 
-    name, drops_rows, is_opaque = "single_value", False, False
+    name, adds_rows, drops_rows, is_opaque = "single_value", False, False, False
 
     def schema(self, *inputs: Schema) -> Schema:
         first, *others = names = visible(inputs[0]) or list(inputs[0])
@@ -37,7 +37,7 @@ class Scalar(Computed):
 class LabelSet(Unary):
     """One row, whose value has each label of its input with its meaning."""
 
-    name, adds_rows = "labels", False
+    name, adds_rows, is_opaque = "labels", False, False
 
     def schema(self, *inputs: Schema) -> Schema:
         for name in self.reads(inputs[0]):
@@ -68,7 +68,7 @@ class LabelSet(Unary):
 class Constant(Computed):
     """Adds a column that has one value on every row."""
 
-    name, drops_rows, expressions = "derive", False, ()
+    name, adds_rows, drops_rows, expressions = "derive", False, False, ()
     column: str
     value: Any
     """A subquery, until the run has its value."""
