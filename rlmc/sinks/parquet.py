@@ -1,7 +1,6 @@
 """Parquet. A column's type must suit its last value too, so rows wait on disk until the end."""
 
 from datetime import date, datetime
-from itertools import chain
 from typing import Any, BinaryIO, get_args, get_origin
 
 from rlmc.ir.rows import Row, Schema
@@ -41,7 +40,7 @@ class Parquet:
             notice(f"Written as text, because no Parquet type holds all their values: {names}")
         schema = self._arrow.schema([(column, self._type(column)) for column in self._types])
         with self._parquet.ParquetWriter(self._file, schema) as writer:
-            for rows in batched(chain.from_iterable(self._copy.batches()), _GROUP):
+            for rows in batched(self._copy.items(), _GROUP):
                 columns = {column: self._values(column, rows) for column in self._types}
                 writer.write_table(self._arrow.table(columns, schema))
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, BinaryIO
 
 from rlmc.errors import Refused
@@ -96,7 +96,7 @@ class OutputSheet:
         self._kept.append(rows)
 
     def rows(self) -> Iterator[Row]:
-        return chain.from_iterable(self._kept.batches())
+        return self._kept.items()
 
 
 class _Writer:

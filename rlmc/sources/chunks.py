@@ -19,7 +19,6 @@ _PEEK = 64  # what follows a boundary tells whether it is one
 _STOP = r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|vs))(?<!\bMrs)(?<!\be\.g)(?<!\bi\.e)"
 _CLOSE = r"[\"'”’»)\]_*」』）]*+"
 _PARAGRAPH = re.compile(r"(?=(?>\r\n|\r|\n)[ \t]*+[\r\n])|(?=\f)")
-_LINE = re.compile(rf"{_STOP}[.!?…।؟。！？]{_CLOSE}(?=[ \t]*+[\r\n])")
 _LINE = re.compile(r"(?=[\r\n])")
 _WORD = re.compile(r"(?<=\S)(?=\s)")
 _WRAPPED = re.compile(r"[\r\n][a-z]")

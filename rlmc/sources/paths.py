@@ -34,7 +34,7 @@ def find(word: str, options: ReadOptions) -> list[File]:
     if os.path.isfile(word):
         return [_named(Path(word), word, options)]
     if os.path.exists(word):  # a pipe, such as a shell's <(...)
-        return [_named(_spool(word), word, options)]
+        return [_named(_copy_of_pipe(word), word, options)]
     if matches := expand(word) if "\0" not in word else []:
         return _gather(word, matches, options)
     raise Refused(_missing(word))
@@ -50,7 +50,7 @@ def _named(path: Path | TempFile, name: str, options: ReadOptions) -> File:
     return file
 
 
-def _spool(word: str) -> TempFile:
+def _copy_of_pipe(word: str) -> TempFile:
     try:
         with open(word, "rb") as stream:
             return TempFile.of_bytes(stream, word)
@@ -62,21 +62,22 @@ def _gather(word: str, roots: list[Path], options: ReadOptions) -> list[File]:
     hidden: list[str] = []
     walked: set[Path] = set()
     paths = sorted({path for root in sorted(roots) for path in _walk(root, hidden, walked)})
-    # An option must not make text of a picture, so each file is judged without them.
-    formats = {
-        path: identify(File(path, str(path), ReadOptions(), found=True))
-        if path.is_file()
-        else BINARY
-        for path in paths
-    }
-    unread = {path: valid(str(path)) for path in paths if formats[path] == BINARY}
+    files, binary, dead = [], [], []
+    for path in paths:
+        name = valid(str(path))
+        if not path.is_file():
+            dead.append(name)
+        # An option must not make text of a picture, so each file is judged without them.
+        elif (format := identify(File(path, name, ReadOptions(), found=True))) == BINARY:
+            binary.append(name)
+        else:
+            files.append(file := File(path, name, options, found=True))
+            if format == PICTURE:
+                file.format = PICTURE
     skipped(word, "hidden item", hidden)
-    skipped(word, "binary file", [name for path, name in unread.items() if path.is_file()])
-    skipped(word, "dead link or device", [n for path, n in unread.items() if not path.is_file()])
-    files = {p: File(p, valid(str(p)), options, found=True) for p in paths if p not in unread}
-    for path in (path for path in files if formats[path] == PICTURE):
-        files[path].format = PICTURE
-    return list(files.values())
+    skipped(word, "binary file", binary)
+    skipped(word, "dead link or device", dead)
+    return files
 
 
 def _walk(path: Path, hidden: list[str], walked: set[Path]) -> Iterator[Path]:

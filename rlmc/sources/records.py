@@ -30,8 +30,12 @@ def table_of(
     read: Callable[[], Iterator[Row]],
     name: str = "The input",
     first_pass: Iterable[Row] | None = None,
+    columns: Iterable[str] = (),
 ) -> Table:
-    """Read once for the columns and their types. A row that lacks a column gets None."""
+    """Read once for the columns and their types. A row that lacks a column gets None.
+
+    `columns` are the table's if it has no rows.
+    """
     types: dict[str, Any] = {}
     count, uniform = 0, True
     for rows in batched(read() if first_pass is None else first_pass):
@@ -42,6 +46,8 @@ def table_of(
             types[column] = common_type(types.get(column, NoneType), found)
         count += len(rows)
         uniform = uniform and list(shapes) == [tuple(types)]
+    if not count:
+        return Table(dict.fromkeys(columns, Any), read, 0)
     schema = {column: _settled(found) for column, found in types.items()}
     return Table(schema, read if uniform else with_columns(read, schema), count)
 

@@ -59,6 +59,10 @@ class TempFile:
             while file.peek(1):
                 yield pickle.load(file)
 
+    def items(self) -> Iterator[Any]:
+        for batch in self.batches():
+            yield from batch
+
 
 def _scratch_folder() -> ScratchFolder:
     """They share a folder, because each folder takes an open file and there may be thousands."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from io import BytesIO
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 from rlmc.errors import Refused
@@ -59,7 +59,7 @@ class Items(TextSource):
             return cls(kept.__iter__, len(kept), columns)
         copy = TempFile.of_batches(batched(map(plain, items)))
         count = sum(map(len, copy.batches()))
-        return cls(lambda: chain.from_iterable(copy.batches()), count, columns)
+        return cls(copy.items, count, columns)
 
     @classmethod
     def of_frame(cls, frame: Any) -> "Items | None":
@@ -113,10 +113,8 @@ class Items(TextSource):
 
     @cached_property
     def _table(self) -> Table:
-        if not self._count:
-            return Table(dict.fromkeys(self._columns, Any), lambda: iter(()), 0)
-        table = table_of(lambda: map(as_row, self._items()))
-        if not table.schema and all(item is None for item in self._items()):
+        table = table_of(lambda: map(as_row, self._items()), columns=self._columns)
+        if table.count and not table.schema and all(item is None for item in self._items()):
             return replace(table, schema={"text": str}, read=with_columns(table.read, ["text"]))
         return table
 

@@ -104,7 +104,7 @@ def _is_gone(path: str) -> bool:
     except (FileNotFoundError, NotADirectoryError):
         return "\ufffd" not in path and not path.startswith("piped:")
     except OSError:
-        return False
+        pass
     return False
 
 

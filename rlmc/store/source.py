@@ -61,9 +61,8 @@ class StoreSource(Source):
         return views.hiding(self._view(views.PAGE, views.page_rows), ("line", "offset"))
 
     def rows(self) -> Table:
-        table = self._view(views.TEXT, lambda document: iter([_part(document)]))
         hidden = {"file", "line", "offset"} - self._backend.columns().keys()
-        return replace(views.hiding(table, hidden), count=self._backend.totals().documents)
+        return views.hiding(self.documents(), hidden)
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
         exact = compiled(pattern, re.IGNORECASE if ignore_case else 0)

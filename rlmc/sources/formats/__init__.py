@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Literal
 
 from rlmc.errors import Refused, unknown
@@ -144,7 +144,7 @@ def read_documents(file: File) -> Iterator[Document]:
         yield Document(file.name, format.text(file))
     else:
         copy, pages = file.memo(_converted)
-        yield Document(file.name, chain.from_iterable(copy.batches()), pages=pages)
+        yield Document(file.name, copy.items(), pages=pages)
 
 
 def read_table(file: File, as_text: frozenset[str] = frozenset()) -> Table:

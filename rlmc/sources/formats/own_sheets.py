@@ -59,5 +59,4 @@ def table(header: list[str], rows: Rows) -> Table:
             days = (name for name in timed if type(row[name]) is date)
             yield row | {name: datetime.combine(row[name], time()) for name in days}
 
-    found = replace(table_of(read), lines=lambda: (number for number, _ in body()))
-    return found if found.count else Table(dict.fromkeys(names, Any), read, 0)
+    return replace(table_of(read, columns=names), lines=lambda: (number for number, _ in body()))

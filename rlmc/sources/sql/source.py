@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cached_property
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
@@ -117,8 +117,7 @@ class QuerySource(_DatabaseSource):
             if twice := [name for name in names if names.count(name) > 1]:
                 raise Refused(f"The query has two columns called {twice[0]!r}. Name them with AS.")
             copy = TempFile.of_batches(_batches(result, names, {}))
-        table = table_of(lambda: chain.from_iterable(copy.batches()), "The query")
-        return table if table.count else Table(dict.fromkeys(names, Any), table.read, 0)
+        return table_of(copy.items, "The query", columns=names)
 
 
 class TableSource(_DatabaseSource):
