@@ -91,7 +91,7 @@ def _rendered(source: str, file: File) -> str:
         width += token.type == "th_open"
         if token.type == "tr_open" and token.map and width:
             cells = _PIPE.split(lines[token.map[0]].lstrip("> \t").removeprefix("|"))
-            if used_width(cells) > width and str(number) == str(file.options.sheet or 1):
+            if used_width(cells) > width and str(number) == _wanted(file):
                 raise Refused(
                     f"{file.name}, line {token.map[0] + 1} has more cells than the header's "
                     f"{width}. Write a | inside a cell as \\|."
@@ -117,8 +117,13 @@ def _parse(source: str, file: File) -> Any:
     return page
 
 
+def _wanted(file: File) -> str:
+    """The number of the table to read."""
+    return str(file.options.sheet or 1).lstrip("0")
+
+
 def _choose(file: File, tables: list[Any]) -> Any:
-    wanted = str(file.options.sheet or 1).lstrip("0")
+    wanted = _wanted(file)
     numbered = {str(number): table for number, table in enumerate(tables, 1)}
     if not tables:
         raise Refused(f"{file.name} holds no table. Use P.chunks(), P.lines() or P.documents().")

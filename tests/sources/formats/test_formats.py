@@ -166,8 +166,9 @@ def test_markup_never_joins_two_numbers_into_one(save):
 def test_a_markdown_row_with_too_many_cells_is_refused(save):
     good, bad = "a | b\n--|--\nx | y \\| z\n\n", "> | a | b |\n> |--|--|\n> | x | `y | z` |\n"
     assert list(load(save("a.md", good + bad), sheet=1).rows().read()) == [{"a": "x", "b": "y | z"}]
-    with pytest.raises(Refused, match="line 7 has more cells"):
-        load("a.md", sheet=2).rows()
+    for sheet in 2, "02":
+        with pytest.raises(Refused, match="line 7 has more cells"):
+            load("a.md", sheet=sheet).rows()
     assert load(save("b.md", bad.replace("y | z", "y"))).rows().count == 1
 
 
