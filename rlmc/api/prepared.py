@@ -11,7 +11,6 @@ from rlmc.api.waiting import wait
 from rlmc.ir.nodes import Outputs, Value
 from rlmc.ir.rows import Row
 from rlmc.models.usage import Usage
-from rlmc.notices import notes_to
 from rlmc.phrases import counted, dollars
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.forecasts import trial
@@ -32,7 +31,7 @@ class PreparedQuery:
     def __init__(self, outputs: Outputs, sources: Mapping[str, Source], session: Session) -> None:
         self.session = session
         sources = session.cluster.sources(sources) if session.cluster else sources
-        with notes_to(session.gateway.notes):
+        with session.reading():
             self.plan = make_plan(
                 outputs, sources, session.form, session.disabled, session.sampling
             )

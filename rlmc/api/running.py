@@ -83,7 +83,7 @@ def explain(
     """
     session = Session(**options)
     outputs, sources = unbound(build(program, params), bind(P))
-    with notes_to([]) as notes:
+    with notes_to([]) as notes, session.ocr_cache.in_use():
         plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
         found = explanation(plan, session)
     return replace(found, notes=[*notes, *found.notes])

@@ -10,7 +10,6 @@ from typing import Any
 
 from rlmc.api.result import Interrupted, Result
 from rlmc.errors import Refused
-from rlmc.notices import notes_to
 from rlmc.recording.recorder import keep
 from rlmc.runtime import loop
 from rlmc.runtime.session import Session
@@ -28,7 +27,7 @@ def begin(session: Session, work: Work) -> Future[Result]:
     async def entered() -> Result:
         try:
             async with session:
-                with notes_to(session.gateway.notes):
+                with session.reading():
                     result = await work()
         except Exception as error:
             await keep(session, error)

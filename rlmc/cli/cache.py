@@ -39,10 +39,10 @@ def execute(args: argparse.Namespace) -> int:
         ]
     if args.action == "clear" and not models:
         from rlmc.root.answered import forget_all
-        from rlmc.sources.formats import ocr
+        from rlmc.sources import ocr_cache
 
         forget_all(folder)
-        ocr.forget_all(folder)
+        ocr_cache.forget_all(folder)
     size = sum(file.stat().st_size for file in folder.glob(f"{FILE}*"))
     if args.json:
         show_json({"file": str(folder / FILE), "bytes": size, "cleared": cleared, "models": models})

@@ -85,7 +85,7 @@ class Review:
         """The target of each column that holds answers, once it is finished."""
         self._file = None if out is None else SheetFile(out, session.folder)
         outputs, sources = unbound(build(program, params), bind(P))
-        with notes_to(session.gateway.notes):
+        with session.reading():
             plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
             session.corrections.read(plan)
             sample = sampled(plan, Estimator(plan.catalog, session.form), rows)

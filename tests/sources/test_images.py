@@ -137,6 +137,43 @@ def test_ocr_reads_only_pages_without_text_and_only_once(recognised, command):
     assert recognised == [2, 3, 2, 3]
 
 
+def lines(P):
+    return P.lines().filter_llm("Paid? {text}")
+
+
+@pytest.mark.parametrize("cache", ["mine", False])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda scan, **options: rlmc.run(lines, scan, **options),
+        lambda scan, **options: rlmc.explain(lines, scan, **options),
+        lambda scan, **options: list(rlmc.stream(lines, scan, **options)),
+        lambda scan, **options: rlmc.review(lines, scan, **options),
+        lambda scan, **options: rlmc.ask("How many?", scan, **options),
+    ],
+    ids=["run", "explain", "stream", "review", "ask"],
+)
+def test_ocr_keeps_its_texts_where_the_cache_option_says(recognised, read, cache):
+    model = fake_model({"How many?": "```python\nFinal = len(P)\n```", "Paid?": True})
+    name = picture("a.png")
+    for _ in range(2):
+        read(rlmc.load(name, ocr=True), model=model, cache=cache)
+    assert recognised == ([1] if cache else [1, 1])
+    assert [path.parts[0] for path in Path().rglob("1.txt")] == (["mine"] if cache else [])
+
+
+def test_ocr_reads_a_damaged_text_again_and_works_where_it_cannot_write(recognised):
+    name = picture("a.png")
+    assert rlmc.load(name, ocr=True).text().strip() == "Total: 1"
+    [kept] = Path("cache").rglob("1.txt")
+    kept.write_bytes(b"\xff")
+    assert rlmc.load(name, ocr=True).text().strip() == "Total: 1"
+    shutil.rmtree(kept.parent)
+    kept.parent.touch()
+    assert rlmc.load(name, ocr=True).text().strip() == "Total: 1"
+    assert recognised == [1, 1, 1]
+
+
 def test_a_quote_from_a_scan_is_checked_and_placed(recognised):
     model = fake_model({"Read": {"total": 1, "total_quote": "total: 1"}})
     program = lambda P: P.documents().extract_llm("Read. {text}", total=int)  # noqa: E731

@@ -14,7 +14,6 @@ from rlmc.sources.extras import need
 from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.pictures import contents_of, drawn
 from rlmc.sources.ocr_cache import current_ocr_cache
-from rlmc.sources.ocr_cache import forget_all as forget_all
 
 FLAG = "--ocr (ocr=True in rlmc.load)"
 _SIDE = 2000  # pixels, which is the most that the engine reads
