@@ -42,7 +42,7 @@ def load(
     The options are needed only where a file is ambiguous, and a message then names the one to use.
 
     Args:
-        format: text, csv, json, jsonl, parquet, xlsx, markdown, html or pdf, whatever the suffix.
+        format: such as text, csv, jsonl or xlsx, whatever the suffix. `rlmc run --help` lists all.
         encoding: any that Python knows.
         delimiter: the character between cells, or "none" for one column.
         quote: the character around cells, or "none" if quotes are ordinary text.

@@ -7,7 +7,8 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from rlmc.errors import Refused
-from rlmc.sources.options import FORMAT_NAMES, ReadOptions
+from rlmc.sources.options import ReadOptions
+from rlmc.sources.registry import FORMATS
 from rlmc.sources.sql import is_database
 
 if TYPE_CHECKING:
@@ -37,8 +38,7 @@ def declare_database(parser: argparse.ArgumentParser) -> None:
 
 def declare_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading files (needed only when a message asks)").add_argument
-    formats = FORMAT_NAMES.split()
-    add("--format", choices=formats, metavar="NAME", help=f"one of {', '.join(formats)}")
+    add("--format", choices=FORMATS, metavar="NAME", help=f"one of {', '.join(FORMATS)}")
     add("--encoding", metavar="NAME", help="such as cp1250 or shift_jis")
     add("--delimiter", metavar="CHAR", help="the character between cells, or tab, space or none")
     add("--quote", metavar="CHAR", help="the character around cells, or none")

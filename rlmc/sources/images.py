@@ -9,6 +9,7 @@ from rlmc.notices import notice
 from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats import format_of, is_picture
 from rlmc.sources.formats.pictures import contents_of, image_of
+from rlmc.sources.registry import FORMATS
 from rlmc.sources.skipping import skipped
 from rlmc.sources.source import NO_IMAGES, Table
 
@@ -17,7 +18,7 @@ def images(files: list[File]) -> Table:
     shown: list[tuple[File, list[int | None]]] = []
     others = []
     for file in files:
-        if is_picture(file) or (format_of(file).parts == "pages" and file.format == "pdf"):
+        if is_picture(file) or format_of(file) is FORMATS["pdf"]:
             shown.append((file, _pages(file)))
         else:
             others.append(file.name)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from rlmc.errors import Refused
 
 NONE = "none"
-# The keys of `formats.FORMATS`, so that --help need not import every reader.
-FORMAT_NAMES = "text csv json jsonl parquet xlsx markdown html pdf docx pptx image eml mbox"
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _LARGEST = 2**60
 

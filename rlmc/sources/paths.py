@@ -10,8 +10,9 @@ from rlmc.notices import notice
 from rlmc.sources.confinement import expand, is_allowed
 from rlmc.sources.encoding import valid
 from rlmc.sources.file import File
-from rlmc.sources.formats import BINARY, PICTURE, check_format, identify
+from rlmc.sources.formats import BINARY, check_format, identify
 from rlmc.sources.options import ReadOptions, option
+from rlmc.sources.registry import PICTURE
 from rlmc.sources.skipping import skipped
 from rlmc.sources.tempfiles import TempFile
 

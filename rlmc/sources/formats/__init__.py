@@ -1,86 +1,25 @@
-"""The formats that rlmc reads. A new one needs a module, and an entry here and in FORMAT_NAMES."""
+"""Tell which format a file has, and read it with that format's functions."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import islice
-from typing import Literal
+from pkgutil import resolve_name
 
 from rlmc.errors import Refused, unknown
 from rlmc.notices import notice
 from rlmc.sources.document import LINE_END, Document, blocks_of, in_sequence
 from rlmc.sources.encoding import is_binary, valid
 from rlmc.sources.file import File, Unreadable
-from rlmc.sources.formats import (
-    delimited,
-    jsonfile,
-    mail,
-    markup,
-    ocr,
-    parquet,
-    pdf,
-    pictures,
-    slides,
-    word,
-    workbook,
-)
+from rlmc.sources.formats import mail, ocr
 from rlmc.sources.formats.grid import EMPTY
 from rlmc.sources.records import batched
+from rlmc.sources.registry import FORMATS, PICTURE, Format
 from rlmc.sources.skipping import skipped
 from rlmc.sources.source import Table
 from rlmc.sources.tempfiles import TempFile
 
-BINARY, PICTURE = "binary", "image"
-_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([\[\]{"]|\Z))')
+BINARY = "binary"
 _HTML = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Format:
-    suffixes: str
-    table: Callable[[File, frozenset[str]], Table] | None = None
-    """Reads the rows. It is given the names of the columns that must not become numbers."""
-    text: Callable[[File], Iterator[str]] | None = None
-    """Converts the file to text. None if it is text already."""
-    signature: bytes | None = None
-    """A pattern for how a binary format starts. It counts for more than the suffix."""
-    is_table: bool = False
-    """Whether `rows()` is the natural view."""
-    parts: Literal["blocks", "pages", "messages", "rows"] = "blocks"
-    """What each of the strings is that `text` gives."""
-
-
-def _text_table(file: File, as_text: frozenset[str]) -> Table:
-    read = jsonfile.table if _JSON.match(next(file.blocks())) else delimited.table
-    return read(file, as_text)
-
-
-FORMATS = {
-    "text": Format("", _text_table),
-    "csv": Format(".csv .tsv .tab .psv", delimited.table, is_table=True),
-    "json": Format(".json", jsonfile.table, is_table=True),
-    "jsonl": Format(".jsonl .ndjson", jsonfile.table, is_table=True),
-    "parquet": Format(
-        ".parquet .pq", parquet.table, parquet.text, rb"PAR1\x15", is_table=True, parts="rows"
-    ),
-    "xlsx": Format(
-        ".xlsx .xlsm .xlsb .xls .ods",
-        workbook.table,
-        workbook.text,
-        rb"(?s)PK\x03\x04.*xl/(workbook|worksheets|_rels|theme|styles)",
-        is_table=True,
-    ),
-    "markdown": Format(".md .markdown", markup.table),
-    "html": Format(".html .htm .xhtml", markup.table, markup.html_text),
-    "pdf": Format(".pdf", None, pdf.pages, rb"%PDF-\d", parts="pages"),
-    "docx": Format(".docx .docm", None, word.text, rb"(?s)PK\x03\x04.*word/(document|_rels)"),
-    "pptx": Format(
-        ".pptx .pptm", None, slides.pages, rb"(?s)PK\x03\x04.*ppt/presentation", parts="pages"
-    ),
-    PICTURE: Format(pictures.SUFFIXES, None, ocr.picture_pages, pictures.SIGNATURE, parts="pages"),
-    "eml": Format(".eml", mail.table, mail.messages, parts="messages"),
-    "mbox": Format(".mbox .mbx", mail.table, mail.messages, parts="messages"),
-}
 
 
 def format_of(file: File) -> Format:
@@ -139,22 +78,23 @@ def read_documents(file: File) -> Iterator[Document]:
     if format.text is None:
         yield Document(file.name, file.blocks())
     elif format.parts == "messages":
-        yield from in_sequence(format.text(file), file.name)
+        yield from in_sequence(_texts(file), file.name)
     elif format.parts == "rows":  # read as they are wanted, since they may outgrow the disk
-        yield Document(file.name, format.text(file))
+        yield Document(file.name, _texts(file))
     else:
         copy, pages = file.memo(_converted)
         yield Document(file.name, copy.items(), pages=pages)
 
 
 def read_table(file: File, as_text: frozenset[str] = frozenset()) -> Table:
-    if not (table := format_of(file).table):
+    if not (function := format_of(file).table):
         raise Refused(f"{file.name} is a document, which has no rows. Use P.chunks() or P.lines().")
     try:
-        return table(file, as_text)
+        table: Table = resolve_name(f"{__name__}.{function}")(file, as_text)
     except Unreadable as error:
         _skip(file, error)
         return EMPTY
+    return table
 
 
 def is_skipped(file: File) -> bool:
@@ -178,10 +118,14 @@ def _skip(file: File, error: Unreadable) -> None:
     notice(f"Skipped a file. {error}")
 
 
+def _texts(file: File) -> Iterator[str]:
+    texts: Iterator[str] = resolve_name(f"{__name__}.{format_of(file).text}")(file)
+    return texts
+
+
 def _converted(file: File) -> tuple[TempFile, list[int]]:
     """The text and where its pages start. It is kept on disk, as every view reads it twice."""
-    format, starts = format_of(file), list[int]()
-    assert format.text
+    starts: list[int] = []
 
     def paged(pages: Iterator[str]) -> Iterator[str]:
         offset = 0
@@ -191,5 +135,5 @@ def _converted(file: File) -> tuple[TempFile, list[int]]:
             offset += len(text)
             yield from blocks_of(text)
 
-    blocks = paged(format.text(file)) if format.parts == "pages" else format.text(file)
+    blocks = paged(_texts(file)) if format_of(file).parts == "pages" else _texts(file)
     return TempFile.of_batches(batched(blocks, 16)), starts

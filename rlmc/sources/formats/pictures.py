@@ -18,14 +18,10 @@ from rlmc.sources.extras import need
 from rlmc.sources.file import File, Unreadable
 from rlmc.sources.formats.archives import parsing
 from rlmc.sources.options import ReadOptions
+from rlmc.sources.registry import PICTURE_SIGNATURE
 from rlmc.sources.tempfiles import TempFile
 
 MAX_PIXELS = 80_000_000
-SUFFIXES = ".png .jpg .jpeg .gif .webp .bmp .tif .tiff .avif .heic .heif"
-SIGNATURE = (
-    rb"(?s)\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a.{7}.*\0|RIFF....WEBP|BM....\0{4}|II\*\0|MM\0\*"
-    rb"|....ftyp(avif|hei[cx])"
-)
 _DECODERS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF", "AVIF")  # some others run programs
 _ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
 _pdfium_lock = threading.Lock()  # PDFium is not safe on two threads, even for two documents
@@ -127,7 +123,7 @@ def as_jpeg(picture: Any, quality: int) -> bytes:
 
 
 def is_pdf(file: File) -> bool:
-    return b"%PDF-" in (head := file.head())[:1024] and not re.match(SIGNATURE, head)
+    return b"%PDF-" in (head := file.head())[:1024] and not re.match(PICTURE_SIGNATURE, head)
 
 
 def _in_eight_bits(picture: Any) -> Any:

@@ -1,6 +1,8 @@
+import argparse
 import sys
 from datetime import date, datetime
 from decimal import Decimal
+from pkgutil import resolve_name
 
 import openpyxl
 import pyarrow
@@ -8,9 +10,9 @@ import pyarrow.parquet
 import pytest
 
 from rlmc import Refused
+from rlmc.cli.inputs import declare_options
 from rlmc.inputs import load
-from rlmc.sources.formats import FORMATS
-from rlmc.sources.options import FORMAT_NAMES
+from rlmc.sources.registry import FORMATS
 from tests.sources.office import pdf
 
 pytestmark = pytest.mark.usefixtures("save")
@@ -234,4 +236,12 @@ def test_a_huge_number_in_an_option_is_refused(save, name, number):
 
 
 def test_the_command_line_offers_every_format():
-    assert FORMAT_NAMES.split() == list(FORMATS)
+    parser = argparse.ArgumentParser()
+    declare_options(parser)
+    assert [parser.parse_args(["--format", name]).format for name in FORMATS] == list(FORMATS)
+
+
+def test_every_format_names_functions_that_exist():
+    for format in FORMATS.values():
+        names = list(filter(None, [format.table, format.text]))
+        assert names and all(callable(resolve_name(f"rlmc.sources.formats.{n}")) for n in names)
