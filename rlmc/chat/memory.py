@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from rlmc.api.result import Result
     from rlmc.root.resources import OnTurn
 
+# The defaults for one reply.
+LIMITS = {"max_iterations": 8, "max_subcalls": 40, "max_subcall_chars": 200_000}
+SECONDS = 90
+
 
 class Memory(Searchable):
     """One conversation, in a folder. Turns are only ever added, and are kept verbatim.
@@ -126,7 +130,8 @@ class Memory(Searchable):
             raise Refused("The message is empty.")
         id = self.append(speaker, message)
         history = self._history_tokens()
-        result = answer(self._local, id, seconds, on_turn, options)
+        chosen = LIMITS | {name: value for name, value in options.items() if value is not None}
+        result = answer(self._local, id, SECONDS if seconds is None else seconds, on_turn, chosen)
         details = {**result.details, "history_tokens": history, "id": None}
         if result.partial is not None:
             said = turn("assistant", result.partial, None, "The reply")

@@ -24,17 +24,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     from rlmc.api.result import Interrupted
-    from rlmc.api.waiting import wait
     from rlmc.root.annotations import read_annotation
     from rlmc.root.asking import PreparedAsk
-    from rlmc.root.conversation import Problem
-    from rlmc.root.finals import AnswerType
 
-    expected = AnswerType(args.returns and read_annotation(args.returns))
-    problem = Problem(args.question, inputs.read(args), expected)
-    prepared = PreparedAsk(problem, options.read(args), None if args.quiet else show_turn)
+    returns = args.returns and read_annotation(args.returns)
+    on_turn = None if args.quiet else show_turn
+    prepared = PreparedAsk(args.question, inputs.read(args), returns, options.read(args), on_turn)
     try:
-        result = wait(prepared.resources.session, prepared.answer)
+        result = prepared.wait()
     except Interrupted as interrupted:
         result = interrupted.result
     return _present(result, args.json)

@@ -2,17 +2,13 @@
 
 import argparse
 import io
-import os
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import platformdirs
-
-from rlmc.chat.memory import Memory
+from rlmc.chat.memory import LIMITS, SECONDS, Memory
+from rlmc.chat.names import folder_named, home, known_names
 from rlmc.cli import ask, options
 from rlmc.cli.main import COMPLETE, INCOMPLETE
 from rlmc.cli.terminal import say, show
@@ -40,9 +36,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
     options.declare(parser, "chat")
     parser.add_argument("--quiet", action="store_true", help="do not show each turn")
     parser.epilog = (
-        "In a chat the defaults are 8 iterations, 40 subcalls, 200,000 characters a subcall and 90 "
-        "seconds. They and --max-seconds hold for each reply. The other caps hold for all together."
-    )
+        "In a chat the defaults are {max_iterations} iterations, {max_subcalls} subcalls, "
+        "{max_subcall_chars:,} characters a subcall and {seconds} seconds. They and --max-seconds "
+        "hold for each reply. The other caps hold for all together."
+    ).format(**LIMITS, seconds=SECONDS)
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -66,47 +63,26 @@ def execute(args: argparse.Namespace) -> int:
     return COMPLETE
 
 
-def _home() -> Path:
-    """Not the cache, which anyone may clear."""
-    given = os.environ.get("RLMC_CONVERSATIONS")
-    return Path(given) if given else platformdirs.user_data_path("rlmc") / "conversations"
-
-
-def _folder(name: str) -> Path:
-    if "/" in name or os.sep in name:
-        return Path(name).expanduser()
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-        raise Refused(
-            f"{name!r:.60} cannot name a conversation: use letters, digits, dots and dashes. "
-            "To send one message: rlmc chat NAME MESSAGE"
-        )
-    return _home() / name
-
-
-def _names() -> list[str]:
-    return sorted(path.name for path in _home().glob("*") if is_store(path))
-
-
 def _existing(name: str) -> Memory:
-    if not is_store(_folder(name)):
-        raise Refused(unknown("conversation", name, _names()))
-    return Memory(_folder(name))
+    if not is_store(folder_named(name)):
+        raise Refused(unknown("conversation", name, known_names()))
+    return Memory(folder_named(name))
 
 
 def _list() -> None:
-    for name in _names():
+    for name in known_names():
         try:
-            with Memory(_home() / name) as memory:
-                show(f"{name}\t{counted(len(memory), 'turn')}\t{_home() / name}")
+            with Memory(home() / name) as memory:
+                show(f"{name}\t{counted(len(memory), 'turn')}\t{home() / name}")
         except Refused as refusal:
             say(f"rlmc: {refusal}")
-    if not _names():
-        say(f"There are no conversations in {_home()}.")
+    if not known_names():
+        say(f"There are no conversations in {home()}.")
 
 
 def _import(args: argparse.Namespace) -> None:
-    is_new = not is_store(_folder(args.name))
-    with Memory(_folder(args.name), embeddings=args.embeddings) as memory:
+    is_new = not is_store(folder_named(args.name))
+    with Memory(folder_named(args.name), embeddings=args.embeddings) as memory:
         try:
             added = memory.import_messages(args.imported)
         except Refused:
@@ -125,7 +101,7 @@ def _talk(args: argparse.Namespace) -> int:
     chosen: Any = options.read(untimed)
     Resources("chat", chosen).require_root_model()  # before anyone has typed a thing
     on_turn, status = None if args.quiet else ask.show_turn, COMPLETE
-    with Memory(_folder(args.name), embeddings=args.embeddings) as memory:
+    with Memory(folder_named(args.name), embeddings=args.embeddings) as memory:
         if args.message is None and sys.stdin.isatty():
             say(f"{args.name} has {counted(len(memory), 'turn')}. Ctrl-D leaves.")
         for message in _messages(args.message):

@@ -10,7 +10,7 @@ from rlmc.cli.output import present, show_lines, show_value
 from rlmc.cli.terminal import say
 from rlmc.errors import Error, Refused
 from rlmc.phrases import counted
-from rlmc.root.exporting import as_rows, check_path, is_table, write_value
+from rlmc.root.exporting import as_rows, check_path, parts_for, write_value
 from rlmc.root.rerun import rerun
 from rlmc.sinks import marked
 
@@ -35,9 +35,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _write(result: Result, file: Path) -> Result:
     value, written = result.partial, []
-    has_tables = isinstance(value, dict) and value and all(map(is_table, value.values()))
-    several = has_tables and file.suffix.lower() not in (".json", ".txt", ".md")
-    for name, part in value.items() if several else [("", value)]:
+    for name, part in parts_for(file, value).items():
         path = marked(marked(file, str(name)), "" if result.complete else "partial")
         try:
             count = write_value(path, part)

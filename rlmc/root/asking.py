@@ -9,11 +9,12 @@ from rlmc.api.waiting import await_, wait
 from rlmc.errors import Refused
 from rlmc.inputs import bind
 from rlmc.root import saved
+from rlmc.root.answer_type import AnswerType
 from rlmc.root.conversation import Problem, solve
-from rlmc.root.finals import AnswerType
 from rlmc.root.resources import OnTurn, Resources
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.options import AskOptions, lists_options
+from rlmc.sources.source import Source
 
 
 @lists_options("ask")
@@ -31,8 +32,7 @@ def ask(question: str, P: Any, *, returns: Any = None, **options: Unpack[AskOpti
     >>> rlmc.ask("How many errors?", "ERROR disk\\nINFO up\\nERROR fan", model=model).value
     2
     """
-    prepared = PreparedAsk(Problem(question, bind(P), AnswerType(returns)), options)
-    return wait(prepared.resources.session, prepared.answer)
+    return PreparedAsk(question, bind(P), returns, options).wait()
 
 
 @lists_options("ask")
@@ -47,27 +47,34 @@ async def aask(
     >>> asyncio.run(rlmc.aask("How many words?", "one two three", model=model)).value
     3
     """
-    problem = Problem(question, await asyncio.to_thread(bind, P), AnswerType(returns))
-    prepared = PreparedAsk(problem, options)
+    prepared = PreparedAsk(question, await asyncio.to_thread(bind, P), returns, options)
     return await await_(prepared.resources.session, prepared.answer)
 
 
 class PreparedAsk:
-    """One question. Make it in the caller's thread, and run `answer` inside its session."""
+    """One question, from the API, a chat or the command line. Make it in the caller's thread."""
 
     def __init__(
         self,
-        problem: Problem,
+        question: str,
+        inputs: Mapping[str, Source],
+        returns: Any,
         options: Mapping[str, Any],
         on_turn: OnTurn | None = None,
         command: str = "ask",
+        shape: str | None = None,
     ) -> None:
-        if not (isinstance(problem.question, str) and problem.question.strip()):
-            raise Refused(f"The question is some text, not {problem.question!r:.100}.")
-        self._problem, self.resources = problem, Resources(command, options, on_turn)
+        self._problem = Problem(question, inputs, AnswerType(returns), shape)
+        if not (isinstance(question, str) and question.strip()):
+            raise Refused(f"The question is some text, not {question!r:.100}.")
+        self.resources = Resources(command, options, on_turn)
         self._save = saved.check_place(save) if (save := options.get("save")) else None
         self.resources.require_root_model()
-        self.resources.transcript.question = self.resources.session.journal.title = problem.question
+        self.resources.transcript.question = self.resources.session.journal.title = question
+
+    def wait(self) -> Result:
+        """Answer it from a plain thread. Raises Interrupted on Ctrl-C."""
+        return wait(self.resources.session, self.answer)
 
     async def answer(self) -> Result:
         resources, transcript = self.resources, self.resources.transcript

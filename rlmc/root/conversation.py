@@ -16,10 +16,10 @@ from rlmc.models.exchange import Fault, Message, Reply
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted
 from rlmc.root import prompt
+from rlmc.root.answer_type import AnswerType
 from rlmc.root.answered import describe_answered
 from rlmc.root.calls import ModelCall
 from rlmc.root.code.replies import read_reply
-from rlmc.root.finals import AnswerType
 from rlmc.root.history import History
 from rlmc.root.repl import Repl
 from rlmc.root.resources import Resources

@@ -23,7 +23,7 @@ def check_path(path: Path) -> None:
         raise Refused(f"Cannot write {path}: name a file in a folder that you can write to.")
 
 
-def is_table(value: Any) -> bool:
+def _is_table(value: Any) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(row, dict) for row in value)
 
 
@@ -37,10 +37,16 @@ def as_rows(value: Any) -> list[Row]:
     ]
 
 
+def parts_for(path: Path, value: Any) -> dict[Any, Any]:
+    """A dict of tables, if the format holds only one, goes to a file for each. Else "" has all."""
+    has_tables = isinstance(value, dict) and value and all(map(_is_table, value.values()))
+    return value if has_tables and path.suffix.lower() not in (".json", *_TEXT) else {"": value}
+
+
 def write_value(path: Path, value: Any) -> int | None:
     """Returns the number of rows, or None if a .json or text file got the value as it is."""
     suffix = path.suffix.lower()
-    if suffix in _TEXT or (suffix == ".json" and not is_table(value)):
+    if suffix in _TEXT or (suffix == ".json" and not _is_table(value)):
         is_text = suffix in _TEXT and isinstance(value, str)
         text = value if is_text else json.dumps(jsonable(value), ensure_ascii=False, indent=2)
         try:

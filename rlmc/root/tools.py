@@ -15,7 +15,7 @@ import pydantic
 
 from rlmc.errors import Error, Refused
 from rlmc.ir.values import encode
-from rlmc.root.finals import validation_errors
+from rlmc.root.answer_type import validation_errors
 from rlmc.root.sandbox import portable
 
 _RESERVED = ("P", "context", "rlm", "query", "Labels", "Field", "Literal", "Annotated", "Final")

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rlmc.errors import Error, Refused
+from rlmc.root.answer_type import unwritable
 from rlmc.root.calls import ModelCall
 from rlmc.root.code.chains import written_queries
 from rlmc.root.code.prepare import PreparedCode, prepare
-from rlmc.root.finals import unwritable
 from rlmc.root.hints import UNPLACED_QUOTES, context_advice, with_hint
 from rlmc.root.host import BAD_ARGUMENTS, PaidFor, TurnHost
 from rlmc.root.language import OPERATORS, VIEWS
