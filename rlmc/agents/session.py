@@ -19,7 +19,7 @@ from rlmc.ir.values import encode
 from rlmc.notices import notes_to
 from rlmc.phrases import clipped, counted
 from rlmc.root import prompt, saved
-from rlmc.root.answered import describe_answered
+from rlmc.root.cached_queries import describe_cached
 from rlmc.root.conversation import solve_child
 from rlmc.root.exporting import check_path, write_value
 from rlmc.root.guide import ADVICE
@@ -92,7 +92,7 @@ class AgentSession:
             is_added = name not in old.inputs and inputs is not new
             first_turn = old.first_turn if is_added else len(self._turns)
             self._opening = _Opening(inputs, old.shown * is_added + shape, first_turn, stamps)
-            answered = await asyncio.to_thread(describe_answered, session, inputs, run.aliases)
+            answered = await asyncio.to_thread(describe_cached, session, inputs, run.aliases)
             guide = "" if old.inputs else self.guide
             return paragraphs(guide, shape, clip("\n".join(notes), 2000), answered, _status(run))
 

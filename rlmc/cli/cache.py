@@ -38,7 +38,7 @@ def execute(args: argparse.Namespace) -> int:
             for h in cache.holdings()
         ]
     if args.action == "clear" and not models:
-        from rlmc.root.answered import forget_all
+        from rlmc.root.cached_queries import forget_all
         from rlmc.sources import ocr_cache
 
         forget_all(folder)

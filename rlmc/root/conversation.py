@@ -17,7 +17,7 @@ from rlmc.models.usage import Usage
 from rlmc.phrases import counted
 from rlmc.root import prompt
 from rlmc.root.answer_type import AnswerType
-from rlmc.root.answered import describe_answered
+from rlmc.root.cached_queries import describe_cached
 from rlmc.root.calls import ModelCall
 from rlmc.root.code.replies import read_reply
 from rlmc.root.history import History
@@ -53,7 +53,7 @@ async def solve(resources: Resources, problem: Problem, transcript: Transcript) 
     transcript.shape = shape = problem.shape or await asyncio.to_thread(describe, problem.inputs)
     if resources.remembers_queries and transcript.is_root and resources.allows_subcalls(0):
         session, aliases = resources.session, resources.aliases
-        answered = await asyncio.to_thread(describe_answered, session, problem.inputs, aliases)
+        answered = await asyncio.to_thread(describe_cached, session, problem.inputs, aliases)
         shape = f"{shape}\n\n{answered}".rstrip()
     seconds = resources.limits.turn_seconds
     async with Workspace.open(problem.inputs, resources.tools, seconds) as workspace:

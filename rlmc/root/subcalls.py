@@ -9,7 +9,7 @@ from rlmc.errors import Error, Refused
 from rlmc.ir.nodes import asks_model
 from rlmc.ir.quotes import Quote
 from rlmc.lang.query import Query
-from rlmc.root import answered, queries
+from rlmc.root import cached_queries, queries
 from rlmc.root.calls import ModelCall
 from rlmc.root.citations import as_dicts
 from rlmc.root.lookahead import LimitReached
@@ -93,7 +93,7 @@ class Subcalls:
         """Note a query whose answers are now in the cache."""
         if self._resources.remembers_queries and self._transcript.is_root:
             session = self._resources.session
-            await asyncio.to_thread(answered.remember, session, inputs, recipe, classes)
+            await asyncio.to_thread(cached_queries.remember, session, inputs, recipe, classes)
 
     def _require_models(self) -> None:
         if not self._resources.allows_subcalls(len(self._transcript.path)):

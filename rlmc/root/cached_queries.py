@@ -47,7 +47,7 @@ def remember(session: Session, inputs: Mapping[str, Source], recipe: Any, classe
                 file.write(json.dumps({"format": FORMAT, "queries": kept}).encode())
 
 
-def describe_answered(
+def describe_cached(
     session: Session, inputs: Mapping[str, Source], aliases: Collection[str]
 ) -> str:
     """A paragraph for the root, or nothing. It reads the input, so keep it off the loop."""
