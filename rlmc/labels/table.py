@@ -57,7 +57,8 @@ def read(given: Any) -> LabelledTable:
         )
     if file.format in ("csv", "text"):
         rows, cells = list(map(_unguarded, rows)), list(map(_unguarded, cells))
-    (schema, rows), (_, cells) = _joined(table.schema, rows), _joined(table.schema, cells)
+    schema, rows = _with_whole_texts(table.schema, rows)
+    _, cells = _with_whole_texts(table.schema, cells)
     lines = list(found.lines()) if found.lines else []
     return LabelledTable(schema, rows, cells, file.name, lines, found.is_inferred)
 
@@ -66,7 +67,7 @@ def _unguarded(row: Row) -> Row:
     return {name: unguarded(cell) if type(cell) is str else cell for name, cell in row.items()}
 
 
-def _joined(schema: Schema, rows: list[Row]) -> tuple[Schema, list[Row]]:
+def _with_whole_texts(schema: Schema, rows: list[Row]) -> tuple[Schema, list[Row]]:
     """A workbook's reader joins up long text, but not once a column of remarks has been added."""
     starts = {name: CONTINUED.sub("", name) for name in schema}
     rests = {name: start for name, start in starts.items() if start != name and start in schema}

@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rlmc.ir.nodes import Outputs, Semantic, walk
+from rlmc.ir.nodes import Outputs, walk
 from rlmc.ir.quotes import as_words
 from rlmc.ir.tasks import Output, Task, as_asked
 from rlmc.ir.types import kind_of
 from rlmc.ir.values import encode, jsonable
-from rlmc.labels.table import LabelledTable
 from rlmc.models.forms.rows import options_of
 from rlmc.planner.kernels import is_blank
+
+if TYPE_CHECKING:
+    from rlmc.labels.table import LabelledTable
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Target:
 
 def targets_of(outputs: Outputs) -> dict[str, Target]:
     """An output goes by its own name. A verdict, which has none, goes by its operator's."""
-    tasks = [node.task for node in walk(*outputs.values()) if isinstance(node, Semantic)]
+    tasks = [task for node in walk(*outputs.values()) for task in node.tasks]
     pairs = [(task, output) for task in tasks for output in task.outputs]
     names = [o.name if t.kind in ("map", "reduce", "extract") else t.name for t, o in pairs]
     uses = Counter(names)
@@ -64,7 +66,12 @@ def own_column(task: Task, name: str) -> str:
     return f"{name} (for {task.name})"
 
 
-def label_at(table: LabelledTable, position: int, column: str, output: Output) -> Any:
+def input_column(task: Task, name: str, columns: Collection[str]) -> str:
+    """Where a table with these columns has an operator's input."""
+    return own if (own := own_column(task, name)) in columns else name
+
+
+def label_at(table: "LabelledTable", position: int, column: str, output: Output) -> Any:
     """A JSON value, or None for an empty cell. Raises ValueError if it is not of the type."""
     value, cell = table.rows[position][column], table.cells[position][column]
     # 1.50 is a number to the table's reader, but as text it must keep its zero.
