@@ -19,7 +19,7 @@ from rlmc.labels.targets import Target, label_columns, own_column
 from rlmc.models.forms.base import values_in
 from rlmc.models.pictures import with_images
 from rlmc.planner.catalog import Catalog
-from rlmc.reviews.sample import ROW, Sampled
+from rlmc.reviews.sample import ROW, SampledPlan
 from rlmc.runtime.outcomes import Outcome
 
 Line = dict[str, tuple[Row, Row]]
@@ -38,7 +38,7 @@ class _Pairs:
 class AnswerLog:
     """Is told each answer as a run gets it, and gathers them into lines of the sheet."""
 
-    def __init__(self, sampled: Sampled, catalog: Catalog) -> None:
+    def __init__(self, sampled: SampledPlan, catalog: Catalog) -> None:
         self._sampled, self._catalog = sampled, catalog
         self._lines: dict[Hashable, Line] = defaultdict(dict)
         self._asked: dict[str, Task] = {}
@@ -48,14 +48,14 @@ class AnswerLog:
     def answered(self, node: nodes.PerRow, task: Task, row: Row, outcome: Outcome) -> None:
         schema, answer = self._catalog.schema(node.child), outcome if type(outcome) is dict else {}
         inputs = {
-            name: _plain(
+            name: _as_json(
                 task.constants[name] if name in task.constants else reader(name, schema)(row)
             )
             for name in _read_by(task)
         }
         self._asked |= {each.name: each for each in node.tasks}
         for each in task.parts or (task,):
-            outputs = {output.name: _plain(answer.get(output.name)) for output in each.outputs}
+            outputs = {output.name: _as_json(answer.get(output.name)) for output in each.outputs}
             # A fused filter's output is named after the filter.
             if each.kind == "filter":
                 [outputs["keep"]] = outputs.values()
@@ -79,9 +79,8 @@ class AnswerLog:
         order = sorted(self._lines, key=lambda row: (starts.index(row[0]), row[1]))  # type: ignore[index]
         lines = [self._lines[row] for row in order]
         for node, pairs in self._pairs.items():
-            lines += _pair_lines(
-                self._asked.get(node.task.name, node.task), pairs, rows, Random(seed)
-            )
+            task = self._asked.get(node.task.name, node.task)
+            lines += _pair_lines(task, pairs, rows, Random(seed))
         labels = _label_columns(self._sampled.reviewed, targets)
         labels = {column: self._as_asked(target) for column, target in labels.items()}
         inputs = _input_columns(self._sampled, self._catalog, labels, lines)
@@ -109,7 +108,7 @@ def _read_by(task: Task) -> list[str]:
     return list(dict.fromkeys([*(task.named or task.inputs), *tested]))
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     return jsonable(as_words(value))
 
 
@@ -121,7 +120,7 @@ def _cells(line: Line, inputs: Mapping[tuple[str, str], str], labels: Mapping[st
     return row
 
 
-def _pair_lines(task: Task, pairs: _Pairs, rows: int, lots: Random) -> Iterator[Line]:
+def _pair_lines(task: Task, pairs: _Pairs, rows: int, rng: Random) -> Iterator[Line]:
     """Nearly all random pairs are plain non-matches, so each left row gives in turn one of its
     matches and the most similar row that was rejected."""
     from rlmc.models.similarity import Neighbours
@@ -130,13 +129,13 @@ def _pair_lines(task: Task, pairs: _Pairs, rows: int, lots: Random) -> Iterator[
         return
     neighbours, queues = Neighbours(rights), []
     for left, matches, others, is_certain in pairs.lefts:
-        yes = [(left, rights[at], True) for at in lots.sample(matches, min(rows, len(matches)))]
+        yes = [(left, rights[at], True) for at in rng.sample(matches, min(rows, len(matches)))]
         near = neighbours.nearest_among(left, None, sorted(others), rows) if others else []
         no = [(left, rights[at], False if is_certain else None) for at in near]
         queues.append(_in_turn([yes, no]))
     chosen = _in_turn([[(at, *pair) for pair in queue] for at, queue in enumerate(queues)])[:rows]
     for _, left, right, verdict in sorted(chosen, key=lambda pair: pair[0]):
-        inputs = _plain({**task.constants, **with_images(values_in(task, (left, right)))})
+        inputs = _as_json({**task.constants, **with_images(values_in(task, (left, right)))})
         yield {task.name: (inputs, {"match": verdict})}
 
 
@@ -157,7 +156,7 @@ def _label_columns(
 
 
 def _input_columns(
-    sampled: Sampled, catalog: Catalog, labels: Mapping[str, Target], lines: Sequence[Line]
+    sampled: SampledPlan, catalog: Catalog, labels: Mapping[str, Target], lines: Sequence[Line]
 ) -> dict[tuple[str, str], str]:
     """By operator and input. Operators share a column wherever `eval` would read it rightly."""
     clashing = set()
@@ -174,31 +173,23 @@ def _input_columns(
 
 
 def _is_ambiguous(
-    node: Node, name: str, sampled: Sampled, catalog: Catalog, labels: Mapping[str, Target]
+    node: Node, name: str, sampled: SampledPlan, catalog: Catalog, labels: Mapping[str, Target]
 ) -> bool:
     """Whether `eval` would take the column for another operator's label, or compute it again."""
     if not isinstance(node, nodes.PerRow):
         return name in labels
     column = column_of(name, catalog.schema(node.child))
-    writers = [step for step in _steps_below(node) if column in (step.writes or ())]
-    writers += [step for step in _steps_below(node) if _selects_anew(step, column)]
+    writers = [step for step in nodes.steps_below(node) if _makes(step, column, catalog)]
     if any(column in step.reads(catalog.schema(step.child)) for step in writers):
         return True
     if name not in labels:
         return False
     on_its_line = [w for w in writers if sampled.samples.get(w) == sampled.samples[node]]
-    makers = [task.name for w in on_its_line if isinstance(w, Semantic) for task in w.tasks]
+    makers = [task.name for w in on_its_line for task in w.tasks]
     return len(writers) != 1 or labels[name].task.name not in makers
 
 
-def _selects_anew(step: Node, column: str | None) -> bool:
-    if not isinstance(step, nodes.Select):
-        return False
-    return any(name == column and getattr(e, "path", None) != name for name, e in step.columns)
-
-
-def _steps_below(node: nodes.Unary) -> Iterator[nodes.Unary]:
-    below = node.child
-    while isinstance(below, nodes.RowWise | nodes.Selection) and not below.adds_rows:
-        yield below
-        below = below.child
+def _makes(step: nodes.Unary, column: str | None, catalog: Catalog) -> bool:
+    """Whether its rows have the column, other than by passing it on under the same name."""
+    carried = step.carried(catalog.schema(step.child))
+    return column in catalog.schema(step) and carried.get(column) != column

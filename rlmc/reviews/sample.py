@@ -39,7 +39,7 @@ class Numbered(nodes.Computed):
 
 
 @dataclass
-class Sampled:
+class SampledPlan:
     """A plan's operators, each on a sample of its rows."""
 
     reviewed: list[Semantic] = field(default_factory=list)
@@ -47,8 +47,8 @@ class Sampled:
     """For each node whose rows are numbered, the node that numbered them."""
 
 
-def sampled(plan: Plan, costs: Estimator, rows: int) -> Sampled:
-    found, changed = Sampled(), dict[Node, Node]()
+def sampled(plan: Plan, costs: Estimator, rows: int) -> SampledPlan:
+    found, changed = SampledPlan(), dict[Node, Node]()
     needs_all: dict[Node, Node] = {}
     """The nodes that a sample cannot feed, each with the step that is the reason."""
 
@@ -59,7 +59,7 @@ def sampled(plan: Plan, costs: Estimator, rows: int) -> Sampled:
 
     for old in plan.dag.nodes:
         reasons = [needs_all[child] for child in old.children if child in needs_all]
-        reasons += [old for query in old.subqueries if _asks(query)]
+        reasons += [old for query in old.subqueries if nodes.asks_model(query)]
         if reasons or not _works_on_a_sample(old):
             needs_all[old] = reasons[0] if reasons else old
             continue
@@ -77,13 +77,12 @@ def sampled(plan: Plan, costs: Estimator, rows: int) -> Sampled:
                 children[0] = nodes.Where(children[0], old.task.when)
             children[0] = numbered(children[0], rows)
         new = new.with_children(*children)
-        if isinstance(new, nodes.Unary) and not new.adds_rows and new.child in found.samples:
+        if new.keeps_rows and children[0] in found.samples:
             if isinstance(new, nodes.Select):
                 new = replace(new, columns=(*new.columns, (ROW, Ref(ROW))))
             if isinstance(new, nodes.Distinct) and not new.columns:
                 new = replace(new, columns=tuple(plan.catalog.schema(old)))
-            if isinstance(new, nodes.RowWise | nodes.Selection):
-                found.samples[new] = found.samples[new.child]
+            found.samples[new] = found.samples[children[0]]
         changed[old] = new
         if isinstance(new, Semantic):  # a left join keeps the rows that match nothing
             found.reviewed.append(replace(new, how="left") if type(new) is nodes.JoinLLM else new)
@@ -99,17 +98,14 @@ def unnumbered(node: Node, catalog: Catalog) -> Node:
 
 def _works_on_a_sample(node: Node) -> bool:
     """Whether its rows are real ones, when the models below it have been shown only a sample."""
-    if isinstance(node, Semantic):
-        return all(map(is_correctable, node.tasks))
-    keeps_rows = nodes.RowWise | nodes.Selection | nodes.Pairing | nodes.Union
-    return isinstance(node, keeps_rows) or not _asks(node)
+    if node.tasks:
+        can_be_sampled = isinstance(node, nodes.PerRow | nodes.JoinLLM)
+        return can_be_sampled and all(map(is_correctable, node.tasks))
+    passes_rows_on = nodes.RowWise | nodes.Selection | nodes.Pairing | nodes.Union
+    return isinstance(node, passes_rows_on) or not nodes.asks_model(node)
 
 
-def _asks(node: Node) -> bool:
-    return any(isinstance(each, Semantic) for each in nodes.walk(node))
-
-
-def _account_for(plan: Plan, found: Sampled, needs_all: dict[Node, Node]) -> None:
+def _account_for(plan: Plan, found: SampledPlan, needs_all: dict[Node, Node]) -> None:
     """Say what the sheet leaves out, and where it may differ from a run."""
     left_out = []
     for node in plan.semantic:
@@ -127,7 +123,7 @@ def _account_for(plan: Plan, found: Sampled, needs_all: dict[Node, Node]) -> Non
             left_out.append(f"{names} comes after {step.name}, which needs every row's answer")
         elif nodes.has_cascade(node):
             notice(f"The sheet has the main model's answers for {names}, and not the cascade's.")
-        if isinstance(node, nodes.JoinLLM) and node not in needs_all and _asks(node.right):
+        if isinstance(node, nodes.JoinLLM) and not step and nodes.asks_model(node.right):
             notice(f"{names} sees only a sample of its right side, since a model works on that.")
     reasons = "; ".join(dict.fromkeys(left_out))
     if not found.reviewed:

@@ -42,7 +42,10 @@ class SheetFile:
     def write(
         self, rows: Sequence[Row], columns: Sequence[str], labels: Mapping[str, Target]
     ) -> None:
-        formats: dict[str, Kind] = {".csv": _MarkedCsv, ".xlsx": partial(_Form, labels=labels)}
+        formats: dict[str, Kind] = {
+            ".csv": _MarkedCsv,
+            ".xlsx": partial(_GuidedBook, labels=labels),
+        }
         if format := formats.get(self.path.suffix.lower()):
             rows = [row | {name: guide.cell_of(row[name]) for name in labels} for row in rows]
         with open_writer(self.path, dict.fromkeys(columns, Any), format) as writer:
@@ -83,7 +86,7 @@ class _MarkedCsv(Csv):
         file.write(codecs.BOM_UTF8)
 
 
-class _Form(Workbook):
+class _GuidedBook(Workbook):
     """Its labels are shaded and have drop-down lists, and a note beside them says what to do."""
 
     def __init__(self, file: BinaryIO, schema: Schema, labels: Mapping[str, Target]) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, TypeGuard
 
 from rlmc.api.result import Result
 from rlmc.api.waiting import wait
@@ -20,11 +20,11 @@ from rlmc.planner.forecasts import expected_votes
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import as_found, is_checked
 from rlmc.runtime.ledger import Stop
-from rlmc.runtime.outcomes import Stopped, Unanswered
+from rlmc.runtime.outcomes import Outcome, Stopped, Unanswered
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
 from rlmc.tuning.extracting import extracted
-from rlmc.tuning.labels import LabelledRow
+from rlmc.tuning.labelled import LabelledRow
 from rlmc.tuning.stages import Chain, ModelStage, tasks_in
 from rlmc.tuning.tracing import Step, steps_in
 
@@ -60,7 +60,7 @@ class Predictions:
         """An estimate for so many rows like these, in full packs and with nothing cached."""
         total = Usage()
         for form, parts in self.asked:
-            fills = form.task.kind in ("map", "filter", "rank", "extract")
+            fills = form.task.shape == "row"
             count = form.rows * -(-len(parts) // form.rows) if fills else len(parts)
             items = [Item(each) for each in islice(cycle(parts), count)]
             usage = Usage()
@@ -103,12 +103,10 @@ async def _follow(chain: Chain, predictions: Predictions, session: Session) -> N
         later = {task.name for task in tasks_in([chain[at:]])}
         pending = [(answer, row) for answer, row in pending if answer.case.operators & later]
         if isinstance(stage, ModelStage):
-            sent, unsent = await asyncio.to_thread(_divided, stage, pending)
+            sent, unsent = await asyncio.to_thread(_split_by_when, stage, pending)
             pending = await _ask(stage, sent, predictions, session) + unsent
-        else:
-            pending = await asyncio.to_thread(
-                _compute, stage, pending
-            )  # it may be the user's function
+        else:  # it may be the user's function, and slow
+            pending = await asyncio.to_thread(_compute, stage, pending)
 
 
 def _compute(apply: Kernel, pending: Pending) -> Pending:
@@ -121,7 +119,7 @@ def _compute(apply: Kernel, pending: Pending) -> Pending:
     return done
 
 
-def _divided(stage: ModelStage, pending: Pending) -> tuple[Pending, Pending]:
+def _split_by_when(stage: ModelStage, pending: Pending) -> tuple[Pending, Pending]:
     """The rows that `when` sends, and the others with the None that a run would give them."""
     if not (is_sent := stage.is_sent):
         return pending, []
@@ -152,6 +150,15 @@ def _packed_as_found(task: Task, session: Session) -> Task:
     return as_found(form.task, findings[-1] if findings else None)
 
 
+def _is_answered(outcome: Outcome, answer: Answer) -> TypeGuard[Row]:
+    """If it failed, the answer is told why. Raises Stop."""
+    if isinstance(outcome, Stopped):
+        raise Stop(outcome.reason)
+    if isinstance(outcome, Unanswered):
+        answer.error = outcome.error
+    return not isinstance(outcome, Unanswered)
+
+
 async def _ask(
     stage: ModelStage, pending: Pending, predictions: Predictions, session: Session
 ) -> Pending:
@@ -168,10 +175,7 @@ async def _ask(
         predictions.asked.append((lane.form, parts))
     done = []
     for (answer, row, each), outcome in zip(items, await lane.ask(parts), strict=True):
-        if isinstance(outcome, Stopped):
-            raise Stop(outcome.reason)
-        if isinstance(outcome, Unanswered):
-            answer.error = outcome.error
+        if not _is_answered(outcome, answer):
             continue
         for step in steps_in(stage.tasks, each, outcome):
             task, _, outputs = step
@@ -191,10 +195,7 @@ async def _extract(
     if parts := [item for _, exchanges in found for item, _ in exchanges]:
         predictions.asked.append((lane.form, parts))
     for (answer, row), (outcome, exchanges) in zip(pending, found, strict=True):
-        if isinstance(outcome, Stopped):
-            raise Stop(outcome.reason)
-        if isinstance(outcome, Unanswered):
-            answer.error = outcome.error
+        if not _is_answered(outcome, answer):
             continue
         answer.outputs[task.name] = jsonable(as_words(outcome))
         steps = [

@@ -18,10 +18,10 @@ from rlmc.models.usage import Usage
 from rlmc.planner.pack_sizes import sized
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
-from rlmc.tuning import text
+from rlmc.tuning import reports
 from rlmc.tuning.answering import Answer, CutShort, Predictions
 from rlmc.tuning.evaluator import Evaluator
-from rlmc.tuning.labels import Columns
+from rlmc.tuning.labelled import Columns
 from rlmc.tuning.metrics import Metric, MetricScorer, Score
 
 NO_ANSWER = "(failed)"
@@ -75,11 +75,11 @@ class Evaluation:
     def score(self) -> Score:
         """The first trial's score."""
         if not self.trials:
-            raise Incomplete(f"There is no score: {text.stopped_by(self.stopped)}.")
+            raise Incomplete(f"There is no score: {reports.stopped_by(self.stopped)}.")
         return self.trials[0].score
 
     def __repr__(self) -> str:
-        return text.evaluation(self)
+        return reports.evaluation(self)
 
 
 @lists_options("eval")

@@ -20,9 +20,8 @@ from rlmc.runtime.ledger import Stop
 from rlmc.runtime.options import Options
 from rlmc.runtime.session import Session
 from rlmc.tuning.answering import CutShort, Predictions, predict
-from rlmc.tuning.labels import Columns, LabelledRow, read_labelled
+from rlmc.tuning.labelled import Columns, LabelledRow, read_labelled
 from rlmc.tuning.metrics import Metric, MetricScorer
-from rlmc.tuning.pictures import picture_columns
 from rlmc.tuning.program import Program
 from rlmc.tuning.stages import chains, tasks_in
 
@@ -54,9 +53,10 @@ class Evaluator:
         outputs = _changed(build(self.program, params))
         with notes_to([]) as self.notes:
             self.labelled = read_labelled(outputs, table, columns)
-        self.pictures = picture_columns(outputs)
         self.scorer = MetricScorer(self.labelled.targets, metric)
         self.tasks = tasks_in(chains(outputs, self.labelled, self.session.form))
+        """An operator that feeds two others may be among these twice."""
+        self.by_name = {task.name: task for task in self.tasks}
         for task in self.tasks:
             self.session.form(as_asked([task]))
         if not self.session.model and any(not task.model for task in self.tasks):

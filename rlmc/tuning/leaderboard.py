@@ -15,7 +15,7 @@ from rlmc.models.forms.base import PACK_ROWS
 from rlmc.runtime.accounts import Allowance
 from rlmc.tuning.answering import Answer, CutShort, Predictions
 from rlmc.tuning.evaluator import Evaluator
-from rlmc.tuning.labels import LabelledRow
+from rlmc.tuning.labelled import LabelledRow
 from rlmc.tuning.predictor import Operator, input_fields, output_fields
 from rlmc.tuning.program import Program
 from rlmc.tuning.split import Split
@@ -35,9 +35,7 @@ class Leaderboard:
         self.evaluator, self.split = evaluator, split
         self.budget = Allowance()
         """What the search may spend."""
-        self.original = prompts_of(
-            {t.name: evaluator.program.operators[t.name] for t in evaluator.tasks}
-        )
+        self.original = prompts_of({n: evaluator.program.operators[n] for n in evaluator.by_name})
         self.best = self.original
         self.scores: dict[str, float] = {}
         """Each candidate's, on the validation rows. The original comes first."""
@@ -79,11 +77,9 @@ class Leaderboard:
             prompts = self._without_wrong_demos(prompts)
             key = encode([prompts, sampling or {}])
             if (key, part) not in self._predictions:
-                predictions = self._predictions[key, part] = self._predict(
-                    prompts, part, sampling or {}
-                )
+                self._predictions[key, part] = self._predict(prompts, part, sampling or {})
                 if part == 0 and not sampling:
-                    self._rank(key, prompts, predictions.answers)
+                    self._rank(key, prompts, self._predictions[key, part].answers)
             return self._predictions[key, part].answers[at]
 
     def check_budget(self) -> None:
@@ -105,10 +101,7 @@ class Leaderboard:
 
     def at_fault(self, answer: Answer) -> list[str]:
         """The operators that got a label wrong. If any did, those with no label count too."""
-        scores, targets = (
-            self.evaluator.scorer.output_scores(answer),
-            self.evaluator.labelled.targets,
-        )
+        scores, targets = self.evaluator.scorer.output_scores(answer), self.evaluator.scorer.targets
         found = []
         for name in answer.steps:
             own = [scores[t.name] for t in targets if t.task.name == name and t.name in scores]

@@ -125,7 +125,7 @@ class MetricScorer:
             return _custom_score(metric, label, given)
         if metric == "overlap":
             return _overlap(label, given)
-        return float(label == given or (_is_text(target) and _plain(label) == _plain(given)))
+        return float(label == given or (_is_text(target) and _folded(label) == _folded(given)))
 
 
 def _default_metric(target: Target) -> str:
@@ -140,14 +140,14 @@ def _is_text(target: Target) -> bool:
     return (kind_of(kind) == "text" or bare(kind) is Quote) and not options_of(target.output)
 
 
-def _plain(value: Any) -> str:
+def _folded(value: Any) -> str:
     return " ".join(value.casefold().split()) if isinstance(value, str) else encode(value)
 
 
 def _overlap(label: Any, given: Any) -> float:
     """F1 over a list's items, or a text's words."""
     wanted, found = (
-        Counter(map(_plain, v) if isinstance(v, list) else re.findall(r"\w+", _plain(v)))
+        Counter(map(_folded, v) if isinstance(v, list) else re.findall(r"\w+", _folded(v)))
         for v in (label, given)
     )
     total = wanted.total() + found.total()

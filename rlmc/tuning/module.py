@@ -8,7 +8,7 @@ import dspy
 
 from rlmc.ir.values import encode
 from rlmc.tuning.answering import Answer
-from rlmc.tuning.labels import LabelledRow
+from rlmc.tuning.labelled import LabelledRow
 from rlmc.tuning.leaderboard import Leaderboard, prompts_of
 from rlmc.tuning.predictor import input_fields, output_fields
 from rlmc.tuning.tracing import trace
@@ -56,7 +56,7 @@ def metric_with_feedback(gold: Any, prediction: Any, *_: Any, **__: Any) -> Any:
 
 def examples(leaderboard: Leaderboard, cases: Sequence[LabelledRow]) -> list[Any]:
     """Their fields are the operators' own, so that a labelled row can serve as a demo."""
-    tasks = {task.name: task for task in leaderboard.evaluator.tasks}.values()
+    tasks = leaderboard.evaluator.by_name.values()
     inputs = {column: field for task in tasks for column, field in input_fields(task).items()}
     uses = Counter(field for task in tasks for field in output_fields(task).values())
     outputs = {}

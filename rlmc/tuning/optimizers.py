@@ -29,7 +29,7 @@ Optimizer = str | Callable[[Callable[..., float]], Any]
 _DEMOS = {"metric_threshold": 1.0, "max_bootstrapped_demos": 4, "max_labeled_demos": 4}
 
 
-class Failed(Exception):
+class OptimizerFailed(Exception):
     """The optimizer raised an error, or could read no reply."""
 
 
@@ -126,7 +126,7 @@ def optimize(
         examples(leaderboard, validation),
         seed,
     )
-    replies = _Replies(lm := endpoint and _lm(endpoint))
+    replies = _ReplyWatcher(lm := endpoint and _lm(endpoint))
     callbacks = [*dspy.settings.callbacks, replies]
     with _quietly(), dspy.context(lm=lm, num_threads=1, trace=[], callbacks=callbacks):
         try:
@@ -138,12 +138,12 @@ def optimize(
         except Exception as error:
             leaderboard.check_budget()
             replies.require_one_readable()
-            raise Failed(f"The optimizer failed: {scrub(str(error)):.500}") from error
+            raise OptimizerFailed(f"The optimizer failed: {scrub(str(error)):.500}") from error
     leaderboard.submit(prompts_of(tuned.operators))
     replies.require_one_readable()
 
 
-class _Replies(BaseCallback):  # type: ignore[misc]
+class _ReplyWatcher(BaseCallback):  # type: ignore[misc]
     """Watches the replies to an optimizer's own prompts, since most swallow a failure to parse."""
 
     def __init__(self, lm: Any) -> None:
@@ -168,7 +168,7 @@ class _Replies(BaseCallback):  # type: ignore[misc]
     def require_one_readable(self) -> None:
         """GEPA parses nothing: it takes any text that is not blank as an instruction."""
         if self._texts and not any(self._parsed or map(str.strip, self._texts)):
-            raise Failed(
+            raise OptimizerFailed(
                 "None of the replies to the optimizer's prompts could be read, so it wrote no "
                 f"instruction. The last was {scrub(self._texts[-1])!r:.200}. Name a stronger model "
                 "with --model prompt=NAME or prompt_model=..."

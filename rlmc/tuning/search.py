@@ -27,7 +27,7 @@ _MOST_ROWS = 100  # from which demos are drawn
 
 
 def read_instructions(given: Instructions, evaluator: Evaluator) -> dict[str, list[str]]:
-    tasks = {task.name: task for task in evaluator.tasks}
+    tasks = evaluator.by_name
     if not isinstance(given, Mapping):
         labelled = dict.fromkeys(target.task.name for target in evaluator.labelled.targets)
         if given and len(labelled) > 1:
@@ -60,9 +60,7 @@ def try_instructions(leaderboard: Leaderboard, instructions: Mapping[str, Sequen
 
 def try_demos(leaderboard: Leaderboard, seed: int) -> None:
     rng = random.Random(seed)
-    for task in filter(
-        takes_demos, {task.name: task for task in leaderboard.evaluator.tasks}.values()
-    ):
+    for task in filter(takes_demos, leaderboard.evaluator.by_name.values()):
         if max(leaderboard.scores.values()) == 1:
             return
         start, cases = leaderboard.best, leaderboard.split.training[:_MOST_ROWS]

@@ -10,7 +10,7 @@ from rlmc.ir.tasks import Task, as_asked
 from rlmc.ir.values import encode
 from rlmc.models.forms.rows import options_of
 from rlmc.phrases import counted
-from rlmc.tuning.labels import Labelled, LabelledRow
+from rlmc.tuning.labelled import LabelledRow, LabelledSet
 
 LEAST_ROWS = 10
 _LEAST_IN_PART = 2
@@ -24,7 +24,7 @@ class Split:
     held_out: Sequence[LabelledRow]
 
 
-def split(labelled: Labelled, tasks: Sequence[Task], holdout: float, seed: int) -> Split:
+def split(labelled: LabelledSet, tasks: Sequence[Task], holdout: float, seed: int) -> Split:
     """Each part has its share of each label, and rows that read the same stay together."""
     if not (isinstance(holdout, float) and 0 < holdout < 1):
         raise Refused(f"holdout is a share between 0 and 1, such as 0.3, not {holdout!r}.")
@@ -46,7 +46,7 @@ def split(labelled: Labelled, tasks: Sequence[Task], holdout: float, seed: int) 
     return Split(*(_shuffled([case for group in part for case in group], seed) for part in parts))
 
 
-def _require_variety(labelled: Labelled) -> None:
+def _require_variety(labelled: LabelledSet) -> None:
     for target in labelled.targets:
         labels = {encode(c.labels[target.name]) for c in labelled.cases if target.name in c.labels}
         if len(labels) == 1 and options_of(target.output):
@@ -67,7 +67,7 @@ def _duplicates(cases: Sequence[LabelledRow], tasks: Sequence[Task]) -> list[lis
 
 
 def _stratified(
-    groups: list[list[LabelledRow]], labelled: Labelled, rng: random.Random
+    groups: list[list[LabelledRow]], labelled: LabelledSet, rng: random.Random
 ) -> list[list[LabelledRow]]:
     """In an order in which every stretch has about the table's share of each label."""
     closed = [target.name for target in labelled.targets if options_of(target.output)]

@@ -13,19 +13,20 @@ from rlmc.inputs import bind
 from rlmc.ir import nodes
 from rlmc.ir.columns import resolve
 from rlmc.ir.expressions import Ref, paths
-from rlmc.ir.nodes import Node, Outputs, Semantic, walk
+from rlmc.ir.nodes import Node, Outputs, Semantic
 from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.ir.terms import condition
-from rlmc.labels.targets import own_column
+from rlmc.labels.targets import input_column, own_column
 from rlmc.models.forms import Form
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.plan import make_plan
 from rlmc.planner.rules import RULES
-from rlmc.tuning.labels import Labelled
+from rlmc.tuning.labelled import LabelledSet
 
 _TABLE = nodes.Scan("", "rows")
 _RULES = {"drop_unused", "fuse"}  # those that change what a request says
+_RUNNABLE = nodes.Computed | nodes.PerRow
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,12 @@ class ModelStage:
 Chain = list[ModelStage | Kernel]
 
 
-def chains(outputs: Outputs, labelled: Labelled, form: Callable[[Task], Form]) -> list[Chain]:
+def chains(outputs: Outputs, labelled: LabelledSet, form: Callable[[Task], Form]) -> list[Chain]:
     """Between them, they reach each labelled operator. Each starts from the table's rows."""
     sources = bind([case.row for case in labelled.cases])
     catalog, found = Catalog(sources), list[Chain]()
     wanted = {target.task.name for target in labelled.targets}
-    for node in reversed(list(walk(*outputs.values()))):
+    for node in reversed(list(nodes.walk(*outputs.values()))):
         if not (isinstance(node, Semantic) and node.task.name in wanted):
             continue
         if isinstance(node, nodes.Themes):
@@ -80,39 +81,32 @@ def _on_table(node: nodes.PerRow, catalog: Catalog) -> Node:
     rows: Node = _TABLE
     for step in _leading_to(node):
         with contextlib.suppress(Refused):  # the table may hold this step's result instead
-            catalog.schema(longer := step.with_children(_fed(step, rows, catalog)))
+            catalog.schema(longer := step.with_children(_with_own_inputs(step, rows, catalog)))
             rows = longer
-    _model_stage(node, catalog.schema(rows := _fed(node, rows, catalog)))
+    _model_stage(node, catalog.schema(rows := _with_own_inputs(node, rows, catalog)))
     return node.with_children(rows)
 
 
-def _fed(step: Node, rows: Node, catalog: Catalog) -> Node:
+def _with_own_inputs(step: Node, rows: Node, catalog: Catalog) -> Node:
     """The rows with the inputs that the table holds for this operator alone."""
-    tasks = step.tasks if isinstance(step, Semantic) else ()
-    own = {name: own_column(task, name) for task in tasks for name in task.inputs}
+    own = {name: own_column(task, name) for task in step.tasks for name in task.inputs}
     columns = tuple((name, Ref(c)) for name, c in own.items() if c in catalog.schema(_TABLE))
     return nodes.Derive(rows, columns) if columns else rows
 
 
 def _leading_to(node: nodes.Unary) -> Iterator[Node]:
-    below = node.child
-    if not isinstance(below, nodes.RowWise | nodes.Selection) or below.adds_rows:
-        return
-    yield from _leading_to(below)
-    if isinstance(below, nodes.Projection):
-        yield from (nodes.Derive(_TABLE, (column,), at=below.at) for column in below.columns)
-    elif below.writes and not below.subqueries:  # whose inputs are not in the table
-        yield below
+    """The steps that make columns for it, in order. A subquery cannot be run on the table."""
+    for step in reversed(list(nodes.steps_below(node))):
+        if isinstance(step, nodes.Projection):
+            yield from (nodes.Derive(_TABLE, (column,), at=step.at) for column in step.columns)
+        elif isinstance(step, _RUNNABLE) and step.writes and not step.subqueries:
+            yield step
 
 
 def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
     """So that the planner drops the operators that no label depends on."""
-    tasks = [
-        n.task
-        for n in walk(top)
-        if isinstance(n, nodes.Map | nodes.Extract) and n.task.name in wanted
-    ]
-    names = dict.fromkeys(output.name for task in tasks for output in task.outputs)
+    tasks = [n.task for n in nodes.find_all(nodes.PerRow, top) if n.writes]
+    names = dict.fromkeys(o.name for task in tasks if task.name in wanted for o in task.outputs)
     return nodes.Select(top, tuple((name, Ref(name)) for name in names))
 
 
@@ -126,12 +120,8 @@ def _stage(node: Node, schema: Schema) -> ModelStage | Kernel:
 def _model_stage(node: Semantic, schema: Schema) -> ModelStage:
     inputs, when = as_asked(node.tasks).inputs, node.task.when
     writes = node.writes if isinstance(node, nodes.PerRow) else ()
-
-    def column(name: str) -> str:
-        return own if (own := own_column(node.task, name)) in schema else name
-
     try:
-        readers = {name: resolve(column(name), schema)[1] for name in inputs}
+        readers = {n: resolve(input_column(node.task, n, schema), schema)[1] for n in inputs}
         is_sent = condition(when, schema, "when").evaluate if when else None
         return ModelStage(node.tasks, readers, is_sent, writes)
     except Refused as refusal:

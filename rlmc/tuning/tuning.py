@@ -15,10 +15,10 @@ from rlmc.notices import notice
 from rlmc.runtime.accounts import UNITS
 from rlmc.runtime.budget import charged_to
 from rlmc.runtime.options import Options, lists_options
-from rlmc.tuning import optimizers, search, text
+from rlmc.tuning import optimizers, reports, search
 from rlmc.tuning.answering import CutShort, Predictions
 from rlmc.tuning.evaluator import Evaluator
-from rlmc.tuning.labels import Columns
+from rlmc.tuning.labelled import Columns
 from rlmc.tuning.leaderboard import Leaderboard
 from rlmc.tuning.metrics import Metric, Score
 from rlmc.tuning.pictures import check_tunable
@@ -70,7 +70,7 @@ class Tuning:
     """Warnings about the table, and what went wrong in the optimizer."""
 
     def __repr__(self) -> str:
-        return text.tuning(self)
+        return reports.tuning(self)
 
 
 @lists_options("tune")
@@ -109,19 +109,18 @@ def tune(
     ('Over ten letters?', 1.0)
     """
     evaluator = Evaluator("tune", program, labelled, labels, metric, params, options)
-    check_tunable(evaluator.tasks, evaluator.pictures, evaluator.labelled.cases[0].row)
+    check_tunable(evaluator.tasks, evaluator.labelled.pictures, evaluator.labelled.cases[0].row)
     seed = evaluator.session.sampling.seed
     parts = split(evaluator.labelled, evaluator.tasks, holdout, seed)
     candidates = search.read_instructions(instructions, evaluator)
     writer = optimizers.writer(optimizer, lambda: evaluator.session.endpoint(prompt_model))
     endpoints = [*evaluator.endpoints(), *filter(None, [writer])]
-    state = _TuningState(evaluator, Leaderboard(evaluator, parts))
+    leaderboard = Leaderboard(evaluator, parts)
+    state = _TuningState(leaderboard)
     with evaluator.recorded() as details:
         if state.attempt(lambda: state.begin(endpoints)):
-            with charged_to(state.leaderboard.budget):
-                state.attempt(
-                    lambda: _search(state.leaderboard, candidates, optimizer, writer, seed)
-                )
+            with charged_to(leaderboard.budget):
+                state.attempt(lambda: _search(leaderboard, candidates, optimizer, writer, seed))
             if state.stopped != "interrupt":
                 state.attempt(state.confirm)
         result = state.result(optimizer if isinstance(optimizer, str) else "custom")
@@ -147,8 +146,8 @@ def _search(
 class _TuningState:
     """The steps of tuning. `result` can be called after any of them is cut short."""
 
-    def __init__(self, evaluator: Evaluator, leaderboard: Leaderboard) -> None:
-        self.evaluator, self.leaderboard = evaluator, leaderboard
+    def __init__(self, leaderboard: Leaderboard) -> None:
+        self.evaluator, self.leaderboard = leaderboard.evaluator, leaderboard
         self.stopped: str | None = None
         self._before: Predictions | None = None
         self._after: Predictions | None = None
@@ -160,7 +159,7 @@ class _TuningState:
             self.stopped = self.stopped or cut.reason
         except KeyboardInterrupt:
             self.stopped = "interrupt"
-        except optimizers.Failed as failure:  # what was found until then has been paid for
+        except optimizers.OptimizerFailed as failure:  # what was found until then has been paid for
             notice(str(failure))
             self.evaluator.notes.append(str(failure))
             self.stopped = "optimizer"
@@ -168,11 +167,8 @@ class _TuningState:
 
     def begin(self, endpoints: Sequence[Endpoint]) -> None:
         """Score the original, and keep back from the search what scoring the winner will take."""
-        evaluator, cases, started = (
-            self.evaluator,
-            self.leaderboard.split.held_out,
-            time.monotonic(),
-        )
+        evaluator, cases = self.evaluator, self.leaderboard.split.held_out
+        started = time.monotonic()
         evaluator.prepare(endpoints)
         self._before = evaluator.predict(evaluator.program, cases)
         if all(answer.error for answer in self._before.answers):
@@ -195,20 +191,15 @@ class _TuningState:
             )
 
     def result(self, optimizer: str) -> Tuning:
-        leaderboard, scorer, both = (
-            self.leaderboard,
-            self.evaluator.scorer,
-            (self._before, self._after),
-        )
-        before, after = (scorer.score(predictions) if predictions else None for predictions in both)
+        leaderboard, scorer = self.leaderboard, self.evaluator.scorer
+        original = leaderboard.original
+        before, after = (scorer.score(p) if p else None for p in (self._before, self._after))
         lost = before and after and (after.value <= before.value or after.failed > before.failed)
-        prompts = leaderboard.original if lost else leaderboard.best
+        prompts = original if lost else leaderboard.best
         changes = [
-            Change(
-                name, _instruction(leaderboard.original[name]), _instruction(state), state["demos"]
-            )
+            Change(name, _instruction(original[name]), _instruction(state), state["demos"])
             for name, state in prompts.items()
-            if state != leaderboard.original[name]
+            if state != original[name]
         ]
         return Tuning(
             leaderboard.program(prompts),

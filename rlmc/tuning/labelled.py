@@ -38,12 +38,14 @@ class LabelledRow:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledSet:
     targets: Sequence[Target]
     cases: Sequence[LabelledRow]
+    pictures: set[str]
+    """The columns that hold pictures."""
 
 
-def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> Labelled:
+def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> LabelledSet:
     if isinstance(table, str) and "\n" not in table:
         raise Refused(f"A string is the table's own text. For a file, use rlmc.load({table!r}).")
     if not (found := read(table)).rows:
@@ -67,7 +69,7 @@ def read_labelled(outputs: Outputs, table: Any, columns: Columns) -> Labelled:
             raise Refused(f"{source!r} is empty in every row, so {name} has no labels.")
     if blank := len(found.rows) - len(cases):
         notice(f"Left out: {counted(blank, 'row')} with no label.")
-    return Labelled([targets[name] for name in sources], cases)
+    return LabelledSet([targets[name] for name in sources], cases, pictures)
 
 
 def _sources(targets: Mapping[str, Target], schema: Schema, columns: Columns) -> dict[str, str]:
