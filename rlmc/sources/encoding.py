@@ -1,4 +1,4 @@
-"""From bytes to valid text. chardet names the encoding."""
+"""From bytes to valid text. charset-normalizer names any encoding but UTF-8."""
 
 import codecs
 import re
@@ -12,9 +12,13 @@ from rlmc.sources.options import option
 AS_CP1252 = "rlmc-as-cp1252"
 """An error handler. It reads bytes as Windows does, even the five that cp1252 leaves out."""
 
-# With more to choose from, a guess takes Western text for one of its neighbours.
-_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "ascii")
-_CONTROLS = re.compile(rb"[\0-\x06\x0e-\x1a\x1c-\x1f]")
+# With more to choose from, the library takes Western text for one of its neighbours.
+_WESTERN = ["cp1252", "latin-1"]
+_OTHER_SCRIPTS = ["cp874", "cp932", "cp949", "cp1251", "cp1253", "cp1255", "cp1256", "gb18030"]
+_MARKED, _UNMARKED = ["utf-16", "utf-32"], ["utf-16-le", "utf-16-be"]
+_WIDE_SPACE = re.compile(rb"[\s,]\0|\0[\s,]")  # without one, any few bytes pass for UTF-16
+_WHOLE_CHARACTERS = re.compile(rb"(?s)(?:..)*.[\0- ]|.*")  # a sample may end inside one
+_NOT_TEXT = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f\ufffd]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CP1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
 
@@ -39,18 +43,9 @@ def encodable(text: str) -> str:
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
-def guess(data: bytes, among: tuple[str, ...] | None = _USUAL) -> str | None:
-    import chardet
-
-    name = chardet.detect(data, include_encodings=among, compat_names=False)["encoding"]
-    if name in ("utf-16-le", "utf-16-be"):  # with no mark, one stray zero byte can lead to these
-        text = data.decode(name, "replace")
-        return name if sum(map(str.isascii, text)) > len(text) / 10 else None
-    return name
-
-
 def is_binary(head: bytes) -> bool:
-    return b"\0" in head and len(_CONTROLS.findall(head)) > len(head) / 20 and not guess(head)
+    is_noisy = len(_NOT_TEXT.findall(head.decode("utf-8", "replace"))) > len(head) / 20
+    return b"\0" in head and is_noisy and _guess(head) not in _MARKED + _UNMARKED
 
 
 def encoding_of(
@@ -58,9 +53,8 @@ def encoding_of(
 ) -> str:
     """Reads the whole file, so that a bad byte is found before anything is spent."""
     beyond_ascii = (block for block in read() if not block.isascii())
-    sample = b"".join(islice(beyond_ascii, 4)) or next(read(), b"")
-    encoding = given or guess(sample) or "utf-8"
-    if given or encoding.startswith(("utf-16", "utf-32")):
+    encoding = given or _guess(b"".join(islice(beyond_ascii, 4)) or next(read(), b""))
+    if given or encoding in _MARKED + _UNMARKED:
         if line := _first_bad_line(read(), encoding):
             raise Refused(
                 f"{name}, line {line}: this is not valid {encoding}. The file is damaged, or it "
@@ -71,30 +65,36 @@ def encoding_of(
         return "utf-8"
     if declared and not _first_bad_line(read(), declared):
         return declared
-    return _not_utf8(name, line, sample)
-
-
-def _not_utf8(name: str, line: int, sample: bytes) -> str:
-    """chardet says cp1252 for damaged UTF-8 and other scripts too, which would garble them."""
-    text = sample.decode("utf-8", "replace")
-    if 2 * text.count("\ufffd") <= len(re.findall("[^\0-\x7f]", text)):
+    if encoding in _OTHER_SCRIPTS:
+        raise Refused(
+            f"{name}, line {line}: this is neither UTF-8 nor Western text. Name its encoding. "
+            f"The likeliest is {option('encoding', encoding)}."
+        )
+    if encoding == "utf-8":
         notice(
             f"{name} is UTF-8 with stray bytes, the first on line {line}. They are read as "
             f"cp1252. To read it all that way, pass {option('encoding', 'cp1252')}."
         )
-        return "utf-8"
-    # Western words have an accent here and there. Other scripts have long runs of high bytes.
-    runs = list(map(len, re.findall(rb"[\x80-\xff]+", sample)))
-    if sum(run for run in runs if run >= 4) > sum(runs) / 3:
-        raise Refused(
-            f"{name}, line {line}: this is neither UTF-8 nor Western text. Name its encoding. "
-            f"The likeliest is {option('encoding', guess(sample, None) or 'cp1251')}."
+    else:
+        notice(
+            f"{name} is not UTF-8, so it is read as cp1252 (Western Windows). If letters look "
+            f"wrong, name its encoding, as in {option('encoding', 'cp1250')}."
         )
-    notice(
-        f"{name} is not UTF-8, so it is read as cp1252 (Western Windows). If letters look wrong, "
-        f"name its encoding, as in {option('encoding', 'cp1250')}."
-    )
-    return "cp1252"
+    return encoding
+
+
+def _guess(sample: bytes) -> str:
+    # The library allows UTF-8 no stray byte. It would call the file cp1252, and garble the rest.
+    text = sample.decode("utf-8", "replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if 2 * text.count("\ufffd") + text.count("\0") <= beyond_ascii:
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    among = _WESTERN + _OTHER_SCRIPTS + _MARKED + (_UNMARKED if _WIDE_SPACE.search(sample) else [])
+    matches = from_bytes(_WHOLE_CHARACTERS.findall(sample)[0], cp_isolation=among, threshold=0.35)
+    names = [name.replace("_", "-") for match in matches for name in match.could_be_from_charset]
+    return names[0] if names and set(names).isdisjoint(_WESTERN) else "cp1252"
 
 
 def _first_bad_line(blocks: Iterator[bytes], encoding: str) -> int | None:

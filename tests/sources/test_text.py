@@ -59,8 +59,12 @@ def test_one_stray_byte_does_not_garble_a_utf8_file(save, caplog):
         ("cut short".encode("utf-16")[:-1], {}, "not valid utf-16"),
         (gzip.compress(b"line\n" * 100_000, mtime=0)[:-20], {}, "cut short"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", {}, "binary"),
+        (b"\0\1\2\3", {}, "binary"),
+        (b"ID3\4\0\0\0\0\0\x16TSSE\0\0\0\x0c" + b"\xff\xf3\x80\xc4UUUU" * 50, {}, "binary"),
+        (("a" + "これは日本語の文章です。\n" * 20_000).encode("shift_jis"), {}, "--encoding cp932"),
+        ("имя,город\nИван,Москва\nОльга,Казань\n".encode("cp1251"), {}, "--encoding cp1251"),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_unreadable_text_is_refused_when_the_view_is_built(save, content, options, message):
     with pytest.raises(Refused, match=message):
@@ -200,9 +204,14 @@ def test_chunks_end_at_any_scripts_full_stop(mark):
         ("x" * (document.BLOCK - 1) + "é", "utf-8"),
         ("一二三四五", "utf-16"),
         ("name,n\nCa\0fé,1\nZoë,2\n", "utf-8"),
-        ("a,b\n1,2\n", "utf-16-le"),
+        ("a,b\n", "utf-16-le"),
+        ("BMI,name,n\n0,Superuser,47.68\n1,für,12.07\n2,de,25.44\n", "utf-16-be"),
+        ("BMI,name\n21,Zoë\n", "cp1252"),
+        ("café", "cp1252"),
+        ("so " + "😀 ok " * 40_000, "utf-16"),
+        ("so, " + "😀 ok " * 40_000, "utf-16"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_text_that_could_mislead_a_guess(save, text, encoding):
     assert load(save("a.txt", text, encoding)).text() == text
