@@ -178,7 +178,7 @@ def _is_ambiguous(
     """Whether `eval` would take the column for another operator's label, or compute it again."""
     if not isinstance(node, nodes.PerRow):
         return name in labels
-    column = column_of(name, catalog.schema(node.child))
+    column = column_of(name, catalog.schema(node.child)) or name
     writers = [step for step in nodes.steps_below(node) if _makes(step, column, catalog)]
     if any(column in step.reads(catalog.schema(step.child)) for step in writers):
         return True
@@ -189,7 +189,7 @@ def _is_ambiguous(
     return len(writers) != 1 or labels[name].task.name not in makers
 
 
-def _makes(step: nodes.Unary, column: str | None, catalog: Catalog) -> bool:
+def _makes(step: nodes.Unary, column: str, catalog: Catalog) -> bool:
     """Whether its rows have the column, other than by passing it on under the same name."""
     carried = step.carried(catalog.schema(step.child))
     return column in catalog.schema(step) and carried.get(column) != column
