@@ -129,6 +129,7 @@ def connect(model: Model) -> Endpoint:
 
     provider = Provider(model)
     facts, settings = provider.facts, provider.settings
+    price = Price.from_table(facts, settings.get("service_tier"))
     if model.price:
         price = Price.per_million(*model.price, _CACHE_WRITE if provider.marks_prefix else 1)
     asked = settings.get("max_tokens") or settings.get("max_completion_tokens")
@@ -138,7 +139,7 @@ def connect(model: Model) -> Endpoint:
         model,
         provider,
         provider.identity,
-        price if model.price else Price.from_table(facts, settings.get("service_tier")),
+        price,
         model.context or facts.get("max_input_tokens"),
         asked or max(most_output - provider.added_thinking, most_output // 8),
     )

@@ -5,7 +5,6 @@ import base64
 import re
 from dataclasses import replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import dspy
@@ -71,7 +70,8 @@ class Provider:
             # "openai/NAME" is sent as NAME, unless the server turns out to know only the whole.
             "short name": route.is_compatible and str(model.name).startswith("openai/"),
         }
-        self._extras = self._first_extras = frozenset(name for name in wanted if wanted[name])
+        self.extras = self._first_extras = frozenset(name for name in wanted if wanted[name])
+        """What rlmc adds to a request, less what the server has objected to so far."""
 
     @property
     def effort(self) -> str | None:
@@ -83,10 +83,7 @@ class Provider:
     @property
     def added_thinking(self) -> int:
         """For older Claudes, DSPy turns an effort into a budget and adds it to the output limit."""
-        is_added = self.is_claude and self.route.is_native
-        if is_added and self.route.resolution.adapter == "AnthropicLM":
-            return self._budget_for_effort
-        return 0
+        return self._budget_for_effort if self.is_claude and self.route.speaks_anthropic else 0
 
     @property
     def thinking_budget(self) -> int:
@@ -97,7 +94,7 @@ class Provider:
 
     @property
     def marks_prefix(self) -> bool:
-        return "cache mark" in self._extras
+        return "cache mark" in self.extras
 
     @property
     def may_give_logprobs(self) -> bool:
@@ -110,7 +107,7 @@ class Provider:
             raise Refused(f"api_key_env names a variable that holds a key, but {shown} is not set.")
         if self.route.is_native and not self._is_open:
             try:
-                internals.open_client(self._engine, self.route.resolution)
+                internals.open_client(self._engine, self.route)
             except lm15.NotConfiguredError as error:
                 names = " or ".join(error.env_keys) or "its credentials"
                 raise Refused(f"There is no API key for {self.name}. Set {names}.") from None
@@ -121,7 +118,7 @@ class Provider:
             await asyncio.to_thread(self._check_with_litellm)
 
     async def send(self, request: Request) -> Reply:
-        extras = self._extras
+        extras = self.extras
         native = self._translate(request, extras)
         try:
             if self._engine:
@@ -142,19 +139,14 @@ class Provider:
     @cached_property
     def client(self) -> internals.Client:
         """For the provider's other endpoints. Only a native route has one."""
-        return internals.Client(self._engine, self.route.resolution)
-
-    @property
-    def extras(self) -> frozenset[str]:
-        """What rlmc adds to a request, less what the server has objected to so far."""
-        return self._extras
+        return internals.Client(self._engine, self.route)
 
     def body_of(self, request: Request) -> dict[str, Any]:
         """What `send` would post. Raises Fault."""
         try:
-            return self.client.body_of(self._translate(request, self._extras))
+            return self.client.body_of(self._translate(request, self.extras))
         except lm15.LM15Error as error:
-            raise self.fault_of(error, self._extras) from None
+            raise self.fault_of(error, self.extras) from None
 
     def outcome_of(self, status: int, body: Any, extras: frozenset[str]) -> Reply | Fault:
         """What `send` would make of this answer to a request that had these extras."""
@@ -191,10 +183,7 @@ class Provider:
         if route.is_custom:
             return lm.async_engine
         if not route.is_native:
-            name = internals.compatibility_model(lm, route.selection)
-            return internals.AsyncLiteLLMEngine(
-                model_type=route.api, wire_model=name, **route.clients
-            )
+            return route.litellm_engine(lm)
         key = route.clients.get("api_key")
         config = lm15.RouterConfig(
             api_keys={route.provider: key} if key else None,
@@ -218,8 +207,7 @@ class Provider:
             options["temperature"] = 0
         if request.logprobs:
             options |= {"logprobs": True, "top_logprobs": _TOP_LOGPROBS}
-        prompt = SimpleNamespace(system=system or None, messages=turns)
-        native = internals.build_request(self._lm, prompt, options)
+        native = internals.request_for(self._lm, system, turns, options)
         changes: dict[str, Any] = {"store": False} if "store" in extras else {}
         fields = dict(native.config.extensions or {})
         if request.schema:
@@ -248,7 +236,7 @@ class Provider:
             named = (name for name, words in _EXTRAS.items() if re.search(words, said, re.I))
             blamed = set(named if kind == "rejected" else ())
         if blamed & extras:
-            self._extras -= blamed
+            self.extras -= blamed
             kind = "amended"
         if advice == CHECK_KEY and route.withholds_key and route.clients["api_key"] == NO_KEY:
             advice = (

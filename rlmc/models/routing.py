@@ -18,22 +18,11 @@ _TABLE_SECTIONS = {
 }
 
 
-class Route:
-    """DSPy's choice of client for an LM, made offline. A custom engine has none."""
-
+class Route(internals.Backend):
     def __init__(self, lm: Any, request: Any = None) -> None:
-        self.is_custom = not isinstance(lm.engine, str)
-        self.selection = None if self.is_custom else internals.select_backend(lm, request=request)
-        self.resolution: Any = getattr(self.selection, "resolution", None)
-        self.is_native: bool = getattr(self.selection, "native", False)
-        self.api: str = getattr(self.selection, "model_type", "")
-        """"chat" or "responses"."""
-        self.clients: dict[str, Any] = dict(getattr(self.selection, "clients", {}))
+        super().__init__(lm, request)
         self.address: str | None = self.clients.get("api_base") or self.clients.get("base_url")
         self.host = urlsplit(self.address or "").hostname or ""
-        prefix, _, name = lm.model.partition("/")
-        self.provider: str = self.resolution.provider if self.resolution else prefix
-        self.model: str = self.resolution.model if self.resolution else name
         self.is_openai = self.provider in ("openai", "openai-chat") and not self.is_custom
         self.is_compatible = self.is_openai and bool(self.host) and not _is_openai(self.host)
         """It speaks OpenAI's protocol, but belongs to someone else."""
@@ -47,7 +36,7 @@ class Route:
 
     def missing_key(self) -> str | None:
         """The key to give DSPy, where the one that it would find by itself is not right."""
-        variable = self.resolution and self.resolution.env_key
+        variable = self.key_variable
         if self.clients.get("api_key") or not (variable or self.is_openai):
             return None
         if self.withholds_key:

@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import dspy
-
 from rlmc.ir.quotes import as_words
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task, as_asked
+from rlmc.models import dspy_internals as internals
 from rlmc.models.forms.base import Parts, values_in
 from rlmc.runtime.outcomes import Question
 from rlmc.runtime.run import Run
@@ -18,10 +17,7 @@ Step = tuple[Task, Row, Row]
 
 
 def trace(steps: Sequence[Step], operators: Mapping[str, Operator]) -> None:
-    log, most = dspy.settings.trace, dspy.settings.max_trace_size
-    if log is not None and most > 0:
-        log += [(operators[task.name], dict(i), dspy.Prediction(**o)) for task, i, o in steps]
-        del log[:-most]
+    internals.add_to_trace((operators[task.name], dict(i), o) for task, i, o in steps)
 
 
 def steps_of(run: Run) -> Iterator[Step]:

@@ -30,9 +30,15 @@ PARAMETERS = {
     "dspy._vendor.lm15.providers.async_base:AsyncBaseProviderLM._send": ["self", "request"],
     "dspy.clients.engines:AsyncLM15Engine._target": ["self", "request", "streaming"],
 }
+FIELDS = {
+    "dspy.clients.backend_selection:BackendSelection": "native resolution clients model_type",
+    "dspy._vendor.lm15.router:Resolution": "provider model adapter env_key",
+    "dspy.clients.execution:PreparedCall": "options",
+}
+SETTINGS = ["trace", "max_trace_size", "caller_modules"]
 
 
-@pytest.mark.parametrize("path", sorted({*IMPORTED, *PARAMETERS}))
+@pytest.mark.parametrize("path", sorted({*FIELDS, *IMPORTED, *PARAMETERS}))
 def test_each_internal_is_where_it_was(path):
     module, name = path.split(":")
     try:
@@ -43,6 +49,13 @@ def test_each_internal_is_where_it_was(path):
         pytest.fail(MOVED.format(path), pytrace=False)
     if path in PARAMETERS:
         assert list(inspect.signature(found).parameters) == PARAMETERS[path], MOVED.format(path)
+    for field in FIELDS.get(path, "").split():
+        assert field in found.__dataclass_fields__, MOVED.format(f"{path}.{field}")
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_each_setting_is_still_there(name):
+    assert name in dspy.settings.config, MOVED.format(f"settings.{name}")
 
 
 def test_no_other_module_uses_one():
