@@ -13,19 +13,18 @@ from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.planner.kernels import encoder
 from rlmc.planner.pricing import Recall
-from rlmc.runtime.outcomes import Outcome, Question, Stream, Unanswered
+from rlmc.runtime.outcomes import Entries, Outcome, Question, Stream, Unanswered
 
 if TYPE_CHECKING:
     from rlmc.runtime.run import Run
     from rlmc.runtime.session import Session
 
-Submitted = AsyncGenerator[list[tuple[Any, Any]], None]
-"""Rows, each with its outcome, the question that will give one, or None if it is not asked."""
+Submitted = AsyncGenerator[Entries, None]
 
 
 @dataclass(frozen=True)
 class _Settled:
-    """What is not a row is passed along in its place, and nothing is asked about it."""
+    """Wraps a row that corrections answer in full. Operators pass on unasked what is no dict."""
 
     row: Row
 

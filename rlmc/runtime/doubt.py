@@ -53,7 +53,7 @@ class Doubt:
 
     def add(self, gaps: Iterable[Missing]) -> None:
         for gap in gaps:
-            if not (isinstance(gap, Failure) and (gap.tolerated or self._trace(gap))):
+            if not (gap.tolerated or (isinstance(gap, Failure) and self._trace(gap))):
                 self._anywhere = math.inf
 
     def rows(self, key: str | None = "") -> float:
@@ -65,8 +65,7 @@ class Doubt:
         if node is not None and node in self._traceable:
             readers, rows = self._traceable[node]
             with contextlib.suppress(*ROW_ERRORS):
-                self._by_key[self.key({n: read(failure.row) for n, read in readers.items()})] += (
-                    rows
-                )
+                key = self.key({name: read(failure.row) for name, read in readers.items()})
+                self._by_key[key] += rows
                 return True
         return False

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from rlmc.ir.rows import Row
 from rlmc.models.forms.base import Item, Parts
@@ -30,6 +30,8 @@ class Stopped:
     """Stands for rows that were never asked about."""
 
     reason: str
+    tolerated: ClassVar[bool] = False
+    """As for a Failure. No option lets a result be complete without these rows."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ Batch = list[Any]
 """Rows, with each Missing in its place among them, so that a limit ignores those past its end."""
 
 Stream = AsyncGenerator[Batch, None]
+
+Entries = list[tuple[Any, Any]]
+"""A batch, each item with its outcome, the question that will give one, or None if not asked."""
 
 
 class Question(Item):

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from itertools import product
 from typing import Any
 
-from rlmc.ir.nodes import Node, Semantic
+from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task, as_asked
 from rlmc.models.forms import Form
 from rlmc.runtime.outcomes import Batch, Failure, Stream
@@ -32,16 +32,15 @@ class Subqueries:
             result = await asyncio.shield(self._results[query])
             values[query] = next((row["value"] for row in result if type(row) is dict), None)
             yield (gaps := [row for row in result if type(row) is not dict])
-            lacking += [gap for gap in gaps if not (type(gap) is Failure and gap.tolerated)]
-        name = node.task.name if isinstance(node, Semantic) else node.name
+            lacking += [gap for gap in gaps if not gap.tolerated]
+        name = node.tasks[0].name if node.tasks else node.name
         if any(type(gap) is Failure for gap in lacking):
             # The subquery's failures were passed on above. This one says that the node never ran.
             yield [Failure({}, name, f"{node.at}: a query that {name} waits for is incomplete.")]
         if lacking:
             return
         bound = node.bound(values)
-        tasks = bound.tasks if isinstance(bound, Semantic) else ()
-        if flaw := next(filter(None, map(self._flaw, tasks)), None):
+        if flaw := next(filter(None, map(self._flaw, bound.tasks)), None):
             yield [Failure({}, name, f"{node.at}: {flaw}")]
             return
         async with aclosing(operate(bound)) as rows:

@@ -16,13 +16,10 @@ from rlmc.runtime.cascades.rows import Rows, Stored
 from rlmc.runtime.cascades.scoring import Scorer, Scores
 from rlmc.runtime.chance import generator
 from rlmc.runtime.ledger import Stop
-from rlmc.runtime.outcomes import Outcome, Stopped
+from rlmc.runtime.outcomes import Entries, Stopped
 from rlmc.runtime.run import Run
 from rlmc.statistics import sequential, thresholds
 from rlmc.statistics.thresholds import UNKNOWN, YES, Array
-
-Entries = list[tuple[Any, Outcome | None]]
-"""What a stream carried, each with its outcome, or None if there was nothing to ask about it."""
 
 
 class Decider:

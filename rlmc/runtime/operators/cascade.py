@@ -1,16 +1,13 @@
 """A cascade: the cheap model scores every row, and the main one gets those that it is unsure of."""
 
 from collections.abc import AsyncGenerator, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.models.forms.base import Parts
-from rlmc.runtime.outcomes import Stream
+from rlmc.runtime.outcomes import Entries, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Reader
-
-if TYPE_CHECKING:
-    from rlmc.runtime.cascades.deciding import Entries
 
 ROWS_AT_ONCE = 10_000
 
@@ -21,7 +18,7 @@ async def cascade(
     stream: Stream,
     item_of: Callable[[Any], Parts | None],
     window: int = ROWS_AT_ONCE,
-) -> AsyncGenerator["Entries", None]:
+) -> AsyncGenerator[Entries, None]:
     from rlmc.runtime.cascades.deciding import Decider  # which imports numpy
 
     decider, reader = Decider(node, run, window), Reader(stream)

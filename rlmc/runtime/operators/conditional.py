@@ -16,7 +16,7 @@ from rlmc.runtime.run import Run, failure
 
 @dataclass(frozen=True)
 class _Unsent:
-    """An operator passes on whatever is not a row, as it does a gap."""
+    """Wraps a row that fails the test. Operators pass on unasked what is no dict."""
 
     row: Row
 

@@ -13,7 +13,7 @@ from rlmc.ir.rows import Row
 from rlmc.planner import forecasts, ranges
 from rlmc.runtime.accounts import CAPS
 from rlmc.runtime.chance import SpilledList, generator
-from rlmc.runtime.outcomes import Batch, Failure, Missing, Stopped, Stream
+from rlmc.runtime.outcomes import Batch, Failure, Stopped, Stream
 from rlmc.runtime.run import Run, consume, operate
 from rlmc.runtime.streams import flow
 from rlmc.runtime.tallies import Finding, Tallies
@@ -48,7 +48,8 @@ async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream
             if node.within or not finding or stop.reason not in CAPS:
                 yield [stop]
             break
-        done, failed = end, failed + sum(map(_lacks_a_value, gaps))
+        # A tolerated failure goes on as None, just as it does in an exact run.
+        done, failed = end, failed + sum(not gap.tolerated for gap in gaps)
         look = Look(done, size, share * (1 - node.confidence), failed)
         finding = tallies.finding(look)
         if node.within and await asyncio.to_thread(_is_enough, finding, node.within):
@@ -67,11 +68,6 @@ def _is_enough(finding: Finding, within: float) -> bool:
     if look.failed:
         finding = replace(finding, look=replace(look, read=look.read - look.failed, failed=0))
     return finding.is_within(within)
-
-
-def _lacks_a_value(gap: Missing) -> bool:
-    """A tolerated failure goes on as None, just as it does in an exact run."""
-    return isinstance(gap, Failure) and not gap.tolerated
 
 
 def _through(node: nodes.Estimate, run: Run, rows: Iterable[Row]) -> Stream:

@@ -12,7 +12,7 @@ from rlmc.models.forms import Form
 from rlmc.planner.parts import Part, parts_of
 from rlmc.runtime.extraction import Merger
 from rlmc.runtime.operators.mapping import Feed
-from rlmc.runtime.outcomes import Batch, Failure, Outcome, Question, Stream
+from rlmc.runtime.outcomes import Batch, Outcome, Question, Stream
 from rlmc.runtime.run import Run, missing, operate
 from rlmc.runtime.streams import flow
 
@@ -29,8 +29,7 @@ async def extract_llm(node: nodes.Extract, run: Run, rows: Stream) -> Stream:
         if isinstance(outcome := await merger.merged(parts, outcomes), dict):
             return [row | outcome]
         gap = missing(row, task, outcome)
-        is_tolerated = isinstance(gap, Failure) and gap.tolerated
-        return [gap, row | dict.fromkeys(node.writes)] if is_tolerated else [gap]
+        return [gap, row | dict.fromkeys(node.writes)] if gap.tolerated else [gap]
 
     outcomes: list[Outcome] = []
     submitted = feed.in_waves(pieces, demand) if demand else feed.ahead(pieces)

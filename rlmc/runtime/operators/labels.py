@@ -13,7 +13,7 @@ async def label_set(node: nodes.LabelSet, run: Run, rows: Stream) -> Stream:
     labels: dict[str, str | None] = {}
     async for batch in rows:
         yield (gaps := [row for row in batch if type(row) is not dict])
-        is_whole &= all(type(gap) is Failure and gap.tolerated for gap in gaps)
+        is_whole &= all(gap.tolerated for gap in gaps)
         for row in (row for row in batch if type(row) is dict):
             label, meaning, *_ = [*(unwrapped(row[name]) for name in columns), None]
             if flaw := _flaw(label, labels):

@@ -15,7 +15,7 @@ from rlmc.runtime.correcting import corrected_rows
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.operators.conditional import only_when
-from rlmc.runtime.outcomes import Batch, Failure, Question, Stream
+from rlmc.runtime.outcomes import Batch, Entries, Question, Stream
 from rlmc.runtime.quoting import placed_in
 from rlmc.runtime.run import Run, missing, operate
 from rlmc.runtime.streams import Demand, Reader, flow, weight
@@ -23,9 +23,6 @@ from rlmc.runtime.streams import Demand, Reader, flow, weight
 _TRIAL_ROWS = 100  # from which filters' selectivities are judged
 _LEAST_WINDOW = 4096
 _ROW_CHARACTERS = 500  # a longer row takes up more of the window
-
-Entries = list[tuple[Any, Any]]
-"""Rows, each with its outcome, the question that will give one, or None if it is not asked."""
 
 
 @operate.register
@@ -89,7 +86,7 @@ async def _answered(node: nodes.PerRow, tasks: Sequence[Task], run: Run, rows: S
                     entry = blank
                 elif type(entry) is not dict:
                     done.append(gap := missing(row, task, entry))
-                    if not (isinstance(gap, Failure) and gap.tolerated):
+                    if not gap.tolerated:
                         continue
                     entry = blank
                 if not verdicts:

@@ -149,7 +149,7 @@ async def _by_pair(node: nodes.JoinLLM, run: Run, pairs: Stream, partners: Partn
         if not (window := await reader.take(size)):
             return
         pulled += len(window)
-        asked = [(pair[0][1], pair[1][1]) for pair in window if type(pair) is tuple]
+        asked = list(filter(None, map(_item, window)))
         async for batch in flow(_matches(node, window, iter(await lane.ask(asked)))):
             yield batch
     if await reader.take(1):

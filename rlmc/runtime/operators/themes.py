@@ -86,7 +86,7 @@ class _Search:
 
     def certain_rows(self) -> Iterator[Row]:
         """A row's theme stands whatever is found later. "other" does not, while there is room."""
-        is_whole = all(isinstance(gap, Failure) and gap.tolerated for gap in self.gaps)
+        is_whole = all(gap.tolerated for gap in self.gaps)
         names: dict[int, str | None] = {**dict(enumerate(self._themes)), _NO_ANSWER: None}
         if is_whole or self._is_full:
             names[_OTHER] = "other"
