@@ -65,7 +65,8 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
         if is_certain and (cap := session.ledger.passed_by(least)):
             ways = "candidates=10 to judge only similar rows"
             if isinstance(node, nodes.JoinLLM):
-                both = "symmetric=True, " if _scans(node.left) & _scans(node.right) else ""
+                left, right = ({*nodes.find_all(nodes.Scan, side)} for side in node.children)
+                both = "symmetric=True, " if left & right else ""
                 ways += f", on=... to pair only rows that agree, {both}or a limit"
             raise Refused(
                 f"{node.at}: {node.task.name} would judge {counted(cost.asked, 'pair')}, for about "
@@ -132,10 +133,6 @@ def _check_cheap_model(task: Task, session: Session) -> None:
             f"The cheap model and the main one are both {cheap.name}. Name a main model with "
             "--model NAME or model=..."
         )
-
-
-def _scans(node: nodes.Node) -> set[nodes.Node]:
-    return {each for each in nodes.walk(node) if isinstance(each, nodes.Scan)}
 
 
 def _all_pairs(plan: Plan) -> list[nodes.Matching]:

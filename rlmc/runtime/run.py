@@ -49,7 +49,7 @@ class Run:
         self.stats: dict[Node, Stats] = defaultdict(Stats)
         self.lanes: dict[Node, list[Lane]] = defaultdict(list)
         self.approximations: list[Approximation] = plan.approximations
-        self.demands = {node: Demand(node.n) for node in plan.dag.nodes if isinstance(node, Limit)}
+        self.demands = {node: Demand(node.n) for node in plan.dag.find_all(Limit)}
         self.needed = plan.catalog.needed(plan.dag)
         self._origins: dict[int, tuple[Missing, Node]] = {}
         self._paced: dict[Node, Demand] = {}
@@ -76,7 +76,7 @@ class Run:
 
     def ration(self, first: int = 0) -> None:
         """When the budget may not last, finish rows in waves. The first step would spend it all."""
-        steps = [node for node in self.plan.semantic if isinstance(node, PerRow)]
+        steps = self.plan.dag.find_all(PerRow)
         if sum(task.votes or 1 for node in steps for task in node.tasks) > 1:
             rows = max(first, _ONE_PACK)
             self._paced = dict.fromkeys(steps, Demand(rows, found=rows))

@@ -64,8 +64,7 @@ def run_name(plan: Plan, session: Session, estimates: Estimator) -> str:
     needed = plan.catalog.needed(plan.dag)
     rows = [
         json.dumps([row.get(column) for column in sorted(needed[node])], default=str)
-        for node in plan.dag.nodes
-        if isinstance(node, nodes.Scan)
+        for node in plan.dag.find_all(nodes.Scan)
         for row in estimates.profile(node).sample[:_ROWS_NAMED]
     ]
     return hashlib.sha256(json.dumps([sorted(tasks), sorted(rows)]).encode()).hexdigest()[:24]

@@ -68,8 +68,8 @@ def _apply(node: nodes.RowWise, apply: Kernel, batch: Batch) -> Batch:
         except ROW_ERRORS as error:
             lenient = isinstance(node, nodes.Parse) and node.on_error == "null"
             result.append(failure(row, node.name, error, lenient))
-            if isinstance(node, nodes.Parse) and lenient:
-                result.append(row | dict.fromkeys(node.line.schema))
+            if lenient:
+                result.append(row | dict.fromkeys(node.writes or ()))
     return result
 
 
@@ -120,7 +120,7 @@ def _above_aggregates(node: nodes.Node) -> set[nodes.Node] | None:
     while pending:
         if (step := pending.pop()) in above or isinstance(step, nodes.Grouping):
             continue
-        if isinstance(step, nodes.Scan | nodes.Semantic) or step.subqueries:
+        if not step.children or step.tasks or step.subqueries:
             return None
         above.add(step)
         pending += step.children

@@ -14,7 +14,7 @@ from rlmc.runtime.streams import flow
 async def sample(node: nodes.Sample, run: Run, rows: Stream) -> Stream:
     seed = run.session.sampling.seed if node.seed is None else node.seed
     # A sample of a sample must not draw the same lots again.
-    earlier = sum(isinstance(below, nodes.Sample) for below in nodes.walk(node.child))
+    earlier = len(nodes.find_all(nodes.Sample, node.child))
     lots, seen = generator(seed, f"sample {earlier}"), 0
     kept: list[tuple[float, int, Row]] = []
 
