@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 
 from rlmc.errors import Error
 from rlmc.ir.nodes import Node, RowWise
-from rlmc.ir.rows import Row
+from rlmc.ir.rows import Row, Schema
+from rlmc.ir.types import kind_of
 from rlmc.planner import text_order
 from rlmc.planner.dag import Dag
 from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
@@ -20,6 +21,7 @@ from rlmc.runtime.voting import disagreements
 from rlmc.sources.placed import without_places
 
 _MOST_KEPT = 200  # characters
+_SHORT_KINDS = ("number", "bool", "date", "duration")
 
 Sink = Callable[[str, list[Row]], Awaitable[None]]
 """Takes an output's name and its next rows. While it waits, so does that output."""
@@ -44,7 +46,7 @@ async def execute(run: Run, sink: Sink) -> Gaps:
         ]
         rows = run.stream(node, *inputs)
         if _is_spilled_or_copied(run.plan.dag, node):
-            rows = _slimmed(rows, run.schema(node).keys() - run.needed[node])
+            rows = _slimmed(rows, run.schema(node), run.needed[node])
         if not run.plan.dag.is_shared(node):
             return rows
         tees[node] = Tee(rows, run.spool(), run.start)
@@ -95,15 +97,18 @@ def _is_spilled_or_copied(dag: Dag, node: Node) -> bool:
     return is_spilled or (isinstance(node, RowWise) and node.adds_rows)
 
 
-async def _slimmed(rows: Stream, unread: set[str]) -> Stream:
+async def _slimmed(rows: Stream, schema: Schema, needed: set[str]) -> Stream:
     """Drop long values that nothing reads. Short ones stay, to tell whose a later failure is."""
+    unread = [name for name in schema.keys() - needed if kind_of(schema[name]) not in _SHORT_KINDS]
 
     def slim(row: Row) -> Row:
         bulky = [name for name in unread if _is_bulky(row.get(name))]
         return {name: value for name, value in row.items() if name not in bulky} if bulky else row
 
     async for batch in rows:
-        yield [slim(row) if type(row) is dict else row for row in batch] if unread else batch
+        values = (row.get(name) for name in unread for row in batch if type(row) is dict)
+        has_bulk = any(map(_is_bulky, values))
+        yield [slim(row) if type(row) is dict else row for row in batch] if has_bulk else batch
 
 
 def _is_bulky(value: object) -> bool:

@@ -1,6 +1,7 @@
 """What the operators of one executing plan share."""
 
 import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AsyncExitStack, closing
@@ -88,17 +89,24 @@ class Run:
         else:
             rows = operate(node, self, *inputs)
         self.closing.push_async_callback(rows.aclose)
-        return self._watched(node, self.stats[node].counting(rows))
+        return self._counted(node, self.stats[node], rows)
 
     def origin(self, gap: Missing) -> Node | None:
         """The node that first gave it."""
         return self._origins.get(id(gap), (gap, None))[1]
 
-    async def _watched(self, node: Node, rows: Stream) -> Stream:
+    async def _counted(self, node: Node, stats: Stats, rows: Stream) -> Stream:
+        stats.started = stats.started or time.monotonic()  # an estimate starts a node many times
         async for batch in rows:
-            for gap in [row for row in batch if type(row) is Failure]:
-                self._origins.setdefault(id(gap), (gap, node))
-            yield batch
+            gaps = [row for row in batch if type(row) is not dict]
+            stats.rows += len(batch) - len(gaps)
+            stats.ended = time.monotonic()
+            for gap in gaps:
+                if type(gap) is Failure:
+                    self._origins.setdefault(id(gap), (gap, node))
+            if batch:
+                yield batch
+        stats.ended = time.monotonic()
 
     def note(self, message: str) -> None:
         self.session.gateway.note(message)

@@ -1,10 +1,8 @@
 """What one operator did."""
 
-import time
 from dataclasses import dataclass, field
 
 from rlmc.models.usage import Usage
-from rlmc.runtime.outcomes import Stream
 
 
 @dataclass
@@ -28,13 +26,3 @@ class Stats:
     @property
     def seconds(self) -> float:
         return self.ended - self.started if self.started and self.ended else 0.0
-
-    async def counting(self, rows: Stream) -> Stream:
-        """The operator's stream, timed and counted. An estimate sends several through one."""
-        self.started = self.started or time.monotonic()
-        async for batch in rows:
-            self.rows += sum([type(row) is dict for row in batch])
-            self.ended = time.monotonic()
-            if batch:
-                yield batch
-        self.ended = time.monotonic()

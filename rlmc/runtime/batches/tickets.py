@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock, Timeout
+from typing import TYPE_CHECKING
 
 from rlmc.errors import Refused
 from rlmc.models.batches.base import Submission
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
 from rlmc.temporary import atomic_write
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 VERSION = 1
 _KEPT_SECONDS = 45 * 86_400  # no provider keeps results for so long
@@ -77,8 +79,10 @@ class Tickets:
     def runs(self) -> set[str]:
         return {file.name.partition(".")[0] for file in self.path.glob("*.json")}
 
-    def lock(self, run: str) -> BaseFileLock | None:
+    def lock(self, run: str) -> "BaseFileLock | None":
         """None if another holds it. The system frees it however its process ends."""
+        from filelock import FileLock, Timeout  # it is slow to import, and few runs need it
+
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         lock = FileLock(self.path / f"{run}.lock", thread_local=False)
         try:
