@@ -1,16 +1,22 @@
 """All that a session knows of one task's answers: cached, on their way, or failed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.models.forms import Form
-from rlmc.runtime.cache import Cache
+from rlmc.models.forms.base import Parts, unordered
+from rlmc.runtime.cache import Cache, key_of
 from rlmc.runtime.ledger import OverBudget, Stop
 from rlmc.runtime.outcomes import Question
 
 _SHORT = 64  # answers this short are labels, which repeat, so each is validated only once
+
+
+def keys_of(items: Iterable[Parts], symmetric: bool) -> list[bytes]:
+    """Their keys in the cache. If `symmetric`, both orders of a pair have the same one."""
+    return list(map(key_of, map(unordered, items) if symmetric else items))
 
 
 class Answers:
@@ -20,7 +26,12 @@ class Answers:
         """Those on their way, and those that failed, which a duplicate must not ask again."""
         self._valid: dict[str, Row] = {}
 
-    def recall(self, keys: Sequence[bytes]) -> dict[bytes, Row]:
+    def recall(self, items: Sequence[Parts], symmetric: bool) -> list[Row | None]:
+        """What the cache already has for each item."""
+        keys = keys_of(items, symmetric)
+        return list(map(self.cached(keys).get, keys))
+
+    def cached(self, keys: Sequence[bytes]) -> dict[bytes, Row]:
         found = {}
         for key, text in self._cache.get(self._form.digest, keys).items():
             try:

@@ -10,11 +10,11 @@ from rlmc.phrases import counted
 from rlmc.planner.pack_sizes import Check, PackFinding, as_found, sized
 from rlmc.runtime import findings
 from rlmc.runtime.cache import Cache
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lane import Lane, LaneContext
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Outcome, Stopped
 from rlmc.runtime.pack_trial import PackTrial
-from rlmc.runtime.windowed import Surroundings, WindowedLane
+from rlmc.runtime.windowed import WindowedLane
 
 # Items. A multiple of every usual pack size, so that no window ends in a part-filled pack.
 _WINDOW = 3000
@@ -33,8 +33,8 @@ class Checking:
 
 
 class AutoPackLane(WindowedLane):
-    def __init__(self, around: Surroundings, checking: Checking) -> None:
-        super().__init__(around)
+    def __init__(self, context: LaneContext, checking: Checking) -> None:
+        super().__init__(context)
         self._checking, self._task = checking, replace(self.form.task, auto_pack=False)
         self._once = replace(self._task, votes=None)
         self._alone = self._open(sized(self._once, 1))

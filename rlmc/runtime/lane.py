@@ -1,12 +1,14 @@
 """A lane takes one operator's items: it deduplicates them, looks them up, and packs the rest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 
 from rlmc.ir.rows import Row
+from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
-from rlmc.models.forms.base import Parts, unordered
-from rlmc.runtime.answers import Answers
-from rlmc.runtime.cache import key_of
+from rlmc.models.forms.base import Parts
+from rlmc.planner.sampling import Sampling
+from rlmc.runtime.answers import Answers, keys_of
 from rlmc.runtime.gateway import Gateway
 from rlmc.runtime.ledger import Hold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
@@ -16,25 +18,31 @@ from rlmc.runtime.stats import Stats
 FIRST_ITEMS = 100
 
 
+@dataclass(frozen=True)
+class LaneContext:
+    """What a session gives every kind of lane."""
+
+    form: Form
+    gateway: Gateway
+    stats: Stats
+    depth: int
+    """Deeper lanes go first, so that rows finish before new ones start."""
+    symmetric: bool
+    sampling: Sampling
+    lane_for: Callable[[Task], "Lane"]
+    """Opens another lane for the same operator."""
+
+
 class Lane:
-    def __init__(
-        self,
-        form: Form,
-        answers: Answers,
-        gateway: Gateway,
-        stats: Stats,
-        depth: int = 0,
-        symmetric: bool = False,
-    ) -> None:
-        """Deeper lanes go first, so that rows finish before new ones start."""
-        self.form, self.stats = form, stats
+    def __init__(self, context: LaneContext, answers: Answers) -> None:
+        self.form, self.stats = context.form, context.stats
         self.waiting: list[Question] = []
         """The pack that is not full yet."""
         self.first: list[tuple[Parts, Outcome | Question]] = []
         """The first items, with their answers, for an optimizer to learn from."""
-        self._answers, self._gateway = answers, gateway
-        self._depth, self._symmetric = depth, symmetric
-        self._sender = Sender(form, answers, gateway, stats)
+        self._answers, self._gateway = answers, context.gateway
+        self._depth, self._symmetric = context.depth, context.symmetric
+        self._sender = Sender(self.form, answers, self._gateway, self.stats)
 
     @property
     def stopped(self) -> Stopped | None:
@@ -66,15 +74,11 @@ class Lane:
 
     def recall(self, items: Sequence[Parts]) -> list[Row | None]:
         """What the cache already has."""
-        keys = [key_of(self._keyed(item)) for item in items]
-        return list(map(self._answers.recall(keys).get, keys))
-
-    def _keyed(self, item: Parts) -> Parts:
-        return unordered(item) if self._symmetric else item
+        return self._answers.recall(items, self._symmetric)
 
     def _enter(self, items: Sequence[Parts]) -> list[Outcome | Question]:
-        keys = [key_of(self._keyed(item)) for item in items]
-        cached, questions = self._answers.recall(keys), self._answers.questions
+        keys = keys_of(items, self._symmetric)
+        cached, questions = self._answers.cached(keys), self._answers.questions
         entries: list[Outcome | Question] = []
         for item, key in zip(items, keys, strict=True):
             if entry := cached.get(key):

@@ -87,12 +87,9 @@ class Ledger:
         try:
             yield hold
         finally:
-            self.release(hold)
-
-    def release(self, hold: Hold) -> None:
-        for account in self.accounts:
-            account.held.pop(hold, None)
-            account.wake()
+            for account in self.accounts:
+                del account.held[hold]
+                account.wake()
 
     def _blocked(self, worst: Usage, hold: Hold | None) -> asyncio.Event | None:
         for at, account in enumerate(self.accounts):

@@ -1,7 +1,7 @@
 """Send a lane's packs until each item is answered or fails: retry, split, or give more room."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -80,16 +80,21 @@ class Sender:
         self._gateway.spawn(self._take_turn(work))
 
     async def _take_turn(self, work: PendingPack) -> None:
-        try:
+        with self._abandoned_on_error(work.pack):
             if work.pause:
                 async with self._gateway.until_halted():
                     await asyncio.sleep(work.pause)
             async with self._gateway.turn(self.form.endpoint, work.order):
                 await self._try(replace(work, pause=0))
+
+    @contextmanager
+    def _abandoned_on_error(self, pack: list[Question]) -> Iterator[None]:
+        try:
+            yield
         except Stop as stop:
-            self._abandon(work.pack, stop.reason)
+            self._abandon(pack, stop.reason)
         except BaseException:
-            self._abandon(work.pack, "interrupt")  # or whoever waits for these would wait for ever
+            self._abandon(pack, "interrupt")  # or whoever waits for these would wait for ever
             raise
 
     async def _try(self, work: PendingPack) -> None:
@@ -106,11 +111,14 @@ class Sender:
                 request, problems = await asyncio.to_thread(pictures.loaded, request)
             if problems:
                 return self._without_damaged(work, problems)
+        attempt = self._gateway.send(self.form.endpoint, request, self.stats, work.hold, alone)
+        return await self._follow(work, request, attempt)
+
+    async def _follow(self, work: PendingPack, request: Request, attempt: Awaitable[Reply]) -> None:
+        """Wait for an attempt, and act on how it ends."""
         try:
             with _sending(self.form, work.pack):
-                reply = await self._gateway.send(
-                    self.form.endpoint, request, self.stats, work.hold, alone
-                )
+                reply = await attempt
         except Again:
             self._start(work)
         except Fault as fault:
@@ -121,7 +129,6 @@ class Sender:
             self._near_cap(work, stop)
         else:
             self._read(work, request, reply)
-        return None
 
     def _request(self, work: PendingPack) -> Request:
         positions = [(None, None), *enumerate(work.pack)] if work.complaints else []

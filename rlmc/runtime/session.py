@@ -29,11 +29,11 @@ from rlmc.runtime.answers import Answers
 from rlmc.runtime.auto_pack import AutoPackLane, Checking
 from rlmc.runtime.batches.gateway import BatchGateway
 from rlmc.runtime.batches.lane import BatchLane
-from rlmc.runtime.cache import Cache, key_of
+from rlmc.runtime.cache import Cache
 from rlmc.runtime.cluster import Cluster
 from rlmc.runtime.findings import findings_of
 from rlmc.runtime.gateway import Gateway
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lane import Lane, LaneContext
 from rlmc.runtime.ledger import Ledger
 from rlmc.runtime.options import Options as Options
 from rlmc.runtime.options import checked
@@ -42,7 +42,6 @@ from rlmc.runtime.scopes import covered_by, surrounding_budgets
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS
 from rlmc.runtime.voting import VotingLane
-from rlmc.runtime.windowed import Surroundings
 from rlmc.sources.ocr_cache import OcrCache
 
 
@@ -172,23 +171,22 @@ class Session:
     def lane(self, task: Task, stats: Stats, depth: int = 0, symmetric: bool = False) -> Lane:
         form = self.form(task)
         inner = partial(self.lane, stats=stats, depth=depth, symmetric=symmetric)
-        around = Surroundings(form, inner, self.gateway, stats, symmetric, self.sampling)
+        context = LaneContext(form, self.gateway, stats, depth, symmetric, self.sampling, inner)
         if is_checked(form):
-            return AutoPackLane(around, self._checking[form.digest])
+            return AutoPackLane(context, self._checking[form.digest])
         if task.votes:
-            return VotingLane(around)
-        if self.batches:
-            return BatchLane(form, self._answers(form), self.batches, stats, depth, symmetric)
-        return Lane(form, self._answers(form), self.gateway, stats, depth, symmetric)
+            return VotingLane(context)
+        return (BatchLane if self.batches else Lane)(context, self._answers(form))
 
     def findings(self, form: Form) -> list[PackFinding]:
         """What `pack="auto"` has found for the form's task, in any run."""
         return findings_of(self.cache, form)
 
-    def recall(self, form: Form, items: Sequence[Parts]) -> list[Row | None]:
+    def recall(
+        self, form: Form, items: Sequence[Parts], symmetric: bool = False
+    ) -> list[Row | None]:
         """What the cache already has."""
-        keys = [key_of(item) for item in items]
-        return list(map(self._answers(form).recall(keys).get, keys))
+        return self._answers(form).recall(items, symmetric)
 
     def forget_outages(self) -> None:
         """Rows that failed through no fault of their own may be asked again."""

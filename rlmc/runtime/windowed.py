@@ -1,39 +1,24 @@
 """A lane that answers a whole window of items at a time, by asking other lanes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
-from rlmc.models.forms import Form
-from rlmc.models.forms.base import Parts
-from rlmc.planner.sampling import Sampling
-from rlmc.runtime.gateway import Gateway
-from rlmc.runtime.lane import FIRST_ITEMS, Lane
+from rlmc.models.forms.base import Parts, unordered
+from rlmc.runtime.lane import FIRST_ITEMS, Lane, LaneContext
 from rlmc.runtime.ledger import Hold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
-from rlmc.runtime.stats import Stats
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    form: Form
-    lane_for: Callable[[Task], Lane]
-    gateway: Gateway
-    stats: Stats
-    symmetric: bool
-    sampling: Sampling
 
 
 class WindowedLane(Lane, ABC):
     """It sends nothing itself, so it has neither a sender nor answers of its own."""
 
-    def __init__(self, around: Surroundings) -> None:
-        self.form, self.stats, self.waiting, self.first = around.form, around.stats, [], []
+    def __init__(self, context: LaneContext) -> None:
+        self.form, self.stats, self.waiting, self.first = context.form, context.stats, [], []
         self.inner: list[Lane] = []
-        self._lane_for, self._gateway = around.lane_for, around.gateway
-        self._symmetric, self._sampling = around.symmetric, around.sampling
+        self._lane_for, self._gateway = context.lane_for, context.gateway
+        self._symmetric, self._sampling = context.symmetric, context.sampling
         self._held: dict[Parts, Question] = {}
 
     @property
@@ -76,7 +61,7 @@ class WindowedLane(Lane, ABC):
     async def ask(
         self, items: Sequence[Parts], hold: Hold | None = None, serial: int | None = None
     ) -> list[Outcome]:
-        keys = list(map(self._keyed, items))
+        keys = list(map(unordered, items)) if self._symmetric else items
         distinct = dict(zip(keys, items, strict=True))
         self._count_duplicates(len(items) - len(distinct))
         answers = await self.answer(list(distinct.values())) if items else []

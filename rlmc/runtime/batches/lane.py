@@ -3,19 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rlmc.models.exchange import Fault
-from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
-from rlmc.runtime.answers import Answers
+from rlmc.runtime.answers import Answers, keys_of
 from rlmc.runtime.batches.gateway import BatchGateway
 from rlmc.runtime.batches.resuming import Claim
-from rlmc.runtime.cache import key_of
-from rlmc.runtime.gateway import Again
-from rlmc.runtime.lane import Lane
-from rlmc.runtime.ledger import Stop
+from rlmc.runtime.lane import Lane, LaneContext
 from rlmc.runtime.outcomes import Outcome, Question
 from rlmc.runtime.sender import PendingPack, Sender
-from rlmc.runtime.stats import Stats
 
 
 class _ResumingSender(Sender):
@@ -27,37 +21,17 @@ class _ResumingSender(Sender):
         request = replace(self._request(work), limit=claim.entry.limit)
         # What was sent may have been larger: by a complaint, or by pictures not yet read here.
         vars(request)["most_tokens"] = claim.entry.worst.input_tokens
-        try:
-            try:
-                reply = await self._gateway.collect(claim, request, self.stats)
-            except Again:
-                self._start(work)
-            except Fault as fault:
-                self._after_fault(work, request, fault)
-            else:
-                self._read(work, request, reply)
-        except Stop as stop:
-            self._abandon(pack, stop.reason)
-        except BaseException:
-            self._abandon(pack, "interrupt")  # or whoever waits for these would wait for ever
-            raise
+        with self._abandoned_on_error(pack):
+            await self._follow(work, request, self._gateway.collect(claim, request, self.stats))
 
 
 class BatchLane(Lane):
     _gateway: BatchGateway
     _sender: _ResumingSender
 
-    def __init__(
-        self,
-        form: Form,
-        answers: Answers,
-        gateway: BatchGateway,
-        stats: Stats,
-        depth: int,
-        symmetric: bool,
-    ) -> None:
-        super().__init__(form, answers, gateway, stats, depth, symmetric)
-        self._sender = _ResumingSender(form, answers, gateway, stats)
+    def __init__(self, context: LaneContext, answers: Answers) -> None:
+        super().__init__(context, answers)
+        self._sender = _ResumingSender(self.form, answers, self._gateway, self.stats)
         self._resumed: set[Question] = set()
 
     def _enter(self, items: Sequence[Parts]) -> list[Outcome | Question]:
@@ -73,7 +47,9 @@ class BatchLane(Lane):
         return entries
 
     def _resume(self, claim: Claim) -> None:
-        pack = [Question(item, key_of(self._keyed(item)), None) for item in claim.entry.items]
+        items = claim.entry.items
+        keys = keys_of(items, self._symmetric)
+        pack = [Question(item, key, None) for item, key in zip(items, keys, strict=True)]
         for question in pack:
             self._answers.questions.setdefault(question.key, question)
         self._resumed.update(pack)

@@ -11,8 +11,8 @@ import numpy as np
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
-from rlmc.models.forms.base import Parts, unordered
-from rlmc.runtime.cache import key_of
+from rlmc.models.forms.base import Parts
+from rlmc.runtime.answers import keys_of
 from rlmc.runtime.chance import SpilledList
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
@@ -39,9 +39,8 @@ class Rows:
 
     def add(self, stored: Stored) -> None:
         self._spilled.add(stored)
-        self._keys.extend(
-            int.from_bytes(key_of(self._keyed(item))[:8]) if item else 0 for _, item in stored
-        )
+        keys = iter(keys_of((item for _, item in stored if item), self.symmetric))
+        self._keys.extend(int.from_bytes(next(keys)[:8]) if item else 0 for _, item in stored)
 
     @property
     def keys(self) -> Array:
@@ -87,7 +86,4 @@ class Rows:
         return self._codes[name]
 
     def recall(self, items: list[Parts]) -> list[Row | None]:
-        return self._session.recall(self.main.form, list(map(self._keyed, items)))
-
-    def _keyed(self, item: Parts) -> Parts:
-        return unordered(item) if self.symmetric else item
+        return self._session.recall(self.main.form, items, self.symmetric)
