@@ -115,7 +115,7 @@ def _values(task: Task, item: Item, load: Callable[[str], Any]) -> list[Any]:
         return [values[0], *map(whole, values[1:])]
     if task.kind == "rank":
         return [{name: whole(value) for name, value in values[0].items()}]
-    if task.shape not in ("row", "group"):
+    if task.shape == "pair":
         return [whole(value, "right" if at else "left") for at, value in enumerate(values)]
     return list(map(whole, values))
 
@@ -143,7 +143,7 @@ def _by_score(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     return {"better": "a" if a >= b else "b"}
 
 
-def _in_order(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
+def _by_scores(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     scores = {n: _apply(rules, task.instruction, value) for n, value in enumerate(values, 1)}
     return {"order": sorted(scores, key=scores.__getitem__, reverse=True)}
 
@@ -169,10 +169,8 @@ def _by_theme(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
 
 def _by_sample(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     """The commonest new themes of the rows that are shown."""
-    look, counts = (
-        ThemeLook(**values[0]),
-        Counter(_theme_of(rules, task, row) for row in values[1:]),
-    )
+    look = ThemeLook(**values[0])
+    counts = Counter(_theme_of(rules, task, row) for row in values[1:])
     new = [name for name, _ in counts.most_common() if name not in (*look.known, "other")]
     themes = [{"name": n, "meaning": f"Any row for which the fake's rule gives {n}."} for n in new]
     return {"themes": themes[: look.most]}
@@ -199,7 +197,7 @@ def _by_rivals(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
 
 _ANSWERS: dict[str, Callable[[Rules, Task, Sequence[Any]], Row]] = {
     "rank": _by_score,
-    "order": _in_order,
+    "order": _by_scores,
     "choose": _by_best_score,
     "prompt": _by_prompt,
     "extract": _by_part,

@@ -67,11 +67,8 @@ def classify(error: Exception) -> tuple[FaultKind, str]:
         return "refused", ""
     if isinstance(error, lm15.AuthError) or status in (401, 403) or _KEY.search(said):
         return "fatal", CHECK_KEY
-    if (
-        isinstance(error, lm15.UnsupportedModelError)
-        or status in (404, 405)
-        or _NO_MODEL.search(said)
-    ):
+    is_missing = isinstance(error, lm15.UnsupportedModelError) or status in (404, 405)
+    if is_missing or _NO_MODEL.search(said):
         return "fatal", CHECK_NAME
     is_overload = status == 529 or (status >= 500 and _OVERLOAD.search(said))
     if is_overload or (status == 503 and not _PROXY.search(said)):
@@ -93,7 +90,5 @@ def wait_asked(error: Exception) -> float | None:
 
 def is_filtered_reply(error: Exception) -> bool:
     """Gemini blocks content with status 200 and bills for it. DSPy raises that with no status."""
-    invalid = type(error) is lm15.InvalidRequestError
-    return (
-        invalid and getattr(error, "provider", None) is not None and not getattr(error, "status", 0)
-    )
+    is_reply = getattr(error, "provider", None) is not None and not getattr(error, "status", 0)
+    return is_reply and type(error) is lm15.InvalidRequestError

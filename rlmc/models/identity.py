@@ -54,7 +54,7 @@ def _engine_state(engine: Any) -> str | None:
     if id(engine) in _engine_states:
         return _engine_states[id(engine)]
     try:
-        state = _hash(engine.dump_state() if hasattr(engine, "dump_state") else _plain(engine))
+        state = _hash(engine.dump_state() if hasattr(engine, "dump_state") else _as_data(engine))
     except (TypeError, ValueError, RecursionError):
         state = _UNREADABLE + uuid.uuid4().hex
     if hasattr(engine, "__weakref__"):
@@ -63,7 +63,7 @@ def _engine_state(engine: Any) -> str | None:
     return state
 
 
-def _plain(value: Any) -> Any:
+def _as_data(value: Any) -> Any:
     """An object as JSON data. Raises TypeError for a function, a lock, a socket and the like."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
@@ -81,5 +81,5 @@ def _without_logins(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _hash(state: Any) -> str | None:
-    text = json.dumps(state, default=_plain, sort_keys=True)
+    text = json.dumps(state, default=_as_data, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest() if state else None

@@ -18,11 +18,11 @@ def in_parts(request: Request) -> list[tuple[str, list[str | bytes]]]:
     given: list[str | bytes] = []  # a system message can hold no picture, so the next one does
     for role, text in request.messages:
         if role == "system":
-            text, given = _apart(text, data, "given picture {}", "Given picture {}")
+            text, given = _with_references(text, data, "given picture {}", "Given picture {}")
             turns.append((role, [f"{text}\n{_RULE}"]))
         else:
             parts = [part for line in text.split("\n") for part in _line(line, data)]
-            turns.append((role, _joined([*given, *parts])))
+            turns.append((role, _merged([*given, *parts])))
             given = []
     return turns
 
@@ -32,14 +32,14 @@ def _line(line: str, data: Mapping[str, bytes]) -> list[str | bytes]:
     if row and count == 1 and row[2][1:-1] in data:
         return [row[1], data[row[2][1:-1]]]
     if row and count == 1:
-        text, parts = _apart(line, data, "its picture", row[1])
+        text, parts = _with_references(line, data, "its picture", row[1])
     else:
         label = f"Picture {{}} of {row[1]}" if row else "Picture {}"
-        text, parts = _apart(line, data, "picture {}", label)
+        text, parts = _with_references(line, data, "picture {}", label)
     return [*parts, text]
 
 
-def _apart(
+def _with_references(
     text: str, data: Mapping[str, bytes], reference: str, label: str
 ) -> tuple[str, list[str | bytes]]:
     """The text with references to its pictures, and those pictures, each after its label."""
@@ -55,7 +55,7 @@ def _apart(
     return MARK.sub(refer, text), parts
 
 
-def _joined(parts: Sequence[str | bytes]) -> list[str | bytes]:
+def _merged(parts: Sequence[str | bytes]) -> list[str | bytes]:
     """Neighbouring lines as one text. Providers reject a text part that is blank."""
     joined: list[str | bytes] = []
     for part in parts:

@@ -12,6 +12,7 @@ from rlmc.models.model import Model, own_key
 
 NO_KEY = "none"  # a local server needs none, but DSPy's engines insist on one
 _OTHER_VARIABLES = {"AZURE_OPENAI_API_KEY": "AZURE_API_KEY", "GEMINI_API_KEY": "GOOGLE_API_KEY"}
+_MAKERS = {"google": "gemini", "x-ai": "xai"}  # OpenRouter's names, and the price table's
 _TABLE_SECTIONS = {
     "bedrock": ("bedrock", "bedrock_converse"),
     "vertex_ai": ("vertex_ai", "vertex_ai-language-models"),
@@ -55,9 +56,7 @@ class Route(internals.Backend):
         facts = dict(internals.model_info(self.provider, name, namespaces=sections))
         if self.provider == "openrouter" and "input_cost_per_token" not in facts:
             maker, _, name = name.partition("/")  # it passes the maker's price on
-            facts |= internals.model_info(
-                {"google": "gemini", "x-ai": "xai"}.get(maker, maker), name
-            )
+            facts |= internals.model_info(_MAKERS.get(maker, maker), name)
         return facts
 
 

@@ -28,6 +28,7 @@ _BOUNDS = {
     "description": "{}",
 }
 _TEXT_TOKENS, _LIST_ITEMS = 20, 3  # guesses, for estimates and first output limits
+_SHORT_TYPES = {"boolean": 1, "null": 1, "integer": 2, "number": 4}  # with their tokens
 
 
 def object_schema(fields: Mapping[str, Output]) -> Json:
@@ -211,9 +212,7 @@ def likely_tokens(schema: Json) -> float:
         return 1 + sum(count_tokens(name) + 2 + likely_tokens(part) for name, part in fields)
     if schema.get("type") == "array":
         return _LIST_ITEMS * (1 + likely_tokens(schema.get("items") or {}))
-    return {"boolean": 1, "null": 1, "integer": 2, "number": 4}.get(
-        schema.get("type", ""), _TEXT_TOKENS
-    )
+    return _SHORT_TYPES.get(schema.get("type", ""), _TEXT_TOKENS)
 
 
 def is_open_ended(schema: Json) -> bool:
@@ -221,7 +220,7 @@ def is_open_ended(schema: Json) -> bool:
     parts = [*_choices(schema), *schema.get("properties", {}).values()]
     if parts:
         return any(map(is_open_ended, parts))
-    return not labels(schema) and schema.get("type") not in ("boolean", "null", "integer", "number")
+    return not labels(schema) and schema.get("type") not in _SHORT_TYPES
 
 
 def _choices(schema: Json) -> list[Json]:

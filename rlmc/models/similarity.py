@@ -38,7 +38,7 @@ class Neighbours:
         """With no embedding model, the vectors are empty."""
         if not self._embed:
             return np.zeros((len(rows), 0), np.float32)
-        return self._embed([_plain(row) for row in rows])
+        return self._embed([_text_of(row) for row in rows])
 
     def nearest(
         self, queries: Sequence[str], k: int, embeddings: Any = None
@@ -108,14 +108,14 @@ def _highest(scores: Any, count: int) -> Any:
     return np.argpartition(-scores, count)[:count]
 
 
-def _plain(row: str) -> str:
+def _text_of(row: str) -> str:
     value = json.loads(row)
     cells = value.values() if isinstance(value, dict) else [value]
     return " ".join(str(cell) for cell in cells if cell is not None)
 
 
 def _trigrams(row: str) -> Counter[str]:
-    text = _plain(row).casefold()
+    text = _text_of(row).casefold()
     # Without punctuation, the part numbers KX-TS108 and KXTS108 are the same word.
     words = [f" {word} " for word in re.sub(r"[^\w\s]", "", text).split()]
     return Counter([word[at : at + 3] for word in words for at in range(len(word) - 2)])

@@ -59,9 +59,8 @@ class EmbeddedForm(Form):
     @property
     def room(self) -> int:
         """Its vocabulary is a sixth the size of the one that we count in, so texts run longer."""
-        return (
-            int(self.endpoint.context * 0.75) - count_tokens(self._prompt((), 0).text) + self._limit
-        )
+        around = count_tokens(self._prompt((), 0).text)
+        return int(self.endpoint.context * 0.75) - around + self._limit
 
     def likely_output(self, pack: Sequence[Item]) -> float:
         return len(pack) * sum(1 if options else 20 for options in self._options)

@@ -54,6 +54,6 @@ class Repacker:
 
 def shuffled_pairs(pairs: Sequence[Parts], seed: str) -> list[Parts]:
     """Each side in a new order, so that other rows meet in a block. A left row's stay together."""
-    lots = Random(seed)
-    order = {row: lots.random() for row in dict.fromkeys(row for pair in pairs for row in pair)}
+    rng = Random(seed)
+    order = {row: rng.random() for row in dict.fromkeys(row for pair in pairs for row in pair)}
     return sorted(pairs, key=lambda pair: (order[pair[0]], order[pair[1]]))
