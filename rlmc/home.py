@@ -5,6 +5,9 @@ from pathlib import Path
 
 import platformdirs
 
+# In the cache folder. A number is the version of what the folder holds.
+OCR_FOLDER, QUERIES_FOLDER = "ocr-1", "queries"
+
 
 def cache_folder(given: str | os.PathLike[str] | None = None) -> Path:
     """Where answers and run records live."""

@@ -100,7 +100,7 @@ def actuals(run: Run) -> str:
     def notes(node: nodes.Node) -> str:
         stats = run.stats[node]
         parts = [counted(stats.rows, "row")]
-        if isinstance(node, nodes.Semantic):
+        if node.tasks:
             parts += [str(stats.usage), counted(stats.cached + stats.duplicates, "cache hit")]
             parts += [f"{stats.corrected:,} corrected"] * bool(stats.corrected)
         return ", ".join([*parts, f"{stats.seconds:.2f} s"])
@@ -116,8 +116,7 @@ def _estimated(estimates: Estimator, dag: Dag) -> drawing.Notes:
             rows = f"up to {rows}"
         if forecasts.drawn_by(node, dag):
             rows = f"a sample of {rows}"
-        is_semantic = isinstance(node, nodes.Semantic)
-        return f"{rows}, {estimates.cost(node, dag).likely}" if is_semantic else rows
+        return f"{rows}, {estimates.cost(node, dag).likely}" if node.tasks else rows
 
     return notes
 

@@ -39,7 +39,7 @@ def with_positions(
         written.schema(root)  # a refusal must not list the hidden column
     except Refused:  # it may name a column that is there only on request, such as theme_meaning
         root = with_origins(Dag({"": root}), written).outputs[""]
-    scan = next(n for n in nodes.walk(root) if isinstance(n, nodes.Scan) and n.input == name)
+    scan = next(each for each in nodes.find_all(nodes.Scan, root) if each.input == name)
     if not (table := written.table(scan)).schema:
         return None
     sources = {**sources, name: _Numbered(table)}
@@ -60,8 +60,10 @@ def with_positions(
         if isinstance(node, nodes.Scan):
             return replace(node, view="rows") if node == scan else node
         first, *others = node.children
-        if isinstance(node, nodes.Scalar | nodes.LabelSet):  # they go by a query's own columns
-            return node.with_children(unnumbered(first))
+        if isinstance(node, nodes.Distinct) and not node.columns and hidden_in(first):
+            return replace(node, columns=tuple(visible(own(first))))
+        if node.expressions is None:  # it may read any column, so the index is given up
+            return node.with_children(*map(unnumbered, node.children))
         if node.name != "union":  # the rows of any other operator come from its first input
             node = node.with_children(first, *map(unnumbered, others))
         if not (hidden := hidden_in(first)):
@@ -69,8 +71,6 @@ def with_positions(
         node = _hiding_within(node)
         if isinstance(node, nodes.Select):
             return replace(node, columns=(*node.columns, (POSITION, Ref(hidden[0]))))
-        if isinstance(node, nodes.Distinct) and not node.columns:
-            return replace(node, columns=tuple(visible(own(first))))
         return node
 
     numbered = nodes.transform({"": root}, carrying)[""]

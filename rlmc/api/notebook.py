@@ -16,7 +16,7 @@ def progress(prepared: PreparedQuery) -> Iterator[Callable[[], None] | None]:
     ipython = sys.modules.get("IPython")
     in_kernel = ipython and hasattr(ipython.get_ipython(), "kernel")
     is_cells_own = threading.current_thread() is threading.main_thread()
-    if not (ipython and in_kernel and is_cells_own and prepared.plan.semantic):
+    if not (ipython and in_kernel and is_cells_own and prepared.asks_model):
         yield None
         return
     handle: Any = None

@@ -3,13 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from rlmc.api.explanation import actuals
 from rlmc.api.result import Result
 from rlmc.api.waiting import wait
-from rlmc.ir.nodes import Outputs, Value
-from rlmc.ir.rows import Row
+from rlmc.ir.nodes import Outputs
+from rlmc.ir.rows import Row, Schema
 from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
 from rlmc.planner.estimates import Estimator
@@ -18,7 +17,8 @@ from rlmc.planner.plan import make_plan
 from rlmc.planner.pricing import Cost
 from rlmc.runtime.admission import CAPS, admit, estimator, misfits, raising
 from rlmc.runtime.batches.plans import first_wave, run_name
-from rlmc.runtime.executor import Sink, execute
+from rlmc.runtime.executor import Sink as Sink
+from rlmc.runtime.executor import execute
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
@@ -40,9 +40,32 @@ class PreparedQuery:
             if session.ledger.passed_by(self.cost.likely):  # a warning will quote it
                 self.estimator = estimator(self.plan, session, thorough=True)
                 self.cost = self.estimator.total(self.plan.dag)
-        self.run = Run(self.plan, session)
+        self.run, self._outputs = Run(self.plan, session), self.plan.dag.outputs
+        self.is_single = list(self._outputs) == [""]
+        """Whether the program returns one query, and not a dict of them."""
         if rows := session.sampling.sample:
             self.run.approximations.append(trial(rows, self.plan.dag))
+
+    @property
+    def schemas(self) -> dict[str, Schema]:
+        """The columns of each output."""
+        return {name: self.plan.catalog.columns(root) for name, root in self._outputs.items()}
+
+    @property
+    def asks_model(self) -> bool:
+        return bool(self.plan.semantic)
+
+    @property
+    def counts_rows(self) -> bool:
+        """Whether `progress` is in rows and pairs alone. Other operators count their steps."""
+        tasks = [node.task for node in self.plan.semantic]
+        return bool(tasks) and all(task.kind not in ("reduce", "rank", "cluster") for task in tasks)
+
+    def rows_given(self, output: str) -> int:
+        return self.run.stats[self._outputs[output]].rows
+
+    def pace_by_reader(self) -> None:
+        self.run.pace_by_reader()
 
     def admit(self) -> None:
         for misfit in misfits(self.plan, self.estimator) if self.cost.likely.calls else ():
@@ -68,7 +91,7 @@ class PreparedQuery:
 
     async def execute(self, sink: Sink | None = None) -> Result:
         """Rows go to `sink` if there is one, and else into the result."""
-        tables: dict[str, list[Row]] = {name: [] for name in self.plan.dag.outputs}
+        tables: dict[str, list[Row]] = {name: [] for name in self._outputs}
 
         async def keep(name: str, rows: list[Row]) -> None:
             tables[name] += rows
@@ -90,8 +113,9 @@ class PreparedQuery:
             gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
         for note in self.session.corrections.notes(unused=not self.run.witness):
             gateway.note(note)
+        values = {name: root.result_of(tables[name]) for name, root in self._outputs.items()}
         return Result(
-            None if sink else self._shaped(tables),
+            None if sink else values[""] if self.is_single else values,
             gaps.stopped,
             gaps.failures,
             sum((stats.usage for stats in self.run.stats.values()), Usage()),
@@ -99,12 +123,5 @@ class PreparedQuery:
             list(gateway.notes),
             actuals(self.run),
             corrected=sum(stats.corrected for stats in self.run.stats.values()),
-            _schemas={n: self.plan.catalog.columns(q) for n, q in self.plan.dag.outputs.items()},
+            _schemas=self.schemas,
         )
-
-    def _shaped(self, tables: Mapping[str, list[Row]]) -> Any:
-        values: dict[str, Any] = dict(tables)
-        for name, root in self.plan.dag.outputs.items():
-            if isinstance(root, Value):
-                values[name] = tables[name][0][root.column] if tables[name] else None
-        return values[""] if list(values) == [""] else values

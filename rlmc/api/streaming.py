@@ -81,9 +81,9 @@ def astream(
 
 
 def _streamable(prepared: PreparedQuery) -> PreparedQuery:
-    if list(prepared.plan.dag.outputs) != [""]:
+    if not prepared.is_single:
         raise Refused("Only a program that returns one query can be streamed.")
-    prepared.run.pace_by_reader()
+    prepared.pace_by_reader()
     return prepared
 
 

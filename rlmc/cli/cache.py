@@ -3,13 +3,12 @@
 import argparse
 import re
 import time
-from contextlib import closing
-from datetime import date
 
 from rlmc.cli import options
 from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import show
 from rlmc.errors import Refused
+from rlmc.phrases import counted
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
@@ -23,33 +22,20 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from rlmc.api.stored import CacheFolder
     from rlmc.cli.output import show_json, show_table
-    from rlmc.home import cache_folder
-    from rlmc.phrases import counted
-    from rlmc.runtime.cache import FILE, Cache
 
     if args.action == "show" and (args.model or args.older_than):
         raise Refused("--model and --older-than say what to delete. Use `rlmc cache clear`.")
-    folder = cache_folder(args.cache)
-    with closing(Cache(folder if (folder / FILE).exists() else None)) as cache:
-        cleared = cache.clear(args.model, _cutoff(args.older_than)) if args.action == "clear" else 0
-        models = [
-            {"model": h.model, "answers": h.answers, "newest": date.fromtimestamp(h.newest)}
-            for h in cache.holdings()
-        ]
-    if args.action == "clear" and not models:
-        from rlmc.root.cached_queries import forget_all
-        from rlmc.sources import ocr_cache
-
-        forget_all(folder)
-        ocr_cache.forget_all(folder)
-    size = sum(file.stat().st_size for file in folder.glob(f"{FILE}*"))
+    folder, is_clearing = CacheFolder(args.cache), args.action == "clear"
+    cleared = folder.clear_answers(args.model, _cutoff(args.older_than)) if is_clearing else 0
+    models, file, size = folder.answers_by_model(), folder.answers_file, folder.answers_size()
     if args.json:
-        show_json({"file": str(folder / FILE), "bytes": size, "cleared": cleared, "models": models})
+        show_json({"file": str(file), "bytes": size, "cleared": cleared, "models": models})
         return COMPLETE
-    if args.action == "clear":
+    if is_clearing:
         show(f"Cleared {counted(cleared, 'answer')}.")
-    show(f"{folder / FILE}: {size / 1e6:,.1f} MB")
+    show(f"{file}: {size / 1e6:,.1f} MB")
     if models:
         show_table(models)
     return COMPLETE

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from typing import Any
 
 from rlmc.cli import inputs, options, programs
-from rlmc.cli.main import COMPLETE, INCOMPLETE, INTERRUPTED
 from rlmc.cli.terminal import show
 from rlmc.errors import Refused
 
@@ -60,12 +59,10 @@ def read_labelled(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def present(result: Any, data: dict[str, Any], as_data: bool) -> int:
-    from rlmc.cli.output import show_json
+    from rlmc.cli.output import exit_status, show_json
 
     if as_data:
         show_json({"complete": not result.stopped, **data})
     else:
         show(str(result))
-    if not result.stopped:
-        return COMPLETE
-    return INTERRUPTED if result.stopped == "interrupt" else INCOMPLETE
+    return exit_status(not result.stopped, result.stopped)

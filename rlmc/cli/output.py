@@ -29,9 +29,11 @@ def present(result: Result, as_data: bool) -> int:
         show_value(result.partial)
     sys.stdout.flush()
     _sum_up(result)
-    if result.complete:
-        return COMPLETE
-    return INTERRUPTED if result.stopped == "interrupt" else INCOMPLETE
+    return exit_status(result.complete, result.stopped)
+
+
+def exit_status(is_complete: bool, stopped: str | None) -> int:
+    return COMPLETE if is_complete else INTERRUPTED if stopped == "interrupt" else INCOMPLETE
 
 
 def show_json(value: Any) -> None:

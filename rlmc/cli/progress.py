@@ -13,7 +13,7 @@ from rlmc.api.prepared import PreparedQuery
 def progress(prepared: PreparedQuery, shown: bool = True) -> Iterator[Callable[[], None] | None]:
     """Yields the function that brings the bar up to date, if there is a bar."""
     console = Console(stderr=True)
-    if not (shown and console.is_terminal and prepared.plan.semantic):
+    if not (shown and console.is_terminal and prepared.asks_model):
         yield None
         return
     columns = (BarColumn(), TextColumn("{task.description}"), TimeRemainingColumn(), "left")

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rlmc.cli import options, runs
+from rlmc.cli import options
 from rlmc.cli.main import COMPLETE
 from rlmc.cli.terminal import say
 from rlmc.errors import Refused
@@ -20,9 +20,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from rlmc.api.stored import CacheFolder
     from rlmc.report.page import page
 
-    record = runs.records(args).read(args.run)
+    record = CacheFolder(args.cache).records.read(args.run)
     html, summary = page(record), record.summary
     if args.out == "-":
         print(html)

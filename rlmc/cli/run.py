@@ -13,9 +13,8 @@ from rlmc.notices import notes_to
 from rlmc.phrases import counted
 
 if TYPE_CHECKING:
-    from rlmc.api.prepared import PreparedQuery
+    from rlmc.api.prepared import PreparedQuery, Sink
     from rlmc.api.result import Result
-    from rlmc.runtime.executor import Sink
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -51,9 +50,7 @@ def execute(args: argparse.Namespace) -> int:
         result = tables.write(prepared, args, wait)
     else:
         result = wait(prepared) if args.out is None else _write(prepared, Path(args.out))
-    kinds = {node.task.kind for node in prepared.plan.semantic}
-    in_steps = {"reduce", "rank", "cluster"}  # these count steps, not rows
-    if result.stopped and kinds and not kinds & in_steps:
+    if result.stopped and prepared.counts_rows:
         done, total = prepared.progress()
         say(f"rlmc: It got through {done:,} of about {total:,} rows or pairs.")
     if args.stats:
@@ -78,9 +75,9 @@ def _pipe(prepared: "PreparedQuery") -> "Result":
 
     from rlmc.cli.output import show_lines
 
-    if list(prepared.plan.dag.outputs) != [""]:
+    if not prepared.is_single:
         raise Refused("--out - takes a program that returns one query. Give --out FILE or --json.")
-    prepared.run.pace_by_reader()
+    prepared.pace_by_reader()
 
     async def sink(_: str, rows: list[dict[str, object]]) -> None:
         await asyncio.to_thread(show_lines, rows)  # a slow reader must not stall the requests
@@ -91,9 +88,7 @@ def _pipe(prepared: "PreparedQuery") -> "Result":
 def _write(prepared: "PreparedQuery", file: Path) -> "Result":
     from rlmc.sinks import marked, open_outputs
 
-    outputs = prepared.plan.dag.outputs
-    schemas = {name: prepared.plan.catalog.columns(query) for name, query in outputs.items()}
-    with notes_to([]) as notes, open_outputs(file, schemas) as writers:
+    with notes_to([]) as notes, open_outputs(file, prepared.schemas) as writers:
 
         async def sink(name: str, rows: list[dict[str, object]]) -> None:
             writers[name].write(rows)
@@ -103,7 +98,7 @@ def _write(prepared: "PreparedQuery", file: Path) -> "Result":
             writer.path = marked(writer.path, "partial")  # only a whole result gets that name
     written = []
     for name, writer in writers.items():
-        count = prepared.run.stats[outputs[name]].rows
+        count = prepared.rows_given(name)
         written.append({"file": str(writer.path), "rows": count})
         say(f"rlmc: Wrote {counted(count, 'row')} to {writer.path}")
         if (earlier := marked(writer.path, "partial")).exists():

@@ -13,7 +13,6 @@ from rlmc.errors import Refused
 from rlmc.phrases import counted, headline
 
 if TYPE_CHECKING:
-    from rlmc.recording.folder import RecordFolder
     from rlmc.recording.format import Summary
 
 _TITLE = 48
@@ -26,22 +25,24 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print as JSON")
 
 
-def records(args: argparse.Namespace) -> "RecordFolder":
-    from rlmc.home import cache_folder
-    from rlmc.recording.folder import RecordFolder
-
-    return RecordFolder(cache_folder(args.cache))
-
-
 def execute(args: argparse.Namespace) -> int:
+    from rlmc import Usage
+    from rlmc.api.stored import CacheFolder
     from rlmc.cli.output import show_json, show_table
-    from rlmc.models.usage import Usage
 
+    records = CacheFolder(args.cache).records
     if args.action == "clear":
-        return _clear(args)
+        if args.last is not None:
+            raise Refused("`rlmc runs clear` deletes every record, so it takes no --last.")
+        cleared = records.clear()
+        if args.json:
+            show_json({"cleared": cleared})
+        else:
+            show(f"Cleared {counted(cleared, 'record')}.")
+        return COMPLETE
     if args.last is not None and args.last < 1:
         raise Refused(f"--last takes a number of runs, 1 or more, not {args.last}.")
-    summaries = list(islice(records(args).summaries(), args.last))[::-1]
+    summaries = list(islice(records.summaries(), args.last))[::-1]
     if args.json:
         show_json([_as_json(summary) for summary in summaries])
     elif summaries:
@@ -49,20 +50,7 @@ def execute(args: argparse.Namespace) -> int:
         total = sum((summary.usage for summary in summaries), Usage())
         say(f"rlmc: {counted(len(summaries), 'record')}: {total}")
     else:
-        say(f"rlmc: No run is recorded in {records(args).path}.")
-    return COMPLETE
-
-
-def _clear(args: argparse.Namespace) -> int:
-    from rlmc.cli.output import show_json
-
-    if args.last is not None:
-        raise Refused("`rlmc runs clear` deletes every record, so it takes no --last.")
-    cleared = records(args).clear()
-    if args.json:
-        show_json({"cleared": cleared})
-    else:
-        show(f"Cleared {counted(cleared, 'record')}.")
+        say(f"rlmc: No run is recorded in {records.path}.")
     return COMPLETE
 
 

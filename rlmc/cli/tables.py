@@ -11,9 +11,8 @@ from rlmc.phrases import counted
 from rlmc.sources.sql import is_database
 
 if TYPE_CHECKING:
-    from rlmc.api.prepared import PreparedQuery
+    from rlmc.api.prepared import PreparedQuery, Sink
     from rlmc.api.result import Result
-    from rlmc.runtime.executor import Sink
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +46,7 @@ def write(
     """Each of several outputs gets a table of its own, as in rows_NAME."""
     from rlmc.sinks.database import DatabaseWriter
 
-    outputs = prepared.plan.dag.outputs
-    schemas = {name: prepared.plan.catalog.columns(query) for name, query in outputs.items()}
+    schemas = prepared.schemas
     writer = DatabaseWriter(args.out, args.out_table, schemas, args.out_key, args.out_if_exists)
     writer.check()
 
