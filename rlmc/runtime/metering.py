@@ -176,7 +176,7 @@ class _Relay:
         return _Request(tokens, limit, (("user", text),), least=0 if is_text else endpoint.context)
 
     def _described(self, error: Exception) -> str:
-        secrets = [{**self._lm.kwargs, **self._call.options}.get("api_key")]
+        secrets = [internals.settings_of(self._lm, self._call).get("api_key")]
         return f"{self._lm.model}: {' '.join(scrub(str(error), secrets).split()):.400}"
 
     async def prepare(self) -> None:
