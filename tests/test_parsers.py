@@ -109,7 +109,7 @@ def test_numbered_lines(text, expected):
 
 @pytest.mark.parametrize("ids", ["1", "01", "23", "012", "123", "112", "11", "129"])
 def test_ids_that_show_a_slip(ids):
-    with pytest.raises(replies.Slipped):
+    with pytest.raises(replies.RowIdsSlipped):
         replies.numbered(Reply("\n".join(f"{id} yes" for id in ids)), 2, yes_or_no)
 
 
@@ -134,12 +134,12 @@ def test_what_was_cut_off_is_dropped():
 def test_any_reply(text):
     for cut_off in (False, True):
         reply = Reply(without_thoughts(text), cut_off=cut_off)
-        with contextlib.suppress(replies.Slipped):
+        with contextlib.suppress(replies.RowIdsSlipped):
             for position, answer in readable(replies.numbered(reply, 2, yes_or_no)).items():
                 assert str(position + 1) in text and ("yes" if answer else "no") in text.casefold()
-        with contextlib.suppress(replies.Slipped):
+        with contextlib.suppress(replies.RowIdsSlipped):
             assert set(replies.numbered(reply, 1, replies.number)) <= {0}
-        with contextlib.suppress(replies.Slipped):
+        with contextlib.suppress(replies.RowIdsSlipped):
             partners = replies.numbered(reply, 1, lambda word: replies.partners(word, 2), left=True)
             assert readable(partners).get(0, set()) <= {0, 1}
     assert all(isinstance(row, dict) for row in replies.json_rows(text))

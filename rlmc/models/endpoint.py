@@ -34,7 +34,7 @@ class Endpoint:
     stated_context: int | None
     most_output: int
     embedded: bool = False
-    batches: int = 3
+    concurrency: int = 3
     """An embedded model's requests in flight: enough to keep every core busy."""
     surplus: int = 0
     """Output tokens that the provider allows on top of a request's limit."""

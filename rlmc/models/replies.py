@@ -29,12 +29,12 @@ Reading = dict[int, T | ValueError]
 """By position in the pack: each answer, or why it cannot be read."""
 
 
-class Slipped(Exception):
+class RowIdsSlipped(Exception):
     """The reply has too few ids or too many, so any answer may be under a neighbour's id."""
 
 
 def numbered(reply: Reply, count: int, read: Callable[[str], T], left: bool = False) -> Reading[T]:
-    """From lines such as `3 yes`. `read` raises ValueError on a bad one. Raises Slipped."""
+    """From lines such as `3 yes`. `read` raises ValueError on a bad one. Raises RowIdsSlipped."""
     # Answers follow the end of any reasoning. Numbered lines never hold that tag themselves.
     text = reply.text.rpartition(END)[2]
     lines = [line.strip() for line in re.split(r"\r\n?|\n", text)]
@@ -53,7 +53,7 @@ def numbered(reply: Reply, count: int, read: Callable[[str], T], left: bool = Fa
 def by_id(
     entries: Sequence[tuple[int, Any]], count: int, read: Callable[[Any], T], cut_off: bool = False
 ) -> Reading[T]:
-    """Raises Slipped. A gap in the ids is no slip, since later ids show the model's place."""
+    """Raises RowIdsSlipped. A gap in the ids is no slip, since later ids show the model's place."""
     seen = Counter(number for number, _ in entries)
     found: Reading[T] = {}
     readable = []
@@ -68,7 +68,7 @@ def by_id(
     if too_many or not (count in seen or cut_off):
         if 2 * len(readable) < count:
             return {}  # it hardly follows the format at all
-        raise Slipped(f"it had {counted(len(entries), 'answer')} for {counted(count, 'row')}")
+        raise RowIdsSlipped(f"it had {counted(len(entries), 'answer')} for {counted(count, 'row')}")
     return {number - 1: found[number] for number in ids if seen[number] == 1}
 
 

@@ -46,7 +46,7 @@ class Gateway(Supervisor):
 
     def throttle(self, endpoint: Endpoint) -> Throttle:
         if endpoint not in self._throttles:
-            most = endpoint.batches if endpoint.embedded else self.concurrency
+            most = endpoint.concurrency if endpoint.embedded else self.concurrency
             self._throttles[endpoint] = Throttle(min(most, self.concurrency))
         return self._throttles[endpoint]
 

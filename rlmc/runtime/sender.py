@@ -9,7 +9,7 @@ from rlmc.models import pictures
 from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import LEAST_OUTPUT, PACK_OUTPUT, SENDING
-from rlmc.models.replies import Slipped
+from rlmc.models.replies import RowIdsSlipped
 from rlmc.phrases import counted
 from rlmc.runtime.answers import Answers
 from rlmc.runtime.gateway import Again, Gateway
@@ -174,7 +174,7 @@ class Sender:
             return self._split_or_fail(work, "refused", "the provider's content filter refused it")
         try:
             reading = self.form.read(work.pack, reply)
-        except Slipped as slip:
+        except RowIdsSlipped as slip:
             return self._after_slip(work, str(slip))
         found = [(work.pack[at], row) for at, row in reading.items() if isinstance(row, dict)]
         if reply.cut_off and request.messages:

@@ -12,7 +12,7 @@ from rlmc.models.exchange import Reply, Token
 from rlmc.models.forms import Item
 from rlmc.models.forms.rows import JsonForm
 from rlmc.models.forms.scores import SURE
-from rlmc.models.replies import Slipped
+from rlmc.models.replies import RowIdsSlipped
 from rlmc.runtime.prompting import prompts
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
@@ -102,7 +102,7 @@ def test_scores_come_from_neither_a_slip_nor_the_reasoning():
     draft = (Token("1", 0), Token(" yes", 0), Token("\nOr not.</think>", 0))
     reply = Reply("1 yes", tokens=(*draft, Token("1", 0), Token(" yes", -1)))
     assert form.read([item], reply)[0][SURE] == pytest.approx(0.368, abs=0.001)
-    with pytest.raises(Slipped):
+    with pytest.raises(RowIdsSlipped):
         form.read([item, item], reply)
 
 

@@ -118,7 +118,7 @@ class Form(ABC):
 
     @abstractmethod
     def read(self, pack: Sequence[Item], reply: Reply) -> Reading[Row]:
-        """The whole answers in a reply, as JSON values. Raises Slipped."""
+        """The whole answers in a reply, as JSON values. Raises RowIdsSlipped."""
 
     @abstractmethod
     def packs(self, items: Sequence[Packed]) -> Iterator[list[Packed]]: ...

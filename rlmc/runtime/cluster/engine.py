@@ -63,7 +63,9 @@ class RemoteEngine:
         for problem in await asyncio.gather(*map(self._setup, workers)):
             if problem:
                 raise Refused(problem)
-        self._endpoint.batches = _BATCHES_A_THREAD * sum(worker.threads for worker in workers) or 1
+        self._endpoint.concurrency = (
+            _BATCHES_A_THREAD * sum(worker.threads for worker in workers) or 1
+        )
 
     async def send(self, request: Request) -> Reply:
         worker = await self._least_busy()
