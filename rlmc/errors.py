@@ -4,9 +4,10 @@ import difflib
 import re
 from collections.abc import Iterable
 
-_PASSWORD = re.compile(
-    r"(\w:/+[^/\s:@]*:)[^/\s]*(?=@)|([?&;](?:password|pwd)=)[^&;\s]*", re.IGNORECASE
-)
+from rlmc.secret_names import SECRET_PARAMETER
+
+_PARAMETER = rf"[?&;][\w.-]{{0,40}}(?:{SECRET_PARAMETER.pattern})[\w.-]{{0,40}}="
+_PASSWORD = re.compile(rf"(\w:/+[^/\s:@]*:)[^/\s]*(?=@)|({_PARAMETER})[^&;\s]*", re.IGNORECASE)
 
 
 class Error(Exception):

@@ -7,11 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from rlmc.models.model import Model, own_key
-
-SECRET_NAME = re.compile(
-    r"(key|token|secret|password|credentials?|auth(orization)?|cookie|\bsig)$", re.IGNORECASE
-)
-"""Of an environment variable, a setting, a header or a URL's parameter."""
+from rlmc.secret_names import SECRET_NAME
 
 _KEY_SHAPE = re.compile(r"\b(?:sk-(?=[\w*-]*[\d*])|AIza)[\w*-]{20,}", re.ASCII)
 _IN_ADDRESS = re.compile(r"(?<=://)[^/\s@]+@|(?<=key=)[^&\s]+")

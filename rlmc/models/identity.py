@@ -10,8 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from rlmc.models.credentials import SECRET_NAME, public_address
+from rlmc.models.credentials import public_address
 from rlmc.models.routing import Route
+from rlmc.secret_names import SECRET_NAME
 
 _NEVER_SENT = ("max_tokens", "max_completion_tokens", "n", "rollout_id")
 _TRACING = re.compile(r"user-agent|referer|x-title|request-id|correlation|trace", re.IGNORECASE)

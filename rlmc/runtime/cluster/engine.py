@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import Any
 
 from rlmc.errors import Error, Refused
-from rlmc.models.credentials import SECRET_NAME
 from rlmc.models.endpoint import Endpoint, connect
 from rlmc.models.exchange import Engine, Fault, Reply, Request
 from rlmc.models.model import Model
 from rlmc.runtime import loop
 from rlmc.runtime.cluster.connection import ClusterConnection, Worker
 from rlmc.runtime.cluster.worker import TaskLost, WorkerState
+from rlmc.secret_names import SECRET_NAME
 
 _BATCHES_A_THREAD = 2  # one running, and one queued
 
@@ -63,9 +63,7 @@ class RemoteEngine:
         for problem in await asyncio.gather(*map(self._setup, workers)):
             if problem:
                 raise Refused(problem)
-        self._endpoint.concurrency = (
-            _BATCHES_A_THREAD * sum(worker.threads for worker in workers) or 1
-        )
+        self._endpoint.concurrency = _BATCHES_A_THREAD * sum(w.threads for w in workers) or 1
 
     async def send(self, request: Request) -> Reply:
         worker = await self._least_busy()
