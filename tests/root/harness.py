@@ -44,8 +44,11 @@ class Waves:
         }
 
 
-def run_turns(*turns, P="", seconds=10, **tools):
-    """Returns each turn's result, and what was sent."""
+def run_turns(*turns, P="", seconds=600, **tools):
+    """Returns each turn's result, and what was sent.
+
+    The limit is by the clock, which runs on while a busy machine does other work, so it is ample.
+    """
 
     async def main():
         given = {name: Tool(function) for name, function in tools.items()}

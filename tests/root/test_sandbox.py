@@ -217,8 +217,7 @@ REWRITING = r"import re; Final = [re.sub(r'\s+', ' ', P), re.sub(r'(\w)(h)?', r'
 
 def test_a_book_can_be_rewritten_by_pattern_in_one_turn():
     book = TEXT * 20_000
-    # A turn's limit is by the clock, which runs on while a busy machine does other work.
-    assert final(REWRITING, P=book, seconds=3600) == in_cpython(REWRITING, P=book)[0]
+    assert final(REWRITING, P=book) == in_cpython(REWRITING, P=book)[0]
 
 
 def test_rewriting_a_long_text_uses_no_method_that_takes_quadratic_time():
