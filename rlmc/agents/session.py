@@ -31,7 +31,7 @@ from rlmc.root.shape import describe
 from rlmc.root.transcript import Transcript, Turn
 from rlmc.root.workspace import Workspace
 from rlmc.runtime import loop
-from rlmc.runtime.admission import CAPS
+from rlmc.runtime.accounts import CAPS
 from rlmc.sources.source import Source
 
 _TURNS = (

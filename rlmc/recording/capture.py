@@ -14,7 +14,7 @@ from rlmc.recording import format
 from rlmc.recording.evidence import evidence_in
 from rlmc.recording.format import Exchange, FailedRow, Record, RecordedQuery, Step, Summary
 from rlmc.recording.savings import savings
-from rlmc.runtime.budget import UNITS
+from rlmc.runtime.accounts import UNITS
 from rlmc.runtime.run import Run
 from rlmc.runtime.session import Session
 from rlmc.runtime.timeline import Attempt

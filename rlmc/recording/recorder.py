@@ -17,7 +17,8 @@ from rlmc.recording.capture import capture, described, keys_of, new_id
 from rlmc.recording.folder import RecordFolder
 from rlmc.recording.format import Record, Summary
 from rlmc.recording.merging import merge
-from rlmc.runtime.session import Options, Session
+from rlmc.runtime.options import Options
+from rlmc.runtime.session import Session
 
 if TYPE_CHECKING:
     from rlmc.api.result import Result
@@ -133,8 +134,10 @@ def _shared_record(folder: Path, summary: Summary) -> SharedRecord | None:
     """An optimizer calls a module hundreds of times, so a module's calls share a record."""
     if not (dspy := sys.modules.get("dspy")):
         return None
+    from rlmc.models.dspy_internals import calling_modules
+
     surrounding: SharedRecord | None = dspy.settings.get("rlmc_record")
-    if surrounding or not (modules := dspy.settings.caller_modules):
+    if surrounding or not (modules := calling_modules()):
         return surrounding
     title = getattr(getattr(modules[0], "function", None), "__name__", type(modules[0]).__name__)
     with _lock:

@@ -8,7 +8,6 @@ still answers it, for this input and this model.
 import hashlib
 import json
 import re
-import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
@@ -17,6 +16,7 @@ from typing import Any
 
 from rlmc.api.prepared import PreparedQuery
 from rlmc.errors import Error
+from rlmc.home import QUERIES_FOLDER
 from rlmc.ir.values import encode
 from rlmc.lang.outputs import outputs_of
 from rlmc.planner.estimates import Estimator
@@ -28,7 +28,6 @@ from rlmc.sources.source import Source
 from rlmc.temporary import atomic_write
 
 FORMAT = 1
-_FOLDER = "queries"
 _MOST_KEPT, _MOST_SHOWN, _MOST_CHARACTERS = 12, 6, 2000
 _LEAST_CACHED = 0.5  # of a query's cost
 _DAMAGED = (OSError, ValueError, TypeError, LookupError, AttributeError, RecursionError, Error)
@@ -62,10 +61,6 @@ def describe_cached(
     return "\n".join([heading, *lines])
 
 
-def forget_all(folder: Path) -> None:
-    shutil.rmtree(folder / _FOLDER, ignore_errors=True)
-
-
 def _answered(
     session: Session, inputs: Mapping[str, Source], aliases: Collection[str]
 ) -> Iterator[tuple[str, str]]:
@@ -73,7 +68,7 @@ def _answered(
     for name, source in inputs.items():
         entries = []
         with suppress(Error):  # the input is no valid table
-            if session.folder and (session.folder / _FOLDER).is_dir():
+            if session.folder and (session.folder / QUERIES_FOLDER).is_dir():
                 entries = _read(_path(session.folder, source))
         for entry in entries:
             with suppress(*_DAMAGED):
@@ -120,7 +115,7 @@ def _path(folder: Path, source: Source) -> Path:
     row = next((source.rows() if source.kind == "table" else source.lines()).read(), {})
     first = encode(row if source.kind == "table" else row.get("text"))
     name = hashlib.blake2b(first.encode(errors="replace"), digest_size=16).hexdigest()
-    return folder / _FOLDER / f"{name}.json"
+    return folder / QUERIES_FOLDER / f"{name}.json"
 
 
 def _read(path: Path) -> list[Any]:

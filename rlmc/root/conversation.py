@@ -7,10 +7,9 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import dspy
-
 from rlmc.errors import Error
 from rlmc.inputs import bind
+from rlmc.models import dspy_internals as internals
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Message, Reply
 from rlmc.models.usage import Usage
@@ -163,7 +162,8 @@ class _Conversation:
             parsed = replace(parsed, code="")
         turn = Turn(len(transcript.turns) + 1, parsed.kept, parsed.code)
         transcript.turns.append(turn)
-        self._trace(turn.reply)
+        situation = {"situation": self._history.situation}
+        internals.add_to_trace([(resources.predictor, situation, {"reply": turn.reply})])
         resources.on_turn(transcript, turn)
         told = [prompt.CUT_OFF if reply.cut_off else prompt.NO_CODE]
         try:
@@ -176,14 +176,6 @@ class _Conversation:
             self._history.add(turn.reply, turn.output)
             if turn.output:
                 resources.on_turn(transcript, turn)
-
-    def _trace(self, reply: str) -> None:
-        """As a call of the predictor would, so that optimizers see the turn."""
-        trace, most = dspy.settings.trace, dspy.settings.max_trace_size
-        if trace is not None and most > 0:
-            situation = {"situation": self._history.situation}
-            trace.append((self._resources.predictor, situation, dspy.Prediction(reply=reply)))
-            del trace[:-most]
 
     async def _accept(self, result: CodeResult) -> str:
         """Returns what is wrong with `Final`, if anything."""
