@@ -52,7 +52,7 @@ class DatabaseWriter:
         keys = list(dict.fromkeys([key] if isinstance(key, str) else key or ()))
         mode = if_exists or ("append" if keys else "fail")
         self._tables = {
-            output: _Table(f"{table}_{output}" if output else table, schema, keys, mode)
+            output: _OutputTable(f"{table}_{output}" if output else table, schema, keys, mode)
             for output, schema in outputs.items()
         }
 
@@ -95,7 +95,7 @@ class DatabaseWriter:
         return said
 
 
-class _Table:
+class _OutputTable:
     def __init__(self, name: str, schema: Schema, key: list[str], if_exists: IfExists) -> None:
         if not schema:
             raise Refused("The result has no columns, so there is no table to write.")

@@ -15,12 +15,12 @@ from rlmc.ir.values import as_text
 
 _SHOWN = ("text", "file", "page", "line")
 
-Path = tuple[str, ...]
+FieldPath = tuple[str, ...]
 
 
 class QuoteColumns:
     def __init__(self, schema: Schema) -> None:
-        self._paths: dict[str, Path] = {}
+        self._paths: dict[str, FieldPath] = {}
         for column, annotation in schema.items():
             found = list(_leaves(annotation, ()))
             is_evidenced = bare(item_of(schema.get(f"{column}_quote"))) is Quote
@@ -38,12 +38,12 @@ class QuoteColumns:
         if not self._paths:
             return {name: readable(value) for name, value in row.items()}
         return {
-            name: _cell(row.get(path[0]), path[1:], "\n") if path else readable(row.get(name))
+            name: _cell_at(row.get(path[0]), path[1:], "\n") if path else readable(row.get(name))
             for name, path in self._paths.items()
         }
 
 
-def _leaves(annotation: Any, within: tuple[Any, ...]) -> Iterator[tuple[Path, bool]]:
+def _leaves(annotation: Any, within: tuple[Any, ...]) -> Iterator[tuple[FieldPath, bool]]:
     """The path to each value inside a type, and whether that is part of a quote."""
     kind = bare(annotation)
     if kind is Quote:
@@ -58,11 +58,11 @@ def _leaves(annotation: Any, within: tuple[Any, ...]) -> Iterator[tuple[Path, bo
         yield (), False
 
 
-def _cell(value: Any, path: Path, separator: str) -> Any:
+def _cell_at(value: Any, path: FieldPath, separator: str) -> Any:
     if isinstance(value, list | tuple | set | frozenset):
-        cells = [_cell(item, path, " | ") for item in value]
+        cells = [_cell_at(item, path, " | ") for item in value]
         lines = ["" if cell is None else " ".join(as_text(cell).split()) for cell in cells]
         return separator.join(lines) if any(lines) else None
     if value is None or not path:
         return readable(value)
-    return _cell(field(value, path[0]), path[1:], separator)
+    return _cell_at(field(value, path[0]), path[1:], separator)

@@ -45,16 +45,16 @@ class Csv:
         text = io.StringIO()
         writer = csv.writer(text)
         if self._columns and not self._started:
-            writer.writerow(map(_cell, self._columns))
+            writer.writerow(map(_guarded, self._columns))
             self._started = True
-        writer.writerows([_cell(row.get(column)) for column in self._columns] for row in rows)
+        writer.writerows([_guarded(row.get(column)) for column in self._columns] for row in rows)
         self._file.write(text.getvalue().encode())
 
     def finish(self) -> None:
         self.write([])
 
 
-def _cell(value: Any) -> Any:
+def _guarded(value: Any) -> Any:
     """An apostrophe in front keeps a spreadsheet from running text as a formula."""
     if value is None or isinstance(value, int | float):
         return value

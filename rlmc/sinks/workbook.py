@@ -53,7 +53,7 @@ class Workbook:
     def finish(self) -> None:
         with ScratchFolder() as folder:
             options = {"constant_memory": True, "tmpdir": str(folder), "use_zip64": True}
-            writer = _Writer(book := self._library.Workbook(self._file, options))
+            writer = _SheetWriter(book := self._library.Workbook(self._file, options))
             for sheet in self._added or [self._only]:
                 writer.write(sheet)
             self.annotate(book)
@@ -64,7 +64,7 @@ class Workbook:
 
 
 @dataclass
-class _Column:
+class _SheetColumn:
     longest: int = 0
     cells: int = 1
     """How many cells its longest text takes."""
@@ -82,13 +82,15 @@ class _Column:
 class OutputSheet:
     def __init__(self, name: str, schema: Schema) -> None:
         self.name, self.count, self._kept = name or "rows", 0, TempFile()
-        self.columns = {column: _Column() for column in schema}
+        self.columns = {column: _SheetColumn() for column in schema}
         self.fits_rows = False
         """Whether all text wraps, in rows as high as it needs. It is for a person to read."""
         _check_width(len(schema))
 
     def write(self, rows: list[Row]) -> None:
-        self.columns = self.columns or {column: _Column() for row in rows[:1] for column in row}
+        self.columns = self.columns or {
+            column: _SheetColumn() for row in rows[:1] for column in row
+        }
         for name, column in self.columns.items():
             for row in rows:
                 column.see(row.get(name))
@@ -99,7 +101,7 @@ class OutputSheet:
         return self._kept.items()
 
 
-class _Writer:
+class _SheetWriter:
     def __init__(self, book: Any) -> None:
         self._book, self._titles, self._marks = book, set[str](), set[str]()
         self._style = functools.cache(lambda **style: book.add_format({"valign": "top", **style}))
@@ -145,7 +147,7 @@ class _Writer:
             notice(f"The output {name!r} is the sheet {title!r}, as Excel limits a sheet's name.")
         return title
 
-    def _begin(self, title: str, header: list[tuple[str, _Column]]) -> Any:
+    def _begin(self, title: str, header: list[tuple[str, _SheetColumn]]) -> Any:
         page = self._book.add_worksheet(title)
         page.freeze_panes(1, 0)
         for at, (name, column) in enumerate(header):
@@ -154,14 +156,16 @@ class _Writer:
             page.write_string(0, at, name, self._style(bold=True, bottom=1))
         return page
 
-    def _put(self, page: Any, row: int, at: int, value: Any, column: _Column, wraps: bool) -> None:
+    def _put(
+        self, page: Any, row: int, at: int, value: Any, column: _SheetColumn, wraps: bool
+    ) -> None:
         if value is None or value == "":
             return
         if isinstance(value, bool):
             page.write_boolean(row, at, value, self._style(num_format=_TRUTH))
         elif isinstance(value, int | float | Decimal) and _is_number(value, column):
             style = self._style(num_format="0") if isinstance(value, int) else self._style()
-            page.write_number(row, at, _Exact(value), style)
+            page.write_number(row, at, _ExactFloat(value), style)
         elif _is_date(value):
             page.write_datetime(row, at, value, self._style(num_format=_DATES[type(value)]))
         else:
@@ -170,7 +174,7 @@ class _Writer:
                 page.write_string(row, at + part, text, style)
 
 
-class _Exact(float):
+class _ExactFloat(float):
     """XlsxWriter formats a number to 16 digits, and a float may need 17."""
 
     def __format__(self, spec: str) -> str:
@@ -200,7 +204,7 @@ def _is_too_precise(value: Any) -> bool:
     return isinstance(value, int) and abs(value) >= 10**_DIGITS
 
 
-def _is_number(value: int | float | Decimal, column: _Column) -> bool:
+def _is_number(value: int | float | Decimal, column: _SheetColumn) -> bool:
     return not column.is_text and math.isfinite(value)
 
 

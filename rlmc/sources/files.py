@@ -125,7 +125,7 @@ class Files(TextSource):
     def _union(self, files: list[File]) -> Table:
         tables = self._tables(files, frozenset())
         if len(tables) == 1:
-            return self._joined(files, tables, tables[0].schema)
+            return self._concatenated(files, tables, tables[0].schema)
         # If 08123 keeps one file's column as text, then 10115 in the next file is text too.
         text = {name for table in tables for name, kind in table.schema.items() if kind is str}
         numeric = [
@@ -144,9 +144,9 @@ class Files(TextSource):
                 )
                 break
         schema = {name: _column_type(name, tables) for name in columns}
-        return self._joined(files, tables, schema)
+        return self._concatenated(files, tables, schema)
 
-    def _joined(self, files: list[File], tables: list[Table], schema: Schema) -> Table:
+    def _concatenated(self, files: list[File], tables: list[Table], schema: Schema) -> Table:
         together, apart = self._reader(tables), [self._reader([table]) for table in tables]
 
         def with_origins(origins: list[str]) -> Iterator[Row]:

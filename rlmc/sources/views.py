@@ -48,7 +48,7 @@ class TextSource(Source):
         count = sum(1 for document in self._documents() for _ in page_rows(document))
         if any(not document.pages for document in self._documents()):
             notice(UNPAGED)
-        return hiding(self._view(PAGE, page_rows, count), ("line", "offset"))
+        return as_origins(self._view(PAGE, page_rows, count), ("line", "offset"))
 
     def chunks(self, tokens: int, overlap: int, at: str | None) -> Table:
         schema = chunk_schema(tokens, overlap, at)
@@ -132,7 +132,7 @@ def page_rows(document: Document) -> Iterator[Row]:
         line += line_ends(text[start:end])
 
 
-def hiding(table: Table, columns: Collection[str]) -> Table:
+def as_origins(table: Table, columns: Collection[str]) -> Table:
     """Make origins of these columns, so that they appear only if they are named."""
     hidden = {name: kind for name, kind in table.schema.items() if name in columns}
     schema = {name: kind for name, kind in table.schema.items() if name not in hidden}

@@ -12,7 +12,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.sources.encoding import encodable
 from rlmc.sources.places import PLACE, place_of
 from rlmc.sources.search import beside_score
-from rlmc.store.entries import Entry, Id, Passage, shown
+from rlmc.store.entries import Entry, Id, Passage, visible_fields
 
 Embed = Callable[[list[str]], Any]
 """From texts to their vectors, as lists or as an array."""
@@ -112,16 +112,18 @@ class Backend(ABC):
 
 
 def row_of(entry: Entry) -> Row:
-    return {"id": entry.id, "text": "".join(entry.blocks), "file": entry.file} | shown(entry.fields)
+    return {"id": entry.id, "text": "".join(entry.blocks), "file": entry.file} | visible_fields(
+        entry.fields
+    )
 
 
-def hit(entry: Entry, passage: Passage, score: float) -> Row:
+def hit_row(entry: Entry, passage: Passage, score: float) -> Row:
     """An entry's own fields win over its origin, as they may say where it first came from."""
     origin: Row = {"file": entry.file, "line": passage.line, "offset": passage.offset}
     own = {"id": entry.id, "text": passage.text, "score": round(score, 6)}
     place = place_of(passage.text, entry.file, passage.line, passage.offset, entry.pages)
     origin |= {"page": place.page, PLACE: place} if place.page else {PLACE: place}
-    return own | origin | beside_score(shown(entry.fields)) | own
+    return own | origin | beside_score(visible_fields(entry.fields)) | own
 
 
 def schema_of(types: Iterable[tuple[str, str]]) -> Schema:

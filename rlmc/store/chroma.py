@@ -15,8 +15,8 @@ from rlmc.notices import Memo, notice
 from rlmc.sources.encoding import encodable
 from rlmc.sources.keywords import Keywords, spaced, terms
 from rlmc.store import ranking
-from rlmc.store.backend import Backend, Embed, Progress, Totals, hit, schema_of, silent
-from rlmc.store.chroma_client import PAGE, ChromaRecord, Collection, records
+from rlmc.store.backend import Backend, Embed, Progress, Totals, hit_row, schema_of, silent
+from rlmc.store.chroma_client import PAGE, ChromaCollection, ChromaRecord, records
 from rlmc.store.chroma_records import ChromaWriter, entry_of, passage_of
 from rlmc.store.embedder import DIMENSIONS, Unavailable, Vectors, embedder
 from rlmc.store.entries import Entry, Id
@@ -28,8 +28,8 @@ _SAME_MODEL = 0.85  # the least cosine between a stored vector and ours for the 
 
 class ChromaBackend(Backend):
     def __init__(self, place: Any, embeddings: bool | Embed | None) -> None:
-        self._collection = Collection(place)
-        self._asked = embeddings
+        self._collection = ChromaCollection(place)
+        self._embeddings = embeddings
         self._embeds = Memo[bool]()
         self.name = self._collection.name
 
@@ -51,10 +51,10 @@ class ChromaBackend(Backend):
 
     @contextmanager
     def writing(self) -> Iterator[ChromaWriter]:
-        if self._asked is False:
+        if self._embeddings is False:
             raise Refused("Chroma stores nothing without embeddings, so they cannot be turned off.")
         self._collection.create()
-        if problem := self._problem:
+        if problem := self._embedding_problem:
             raise Refused(f"Nothing was written to {self.name}: {problem}")
         writer = ChromaWriter(self._collection, self._embed)
         yield writer
@@ -88,7 +88,7 @@ class ChromaBackend(Backend):
             scores = ranking.fused(keywords.scores(query, len(pool)), cosines)
             found: dict[object, Row] = {}
             for number, score in ranking.best_first(scores):
-                row = hit(entry_of(pool[number]), passage_of(pool[number]), score)
+                row = hit_row(entry_of(pool[number]), passage_of(pool[number]), score)
                 found.setdefault(row["id"] if one_per_id else number, row)
             if len(found) >= k or max(map(len, groups)) < depth:
                 return list(found.values())[:k]
@@ -132,8 +132,8 @@ class ChromaBackend(Backend):
             yield list(islice(found, depth))
 
     def _embed(self, texts: list[str]) -> Vectors:
-        if callable(self._asked):
-            return self._checked(self._asked(texts), len(texts))
+        if callable(self._embeddings):
+            return self._checked(self._embeddings(texts), len(texts))
         vectors = embedder().many(texts)
         vectors[~vectors.any(axis=1), 0] = 1  # a blank text's vector still needs a direction
         return vectors
@@ -155,15 +155,15 @@ class ChromaBackend(Backend):
         return vectors
 
     def _can_embed(self) -> bool:
-        problem = None if self._asked is False else self._problem
-        if problem and self._asked:
+        problem = None if self._embeddings is False else self._embedding_problem
+        if problem and self._embeddings:
             raise Refused(f"{self.name} cannot be searched by meaning: {problem}")
         if problem:
             notice(f"{self.name} is searched by keyword only: {problem}")
-        return self._asked is not False and not problem
+        return self._embeddings is not False and not problem
 
     @cached_property
-    def _problem(self) -> str | None:
+    def _embedding_problem(self) -> str | None:
         """Vectors from two models can be compared without any error, and the result is noise."""
         found = self._collection.call(
             "get", limit=PAGE, include=["documents", "metadatas", "embeddings"]
@@ -174,8 +174,8 @@ class ChromaBackend(Backend):
         # Short texts, as other tools cut off long ones before they embed them.
         samples = sorted((p for p in stored if p[0].text.strip()), key=lambda p: len(p[0].text))[:3]
         try:
-            same = callable(self._asked) or not stored or len(stored[0][1]) == DIMENSIONS
-            if same and samples and not callable(self._asked):
+            same = callable(self._embeddings) or not stored or len(stored[0][1]) == DIMENSIONS
+            if same and samples and not callable(self._embeddings):
                 ours = self._embed([record.text[:1000] for record, _ in samples])
                 same = max(map(_cosine, ours, (vector for _, vector in samples))) > _SAME_MODEL
         except Unavailable as error:

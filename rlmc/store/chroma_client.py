@@ -28,7 +28,7 @@ def records(found: dict[str, Any]) -> list[ChromaRecord]:
     ]
 
 
-class Collection:
+class ChromaCollection:
     def __init__(self, place: Any) -> None:
         """`place` is an address, or a collection that the user has opened."""
         self._collection = None if isinstance(place, str) else place
@@ -41,7 +41,7 @@ class Collection:
         return self._collection is not None
 
     def create(self) -> None:
-        self._collection = self._collection or self._asked(
+        self._collection = self._collection or self._request(
             self._client.get_or_create_collection,
             self._title,
             embedding_function=None,
@@ -50,9 +50,9 @@ class Collection:
 
     def call(self, method: str, **arguments: Any) -> Any:
         if self._collection is None:
-            names = [other.name for other in self._asked(self._client.list_collections)]
+            names = [other.name for other in self._request(self._client.list_collections)]
             raise Refused(unknown("Chroma collection", self._title, names))
-        return self._asked(getattr(self._collection, method), **arguments)
+        return self._request(getattr(self._collection, method), **arguments)
 
     def get(self, **arguments: Any) -> list[ChromaRecord]:
         return records(self.call("get", **arguments))
@@ -84,15 +84,15 @@ class Collection:
         chromadb = need("chromadb", "chroma", "A Chroma store")
         _check_alive(f"{'https' if secure else 'http'}://{host}:{port}")
         settings = chromadb.Settings(anonymized_telemetry=False)
-        self._client = self._asked(
+        self._client = self._request(
             chromadb.HttpClient, host, port, secure, None, settings, **options
         )
-        if self._title in [other.name for other in self._asked(self._client.list_collections)]:
-            self._collection = self._asked(
+        if self._title in [other.name for other in self._request(self._client.list_collections)]:
+            self._collection = self._request(
                 self._client.get_collection, self._title, embedding_function=None
             )
 
-    def _asked(self, request: Callable[..., Any], *values: Any, **arguments: Any) -> Any:
+    def _request(self, request: Callable[..., Any], *values: Any, **arguments: Any) -> Any:
         try:
             return request(*values, **arguments)
         except Exception as error:  # the client raises Exception itself for a reply it cannot name

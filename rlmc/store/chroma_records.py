@@ -14,8 +14,8 @@ from rlmc.errors import Refused
 from rlmc.sources.encoding import encodable
 from rlmc.sources.records import batched
 from rlmc.store.backend import Embed, EntryWriter, IndexedFile
-from rlmc.store.chroma_client import PAGE, ChromaRecord, Collection
-from rlmc.store.entries import Entry, Id, Passage, cut
+from rlmc.store.chroma_client import PAGE, ChromaCollection, ChromaRecord
+from rlmc.store.entries import Entry, Id, Passage, passages_of
 
 FORMAT = 1
 
@@ -39,7 +39,7 @@ def passage_of(record: ChromaRecord) -> Passage:
 
 
 def _records(id: Id, entry: Entry, origin: IndexedFile | None) -> list[ChromaRecord]:
-    passages = list(cut(entry))
+    passages = list(passages_of(entry))
     plain = {name: value for name, value in entry.fields.items() if _is_plain(name, value)}
     rest = {name: value for name, value in entry.fields.items() if name not in plain}
     own = {
@@ -72,7 +72,7 @@ class ChromaWriter(EntryWriter):
     """Chroma has no transactions. So nothing is removed until its replacement has been embedded,
     and a file's stamp is written last: a file that was cut short is then taken again."""
 
-    def __init__(self, collection: Collection, embed: Embed) -> None:
+    def __init__(self, collection: ChromaCollection, embed: Embed) -> None:
         self._collection, self._embed = collection, embed
         self._waiting: dict[str, list[ChromaRecord]] = {}
         self._replaced = ""

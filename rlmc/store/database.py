@@ -47,7 +47,7 @@ COMMIT;
 """
 
 
-def raw(text: str | None) -> bytes | None:
+def as_bytes(text: str | None) -> bytes | None:
     """Bound with CAST(? AS TEXT), this keeps any Python string, lone surrogates included."""
     return None if text is None else text.encode("utf-8", "surrogatepass")
 
@@ -111,7 +111,7 @@ class Database(SharedConnection):
 
     def __init__(self, folder: Path, kind: str) -> None:
         """`kind` is what the store will hold, if it is new."""
-        _claim(folder)
+        _make_folder(folder)
         super().__init__(folder)
         self._lock = FileLock(folder / "lock")
         with _registering:
@@ -196,7 +196,7 @@ def _explained(error: sqlite3.DatabaseError, folder: Path) -> Error:
     return Error(f"The store {folder} cannot be used: {error}")
 
 
-def _claim(folder: Path) -> None:
+def _make_folder(folder: Path) -> None:
     """Make the folder, unless that would put a store among someone's files."""
     if folder.exists() and not folder.is_dir():
         raise Refused(f"{folder} is a file, not a store. A store is a folder that rlmc makes.")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rlmc.errors import Error
 from rlmc.home import models_folder
 from rlmc.sources.encoding import encodable
-from rlmc.store.entries import WHOLE
+from rlmc.store.entries import LONGEST_UNCUT
 
 Vectors = NDArray[np.float32]
 
@@ -48,7 +48,7 @@ class Embedder:
 
     def one(self, text: str) -> Vectors:
         """The mean over all of a passage's tokens, read a window at a time."""
-        first, *tokens, last = self._tokenizer.encode(encodable(text[: 2 * WHOLE])).ids
+        first, *tokens, last = self._tokenizer.encode(encodable(text[: 2 * LONGEST_UNCUT])).ids
         total = np.zeros(DIMENSIONS, np.float32)
         for at in range(0, len(tokens), _WINDOW):
             ids = np.array([[first, *tokens[at : at + _WINDOW], last]], np.int64)

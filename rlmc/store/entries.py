@@ -19,7 +19,7 @@ Id = str | int
 
 PAGES = "rlmc_pages"
 """The field in which an entry keeps the offsets of its pages. Users never see it."""
-WHOLE = 4000
+LONGEST_UNCUT = 4000
 """A text up to this many characters is one passage, so a hit on it shows all of it."""
 PASSAGE = 1500
 _BREAKS = ("\n\n", "\r\n\r\n", "\n", ". ", "。", "? ", "! ", "\r")
@@ -48,7 +48,7 @@ class Passage(NamedTuple):
     offset: int
 
 
-def cut(entry: Entry) -> Iterator[Passage]:
+def passages_of(entry: Entry) -> Iterator[Passage]:
     """The entry's passages: at least one, and joined they are exactly its text."""
     line, offset = 1, 0
     for text in _pieces(entry.blocks):
@@ -58,7 +58,7 @@ def cut(entry: Entry) -> Iterator[Passage]:
 
 
 def _pieces(blocks: Iterable[str]) -> Iterator[str]:
-    rest, longest = "", WHOLE
+    rest, longest = "", LONGEST_UNCUT
     for block in blocks:
         rest += block
         start = 0
@@ -98,7 +98,7 @@ def entry_of(row: object, where: str) -> Entry:
     return Entry(checked_id(row.get("id"), where), [text], _storable(fields))
 
 
-def shown(columns: Mapping[str, Any]) -> dict[str, Any]:
+def visible_fields(columns: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in columns.items() if name != PAGES}
 
 

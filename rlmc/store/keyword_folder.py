@@ -20,18 +20,18 @@ _M_MXFAST, _M_TRIM_THRESHOLD = 1, -1
 _ANALYSIS = 1  # raise this when texts are split into terms differently
 
 
-class Position(NamedTuple):
+class IndexPosition(NamedTuple):
     """The numbers of the last passage and the last removal that an index has taken in."""
 
     passages: int = 0
     removals: int = 0
 
 
-def position_of(database: Database) -> Position:
-    return Position(database.highest("passages"), database.highest("removals"))
+def position_of(database: Database) -> IndexPosition:
+    return IndexPosition(database.highest("passages"), database.highest("removals"))
 
 
-def searchable(database: Database, after: int, upto: int) -> Iterator[tuple[int, str]]:
+def indexed_texts(database: Database, after: int, upto: int) -> Iterator[tuple[int, str]]:
     """The passages in a range of numbers, as the indexes see them."""
     with database.snapshot() as snapshot:
         for number, label, text in snapshot.stream(
@@ -52,7 +52,7 @@ class KeywordFolder:
         self._folder = database.folder / "keywords"
         self._identity = [database.fact("identity"), _ANALYSIS, _SHARD]
         self._shards: list[Keywords] = []
-        self._seen = Position()
+        self._seen = IndexPosition()
         self._fault: str | None = None
 
     def is_current(self) -> bool:
@@ -83,12 +83,12 @@ class KeywordFolder:
                 if wanted.passages - start > _STEP:
                     _return_memory()
                 upto = min(after - after % _STEP + _STEP, wanted.passages)
-                added = searchable(self._database, after, upto)
+                added = indexed_texts(self._database, after, upto)
                 # A killed process may have committed these without marking them.
                 unmarked = [(after + 1, 2**63)]
                 shard = self._shard(after // _SHARD)
-                shard.change(_shown(added, progress, start, wanted.passages), unmarked)
-                self._save(Position(upto, wanted.removals))
+                shard.change(_with_progress(added, progress, start, wanted.passages), unmarked)
+                self._save(IndexPosition(upto, wanted.removals))
         except ValueError as error:
             raise self._broken(error) from None
 
@@ -113,12 +113,12 @@ class KeywordFolder:
         return self._shards[at]
 
     def _open(self) -> None:
-        self._shards, self._seen, self._fault = [], Position(), None
+        self._shards, self._seen, self._fault = [], IndexPosition(), None
         try:
             saved = json.loads((self._folder / "mark.json").read_bytes())
             if saved["identity"] != self._identity:
                 raise ValueError("it was made from other text, or by another version")
-            mark = Position(*saved["mark"])
+            mark = IndexPosition(*saved["mark"])
             folders = [self._folder / str(n // _SHARD) for n in range(0, mark.passages, _SHARD)]
             if not all((folder / "meta.json").exists() for folder in folders):
                 raise ValueError("part of it is missing")
@@ -133,9 +133,9 @@ class KeywordFolder:
         shutil.rmtree(self._folder, ignore_errors=True)
         self._folder.mkdir(exist_ok=True)
         self._shards = []
-        self._save(Position())
+        self._save(IndexPosition())
 
-    def _save(self, mark: Position) -> None:
+    def _save(self, mark: IndexPosition) -> None:
         with atomic_write(self._folder / "mark.json", durable=False) as file:
             file.write(json.dumps({"identity": self._identity, "mark": mark}).encode())
         self._seen = mark
@@ -157,7 +157,7 @@ def _return_memory() -> None:
         allocator.malloc_trim(0)
 
 
-def _shown(
+def _with_progress(
     passages: Iterator[tuple[int, str]], progress: Progress, start: int, end: int
 ) -> Iterator[tuple[int, str]]:
     for passage in passages:

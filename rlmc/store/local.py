@@ -13,7 +13,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.notices import add_notes, notice
 from rlmc.sources.paths import STORE_FILE
 from rlmc.store import ranking
-from rlmc.store.backend import Backend, Progress, Totals, hit, schema_of, silent
+from rlmc.store.backend import Backend, Progress, Totals, hit_row, schema_of, silent
 from rlmc.store.database import Database, Locked, SharedConnection
 from rlmc.store.embedder import Unavailable, embedder
 from rlmc.store.entries import Entry, Id, Passage
@@ -37,7 +37,7 @@ class LocalBackend(Backend):
         self.is_conversation = self.database.fact("kind") == "conversation"
         self._keywords = KeywordFolder(self.database)
         self._vectors = VectorTable(self.database)
-        self._asked = embeddings
+        self._embeddings = embeddings
         self._model_missing = ""
         self._said: set[str] = set()
         self._searching = threading.RLock()
@@ -54,9 +54,9 @@ class LocalBackend(Backend):
     @contextmanager
     def writing(self) -> Iterator[LocalWriter]:
         with self.database.transaction() as connection:
-            if self._asked is not None:
+            if self._embeddings is not None:
                 connection.execute(
-                    "UPDATE facts SET value = ? WHERE name = 'embeddings'", (self._asked,)
+                    "UPDATE facts SET value = ? WHERE name = 'embeddings'", (self._embeddings,)
                 )
             yield LocalWriter(connection)
 
@@ -109,7 +109,7 @@ class LocalBackend(Backend):
                 keywords = self._keywords.scores(query, depth)
                 cosines = self._vectors.scores(query, depth) if embeds else {}
                 scores = ranking.fused(keywords, cosines)
-                scores = ranking.spread(scores) if self.is_conversation else scores
+                scores = ranking.with_neighbours(scores) if self.is_conversation else scores
                 found = self._look_up(ranking.best_first(scores), k, one_per_id)
                 exhausted = max(len(keywords), len(cosines)) < depth
                 if len(found) == k or exhausted or depth >= _DEEPEST:
@@ -140,7 +140,7 @@ class LocalBackend(Backend):
                 "FROM passages p JOIN documents d ON d.n = p.document WHERE p.n = ?",
                 number,
             ):
-                row = hit(_entry(head, ()), Passage(text, line, offset), score)
+                row = hit_row(_entry(head, ()), Passage(text, line, offset), score)
                 found.setdefault(row["id"] if one_per_id else number, row)
             if len(found) == k:
                 break
@@ -166,7 +166,7 @@ class LocalBackend(Backend):
             self._say(f"Bringing the {stage} of {self.name} up to date: {total:,} passages.")
 
     def _embeds(self) -> bool:
-        chosen = self.database.fact("embeddings") if self._asked is None else self._asked
+        chosen = self.database.fact("embeddings") if self._embeddings is None else self._embeddings
         size = self.database.fact("characters")
         if chosen is None and size > EMBEDDED_UP_TO:
             self._say(
@@ -181,7 +181,7 @@ class LocalBackend(Backend):
             if not self._model_missing:
                 embedder()
         except Unavailable as error:
-            if self._asked:
+            if self._embeddings:
                 raise
             self._model_missing = f"{self.name} is searched by keyword only. {error}"
         if self._model_missing:

@@ -6,7 +6,7 @@ from rlmc.sources.keywords import Scores
 
 DEPTH = 200
 """How many candidates each method puts forward when their scores are to be combined."""
-MEANING = 2.5
+COSINE_WEIGHT = 2.5
 """What a cosine counts for, where the best keyword match counts for 1."""
 NEIGHBOURS = {1: 0.4, 2: 0.2, -1: 0.2, -2: 0.1}
 """The share of its score that a turn of a conversation lends to those after and before it."""
@@ -19,11 +19,11 @@ def fused(keywords: Scores, cosines: Scores) -> Scores:
     scores = {number: score / best for number, score in keywords.items()}
     floor = min(cosines.values(), default=0.0)
     for number, cosine in cosines.items():
-        scores[number] = scores.get(number, 0.0) + MEANING * (cosine - floor)
+        scores[number] = scores.get(number, 0.0) + COSINE_WEIGHT * (cosine - floor)
     return scores
 
 
-def spread(scores: Scores) -> Scores:
+def with_neighbours(scores: Scores) -> Scores:
     """Lend each score to nearby passages, as an answer seldom repeats its question's words."""
     total = defaultdict(float, scores)
     for distance, share in NEIGHBOURS.items():

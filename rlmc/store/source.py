@@ -18,7 +18,7 @@ from rlmc.sources.search import beside_score
 from rlmc.sources.source import Source, Table
 from rlmc.sources.windows import window_rows
 from rlmc.store.backend import Backend, check_search
-from rlmc.store.entries import PAGES, Entry, Id, shown
+from rlmc.store.entries import PAGES, Entry, Id, visible_fields
 from rlmc.store.grep import grep_rows, prefilter_for
 
 
@@ -52,17 +52,17 @@ class StoreSource(Source):
         return self._view(schema, lambda document: chunk_rows(document, tokens, overlap, at))
 
     def documents(self) -> Table:
-        table = self._view(views.TEXT, lambda document: iter([_part(document)]))
+        table = self._view(views.TEXT, lambda document: iter([_span_row(document)]))
         return replace(table, count=self._backend.totals().documents)
 
     def pages(self) -> Table:
         if not self._has_pages():
             notice(views.UNPAGED)
-        return views.hiding(self._view(views.PAGE, views.page_rows), ("line", "offset"))
+        return views.as_origins(self._view(views.PAGE, views.page_rows), ("line", "offset"))
 
     def rows(self) -> Table:
         hidden = {"file", "line", "offset"} - self._backend.columns().keys()
-        return views.hiding(self.documents(), hidden)
+        return views.as_origins(self.documents(), hidden)
 
     def grep(self, pattern: str, around: int, ignore_case: bool) -> Table:
         exact = compiled(pattern, re.IGNORECASE if ignore_case else 0)
@@ -97,7 +97,7 @@ class StoreSource(Source):
             raise Refused(f"The store has no document with the id {id!r}. Each hit has an `id`.")
         table = self._view(
             views.TEXT,
-            lambda document: iter([_part(document, start, end)]),
+            lambda document: iter([_span_row(document, start, end)]),
             lambda: filter(None, [self._backend.find(id)]),
         )
         return replace(table, count=1)
@@ -106,7 +106,7 @@ class StoreSource(Source):
         return PAGES in self._backend.columns()
 
     def _schema(self, view: Schema) -> Schema:
-        columns = shown(self._backend.columns())
+        columns = visible_fields(self._backend.columns())
         return {"id": columns["id"], **view, **columns}
 
     def _view(
@@ -131,7 +131,7 @@ class StoreSource(Source):
         return Table.with_origins(schema, text_origins(self._has_pages()), read)
 
 
-def _part(document: Document, start: int = 0, end: int | None = None) -> Row:
+def _span_row(document: Document, start: int = 0, end: int | None = None) -> Row:
     """A span of characters, read without loading what follows it."""
     line = 1
 

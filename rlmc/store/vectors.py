@@ -9,7 +9,7 @@ from rlmc.sources.keywords import Scores
 from rlmc.store.backend import Progress
 from rlmc.store.database import Database
 from rlmc.store.embedder import DIMENSIONS, Vectors, embedder
-from rlmc.store.keyword_folder import position_of, searchable
+from rlmc.store.keyword_folder import indexed_texts, position_of
 
 _STEP = 128  # passages a commit
 _BLOCK = 20_000  # vectors compared at once
@@ -38,7 +38,7 @@ class VectorTable:
         """The caller holds the store's lock."""
         start, end = self._embedded(), position_of(self._database).passages
         for after in range(start, end, _STEP):
-            batch = dict(searchable(self._database, after, after + _STEP))
+            batch = dict(indexed_texts(self._database, after, after + _STEP))
             if batch:
                 vectors = embedder().many(list(batch.values())).astype("<f2")
                 with self._database.transaction() as connection:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rlmc.store.backend import EntryWriter, IndexedFile
-from rlmc.store.database import raw
-from rlmc.store.entries import Entry, Id, cut
+from rlmc.store.database import as_bytes
+from rlmc.store.entries import Entry, Id, passages_of
 
 _SAVE_EVERY = 1.0  # seconds; the most work that a killed indexer loses, beyond its current file
 
@@ -26,20 +26,26 @@ class LocalWriter(EntryWriter):
         number = self._run(
             "INSERT INTO documents VALUES "
             "(NULL, ?, ?, CAST(? AS TEXT), CAST(? AS TEXT), CAST(? AS TEXT), 0)",
-            (id, json.dumps(entry.fields), raw(entry.file), raw(entry.label), raw(path)),
+            (
+                id,
+                json.dumps(entry.fields),
+                as_bytes(entry.file),
+                as_bytes(entry.label),
+                as_bytes(path),
+            ),
         ).lastrowid
         size = 0
-        for text, line, offset in cut(entry):
+        for text, line, offset in passages_of(entry):
             self._run(
                 "INSERT INTO passages VALUES (NULL, ?, ?, ?, CAST(? AS TEXT))",
-                (number, line, offset, raw(text)),
+                (number, line, offset, as_bytes(text)),
             )
             size += len(text)
         self._run("UPDATE documents SET size = ? WHERE n = ?", (size, number))
         self._count(1, size)
         self._connection.executemany(
             "INSERT OR IGNORE INTO columns VALUES (CAST(? AS TEXT), ?)",
-            [(raw(name), type(v).__name__) for name, v in {"id": id, **entry.fields}.items()],
+            [(as_bytes(name), type(v).__name__) for name, v in {"id": id, **entry.fields}.items()],
         )
         return id
 
@@ -82,11 +88,11 @@ class LocalWriter(EntryWriter):
 
     def stamp(self, origin: IndexedFile) -> None:
         self._run(
-            "REPLACE INTO files VALUES (CAST(? AS TEXT), ?)", (raw(origin.path), origin.stamp)
+            "REPLACE INTO files VALUES (CAST(? AS TEXT), ?)", (as_bytes(origin.path), origin.stamp)
         )
 
     def forget(self, path: str) -> None:
-        key = (raw(path),)
+        key = (as_bytes(path),)
         ids = self._run("SELECT id FROM documents WHERE path = CAST(? AS TEXT)", key).fetchall()
         for (id,) in ids:
             self.remove(id)

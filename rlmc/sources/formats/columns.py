@@ -25,12 +25,12 @@ def _spelling(point: str, thousands: str) -> str:
     )
 
 
-def _all(cell: str) -> re.Pattern[str]:
+def _every_cell(cell: str) -> re.Pattern[str]:
     return re.compile(rf"(?:[ \t]*+(?:{cell})?[ \t]*+{_END})*+")
 
 
-_SHORT_INTEGERS = _all("0|-?[1-9][0-9]{0,14}")
-_SPELLINGS = {".": _all(_spelling(".", ",")), ",": _all(_spelling(",", "."))}
+_SHORT_INTEGERS = _every_cell("0|-?[1-9][0-9]{0,14}")
+_SPELLINGS = {".": _every_cell(_spelling(".", ",")), ",": _every_cell(_spelling(",", "."))}
 _FRACTIONS = {mark: re.compile(rf"[{mark}]([0-9]++)(?![eE])") for mark in ".,"}
 _RISKY = re.compile(rf"[^{_END}]{{16}}|[eE]")  # a float holds any 15 digits
 _AS_PYTHON = {
@@ -58,7 +58,7 @@ class Parser(NamedTuple):
     """Why the column stays text, if the user might expect numbers."""
 
 
-class _Reading:
+class _NumberSurvey:
     """What a column holds if its decimal mark is `mark`."""
 
     def __init__(self, mark: str) -> None:
@@ -89,12 +89,12 @@ class _Reading:
         return Decimal(text).copy_abs() < 2**63 if text.lstrip("-").isdigit() else exact
 
 
-class Column:
+class ColumnSurvey:
     """Is shown all of a column's cells, and then says how to parse them."""
 
     def __init__(self) -> None:
         self.filled = False
-        self._readings = {mark: _Reading(mark) for mark in ".,"}
+        self._numbers = {mark: _NumberSurvey(mark) for mark in ".,"}
         self._kinds: set[type] = set()
         self._marked = ""  # a number with a point or a comma in it
         self._stray = ""  # a word among numbers
@@ -102,53 +102,53 @@ class Column:
     @property
     def marks(self) -> set[str]:
         """The decimal marks under which every value is a number."""
-        return set(self._readings)
+        return set(self._numbers)
 
     def see(self, cells: Sequence[str]) -> None:
         if self._kinds or (not self.filled and TypedCell in map(type, cells)):
             self._kinds |= {type(getattr(cell, "value", "")) for cell in cells if cell.strip()}
-        if self._readings:
+        if self._numbers:
             self._read_numbers(cells)
         self.filled = self.filled or any(map(str.strip, cells))
 
-    def parser(self, marks: set[str], delimiter: str | None, told: bool) -> Parser:
-        """`marks` are the possible decimal marks. `told` is whether the user named one."""
+    def parser(self, marks: set[str], delimiter: str | None, is_given: bool) -> Parser:
+        """`marks` are the possible decimal marks. `is_given` is whether the user named one."""
         if not self.filled:
             return Parser(Any, lambda cell: None)
         if self._kinds == {date, datetime}:  # midnight comes as a bare date
             return Parser(datetime, datetime.fromisoformat)
         if len(self._kinds) == 1:
             return Parser(next(iter(self._kinds)), lambda cell: cell.value)
-        if not self._readings:
+        if not self._numbers:
             return Parser(str, doubt=self._stray and f"{self._stray[:40]!r} is not a number.")
         possible = self.marks & marks
         if len(possible) == 2 and delimiter != ";" and "," not in self._marked:
             possible = {"."}  # where 1.234 is a thousand, the delimiter is a semicolon
-        elif possible == {","} and delimiter in (",", None) and not told:
+        elif possible == {","} and delimiter in (",", None) and not is_given:
             possible = set()  # a quoted "1,2" may as well be a list
         mark = "." if "." in (possible or self.marks) else ","
-        reading = self._readings[mark]
+        numbers = self._numbers[mark]
         if not possible:
             doubt = f"may have a decimal {'point' if mark == '.' else 'comma'}"
-        elif told:
-            return reading.parser()
+        elif is_given:
+            return numbers.parser()
         elif self._marked and len(possible) == 2:
             doubt = "may have a decimal mark or a thousands mark"
-        elif mark == "." and reading.padded and len(reading.places) > 1:
+        elif mark == "." and numbers.padded and len(numbers.places) > 1:
             # 1.50 beside 2.25 is a price, but 1.10 beside 1.9 may be a version.
             doubt = "or a value near it would lose a trailing zero that may matter"
         else:
-            return reading.parser()
+            return numbers.parser()
         fix = f"To read it as numbers, name the decimal mark, as in {option('decimal', mark)}."
         return Parser(str, doubt=f"{self._marked!r} {doubt}. {fix}")
 
     def _read_numbers(self, cells: Sequence[str]) -> None:
         joined = _END.join(cells) + _END
         if joined.count(_END) != len(cells):
-            self._readings = {}
+            self._numbers = {}
         elif not _SHORT_INTEGERS.fullmatch(joined):
-            self._readings = {m: r for m, r in self._readings.items() if r.accepts(cells, joined)}
-            if not self._readings:
+            self._numbers = {m: r for m, r in self._numbers.items() if r.accepts(cells, joined)}
+            if not self._numbers:
                 filled = [cell for cell in cells if cell.strip()]
                 words = [cell for cell in filled if not is_numeric(cell)]
                 if words and (self.filled or len(words) <= len(filled) / 3):

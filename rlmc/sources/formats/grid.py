@@ -11,7 +11,7 @@ from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.notices import notice
 from rlmc.phrases import counted
-from rlmc.sources.formats.columns import Column, Parser
+from rlmc.sources.formats.columns import ColumnSurvey, Parser
 from rlmc.sources.formats.header import Record, column_names, find_header, used_width
 from rlmc.sources.options import ReadOptions, option
 from rlmc.sources.records import batched
@@ -77,9 +77,9 @@ class Grid:
         records = (record for records in self._body() for record in records)
         return (line for line, cells in records if not self._repeats_header(cells))
 
-    def _survey(self) -> tuple[list[Column], int]:
-        columns = [Column() for _ in self.header]
-        count, short, repeats = 0, _Tally(), _Tally()
+    def _survey(self) -> tuple[list[ColumnSurvey], int]:
+        columns = [ColumnSurvey() for _ in self.header]
+        count, short, repeats = 0, _RowCount(), _RowCount()
         named, last = used_width(self.header), (0, [""])
         for records in self._body():
             rows, last = [], records[-1]
@@ -97,8 +97,8 @@ class Grid:
             count += len(rows)
             for column, values in zip(columns, _columns(rows, len(columns)), strict=False):
                 column.see(values)
-        self.notices += short.told(self.name, "too few cells, so the last columns hold None")
-        self.notices += repeats.told(self.name, "the header over again, which is left out")
+        self.notices += short.notices(self.name, "too few cells, so the last columns hold None")
+        self.notices += repeats.notices(self.name, "the header over again, which is left out")
         if count > 1 and _TOTAL.fullmatch(next(filter(None, map(str.strip, last[1])))):
             self.notices.append(
                 f"{self.name}, line {last[0]} looks like a total, and is read as a row like any "
@@ -106,7 +106,7 @@ class Grid:
             )
         return columns, count
 
-    def _widen(self, columns: list[Column], line: int, cells: list[str]) -> None:
+    def _widen(self, columns: list[ColumnSurvey], line: int, cells: list[str]) -> None:
         width = used_width(cells)
         if width > len(columns) and self.header and self.delimiter:
             raise Refused(
@@ -116,7 +116,7 @@ class Grid:
                 f"{option('header', line)}. If the delimiter is another, name it, as in "
                 f"{option('delimiter', ';' if self.delimiter == ',' else ',')}."
             )
-        columns += [Column() for _ in range(width - len(columns))]
+        columns += [ColumnSurvey() for _ in range(width - len(columns))]
 
     def _repeats_header(self, cells: list[str]) -> bool:
         """As happens when files are put end to end."""
@@ -131,17 +131,17 @@ class Grid:
             )
 
     def _parsers(
-        self, names: list[str], columns: list[Column], as_text: frozenset[str]
+        self, names: list[str], columns: list[ColumnSurvey], as_text: frozenset[str]
     ) -> list[Parser]:
-        told = self.options.decimal
+        given = self.options.decimal
         # One column with 1,5 in it shows what 1,234 means in another.
-        shown = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
+        evident = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
         if self.delimiter in (",", None):  # here 1.234 is a fraction, whatever text cells hold
-            shown = {"."} if shown == {"."} else set()
-        marks = {told} if told else shown or {".", ","}
+            evident = {"."} if evident == {"."} else set()
+        marks = {given} if given else evident or {".", ","}
         parsers = []
         for name, column in zip(names, columns, strict=True):
-            parser = column.parser(marks, self.delimiter, bool(told))
+            parser = column.parser(marks, self.delimiter, bool(given))
             if parser.doubt:
                 self.notices.append(
                     f"{self.name}: the column {name!r} stays text, because {parser.doubt}"
@@ -160,14 +160,14 @@ class Grid:
 
 
 @dataclass
-class _Tally:
+class _RowCount:
     count: int = 0
     first: int = 0
 
     def add(self, line: int) -> None:
         self.count, self.first = self.count + 1, self.first or line
 
-    def told(self, name: str, what: str) -> list[str]:
+    def notices(self, name: str, what: str) -> list[str]:
         rows, verb = counted(self.count, "row"), "has" if self.count == 1 else "have"
         return [f"{name}: {rows}, from line {self.first}, {verb} {what}."] if self.count else []
 

@@ -106,14 +106,14 @@ def _recognised(sheets: dict[str, Sheet], marks: bytes) -> dict[str, Sheet]:
         if own_sheets.mark_of(header).encode() in marks:
             start = found.get(own_sheets.CONTINUED.sub("", name))
             if start and start.own_header == header:
-                found[own_sheets.CONTINUED.sub("", name)] = _joined(start, sheet)
+                found[own_sheets.CONTINUED.sub("", name)] = _concatenated(start, sheet)
                 continue
             sheet = sheet._replace(own_header=header)
         found[name] = sheet
     return found
 
 
-def _joined(start: Sheet, rest: Sheet) -> Sheet:
+def _concatenated(start: Sheet, rest: Sheet) -> Sheet:
     return start._replace(rows=lambda: chain(start.rows(), islice(rest.rows(), 1, None)))
 
 
@@ -143,12 +143,12 @@ def _compact(rows: sparse.Cells) -> Sheet:
 
 def _records(sheet: Sheet, decimal: str | None = None) -> Iterator[Record]:
     for number, values in sheet.rows():
-        cells = [value if type(value) is str else _shown(value, decimal) for value in values]
+        cells = [value if type(value) is str else _cell_text(value, decimal) for value in values]
         if any(map(str.strip, cells)):
             yield number, cells
 
 
-def _shown(value: Any, decimal: str | None) -> str:
+def _cell_text(value: Any, decimal: str | None) -> str:
     """Cells take the same path as a CSV file's, so titles and mixed columns are treated alike."""
     if type(value) in (int, float):
         whole = abs(value) < 2**53 and value == int(value)

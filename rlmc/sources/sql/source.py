@@ -195,7 +195,7 @@ def _batches(
         for name, parse in parsers.items():
             for row in rows:
                 row[name] = _parsed(row[name], parse)
-        yield [{name: _plain(value) for name, value in row.items()} for row in rows]
+        yield [{name: _plain_cell(value) for name, value in row.items()} for row in rows]
 
 
 def _parsed(value: Any, parse: Callable[[Any], Any]) -> Any:
@@ -206,7 +206,7 @@ def _parsed(value: Any, parse: Callable[[Any], Any]) -> Any:
         return value
 
 
-def _plain(value: Any) -> Any:
+def _plain_cell(value: Any) -> Any:
     return bytes(value) if type(value) is memoryview else plain(value)
 
 
