@@ -59,9 +59,7 @@ class Parquet:
                 arrow.schema([(column, kind)])
                 for kind in (self._types[column], arrow.array(values).type)
             ]
-            self._types[column] = arrow.unify_schemas(schemas, promote_options="permissive").types[
-                0
-            ]
+            [self._types[column]] = arrow.unify_schemas(schemas, promote_options="permissive").types
         except (arrow.ArrowException, OverflowError, TypeError, ValueError):
             self._as_text.add(column)
 

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 
 def batched(items: Iterable[T], size: int = 256) -> Iterator[list[T]]:
+    """`itertools.batched` needs Python 3.12."""
     rest = iter(items)
     while batch := list(islice(rest, size)):
         yield batch

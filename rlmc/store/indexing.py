@@ -86,6 +86,7 @@ def _deleted(word: str, stamps: dict[str, str]) -> list[str]:
     root = _located(word)
     if os.path.isfile(root):  # a shell may have named thousands
         return []
+    # `glob.translate` needs Python 3.13, and in `fnmatch` a * crosses folders.
     parts = re.split(r"(\*\*/|\*|\?|\[[^]]+\])", Path(root).as_posix())
     wild = {"**/": "(?:.*/)?", "*": "[^/]*", "?": "[^/]"}
     glob = "".join(wild.get(p, "[^/]") if n % 2 else re.escape(p) for n, p in enumerate(parts))
@@ -132,6 +133,7 @@ class _Indexer:
 
     def _take(self, path: str, file: File) -> None:
         """A stamp has two digests: of the file's size and times, and of its content."""
+        # Stored stamps depend on this text, so any change to it has every file read again.
         *options, has_ocr = vars(file.options).values()
         settings = ascii((*options, self.text_column))
         if has_ocr and format_of(file).parts == "pages":
@@ -157,8 +159,9 @@ class _Indexer:
     def _put(self, file: File, origin: IndexedFile) -> None:
         table = self._table(file)
         if table is None:
+            is_numbered = format_of(file).parts == "messages" and file.format != "eml"
             for number, document in enumerate(read_documents(file), 1):
-                part = f"#{number}" if file.format == "mbox" else ""
+                part = f"#{number}" if is_numbered else ""
                 name = file.name if self._is_free(file.name + part, origin) else origin.path
                 fields = {PAGES: list(document.pages)} if document.pages else {}
                 self.writer.put(Entry(name + part, document.blocks, fields, file.name), origin)

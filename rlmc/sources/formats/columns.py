@@ -63,8 +63,10 @@ class _NumberSurvey:
 
     def __init__(self, mark: str) -> None:
         self.mark = mark
-        self.fractional = self.respelled = self.padded = self.beyond_float = False
-        self.places: set[int] = set()
+        self.fractional = self.beyond_float = False
+        self.respelled = False  # some cell has a thousands mark or a decimal comma
+        self.padded = False  # some fraction ends in a zero, as 1.50 does
+        self.places: set[int] = set()  # the fractions' lengths
 
     def accepts(self, cells: Sequence[str], joined: str) -> bool:
         if not _SPELLINGS[self.mark].fullmatch(joined):

@@ -143,6 +143,7 @@ def _dialect(file: File, sample: list[str]) -> _Dialect:
 
 def _delimiter(file: File, sample: list[str]) -> str:
     """The one that cuts the most rows into the same number of cells."""
+    # csv.Sniffer fails on a title above the header and on a lone column, and hides a tie.
     scores = {mark: _score(file, mark, sample) for mark in _DELIMITERS}
     best = max(scores.values())
     tied = [mark for mark in _DELIMITERS if scores[mark] == best]

@@ -34,7 +34,10 @@ class Grid:
     """The columns' numbers in the file, if the records leave some out."""
 
     def table(self, as_text: frozenset[str]) -> Table:
-        """Read every row once. `as_text` marks a second reading, which gives no notices."""
+        """Read every row once. The columns in `as_text` stay text.
+
+        Only a second reading is given any, so it does not repeat the first one's notices.
+        """
         sample = list(islice(self.records(), SAMPLE))
         if not sample:
             return EMPTY

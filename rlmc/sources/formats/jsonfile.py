@@ -1,7 +1,9 @@
 """JSON and JSON Lines, read a value at a time, so that one huge array need not fit in memory.
 
-ijson was weighed and does not serve: it refuses NaN, raw tabs and integers past 64 bits, keeps the
-last of a repeated key without a word, and gives no line for a fault.
+Python's `raw_decode` parses each value, and only the outer brackets are stepped through here.
+ijson would stream too, but it refuses NaN and raw tabs, keeps the last of a repeated key in
+silence, and gives no line for a fault. Its fast back end also refuses integers past 64 bits, unless
+every fraction is read as a Decimal.
 """
 
 import json

@@ -13,6 +13,8 @@ from rlmc.errors import Error, Refused
 from rlmc.sources.sql import file_dialect, is_url
 
 PATIENCE_SECONDS = 30  # to connect, and for another program's lock to be released
+# Drivers name secrets unlike providers do, as in `passwd`, `pwd` and `odbc_connect`.
+_LOGIN_OPTION = re.compile("pass|pwd|token|secret|odbc", re.IGNORECASE)
 _DRIVERS = {
     "duckdb": "duckdb duckdb-engine",
     "psycopg": "'psycopg[binary]'",
@@ -61,12 +63,10 @@ class SqlDatabase:
         self, failure: Callable[[str], Error], writes: bool = False
     ) -> Iterator[sa.Connection]:
         """It is rolled back unless the caller commits. `failure` makes an error of a cause."""
-        engine = self._engine(writes)
+        engine, opening = self._engine(writes), _BEGIN_WRITING if writes else _BEGIN_READING
         try:
             with engine.connect() as connection:
-                for statement in (_BEGIN_WRITING if writes else _BEGIN_READING).get(
-                    self.dialect, ()
-                ):
+                for statement in opening.get(self.dialect, ()):
                     connection.exec_driver_sql(statement.format(seconds=PATIENCE_SECONDS))
                 yield connection
         except (sa.exc.SQLAlchemyError, ArithmeticError, TypeError, ValueError) as error:
@@ -109,11 +109,7 @@ class SqlDatabase:
         if isinstance(error, sa.exc.NoSuchTableError):
             return f"there is no table {error}"
         said = str(getattr(error, "orig", None) or error)
-        named = [
-            v
-            for k, v in self._url.normalized_query.items()
-            if re.search("pass|pwd|token|secret|odbc", k, re.I)
-        ]
+        named = [v for k, v in self._url.normalized_query.items() if _LOGIN_OPTION.search(k)]
         for secret in filter(None, [self._url.password, *(v for values in named for v in values)]):
             said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
         said = re.split(r"\n\s*LINE \d+:", said)[0]

@@ -78,9 +78,8 @@ class TableName:
         if connection.dialect.name == "duckdb":  # its dialect's reflection fails in SQLAlchemy 2.1
             name = connection.dialect.identifier_preparer.format_table(self.table(connection))
             rows = connection.exec_driver_sql(f"DESCRIBE {name}").all()
-            return [SqlColumn(*row[:2]) for row in rows], [
-                row[0] for row in rows if row[3] == "PRI"
-            ]
+            key = [row[0] for row in rows if row[3] == "PRI"]
+            return [SqlColumn(*row[:2]) for row in rows], key
         inspector = sa.inspect(connection)
         found = inspector.get_columns(self.name, self.schema)
         columns = [
