@@ -1,17 +1,13 @@
 """The texts that OCR has read, by a file's content, since a page takes seconds to read."""
 
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
-from rlmc.home import cache_folder
+from rlmc.home import OCR_FOLDER, cache_folder
 from rlmc.temporary import atomic_write
-
-_FOLDER = "ocr-1"  # the number is the version of what it holds
 
 
 class OcrCache:
@@ -28,7 +24,7 @@ class OcrCache:
     def get(self, digest: str) -> dict[int, str]:
         """The pages that have been read, by number."""
         texts = dict(self._unsaved.get(digest, {}))
-        for path in (self._folder / _FOLDER / digest).glob("*.txt") if self._folder else ():
+        for path in (self._folder / OCR_FOLDER / digest).glob("*.txt") if self._folder else ():
             with suppress(OSError, ValueError):  # a damaged page is read again
                 texts[int(path.stem)] = path.read_text("utf-8")
         return texts
@@ -36,7 +32,7 @@ class OcrCache:
     def put(self, digest: str, texts: Mapping[int, str]) -> None:
         if self._folder:
             with suppress(OSError):
-                (folder := self._folder / _FOLDER / digest).mkdir(parents=True, exist_ok=True)
+                (folder := self._folder / OCR_FOLDER / digest).mkdir(parents=True, exist_ok=True)
                 for page, text in texts.items():
                     with atomic_write(folder / f"{page}.txt", 0o600, durable=False) as file:
                         file.write(text.encode())
@@ -59,7 +55,3 @@ _in_use: ContextVar[OcrCache] = ContextVar("ocr_cache")
 def current_ocr_cache() -> OcrCache:
     """The run's, or outside any run the default one."""
     return _in_use.get(None) or OcrCache()
-
-
-def forget_all(cache: Path) -> None:
-    shutil.rmtree(cache / _FOLDER, ignore_errors=True)
