@@ -45,11 +45,12 @@ Chain = list[ModelStage | Kernel]
 
 
 def chains(outputs: Outputs, labelled: LabelledSet, form: Callable[[Task], Form]) -> list[Chain]:
-    """Between them, they reach each labelled operator. Each starts from the table's rows."""
+    """Between them, they reach each labelled output. Each starts from the table's rows."""
     sources = bind([case.row for case in labelled.cases])
     catalog, found = Catalog(sources), list[Chain]()
-    wanted = {target.task.name for target in labelled.targets}
+    unreached = {(target.task.name, target.output.name) for target in labelled.targets}
     for node in reversed(list(nodes.walk(*outputs.values()))):
+        wanted = {operator for operator, _ in unreached}
         if not (isinstance(node, Semantic) and node.task.name in wanted):
             continue
         if isinstance(node, nodes.Themes):
@@ -63,12 +64,12 @@ def chains(outputs: Outputs, labelled: LabelledSet, form: Callable[[Task], Form]
                 "table cannot run. To score or tune it, give them as Labels([...])."
             )
         if isinstance(node, nodes.PerRow):
-            top = _with_labelled_outputs(_on_table(node, catalog), wanted)
+            top = _with_labelled_outputs(_on_table(node, catalog), wanted, catalog)
             plan = make_plan({"": top}, sources, form, RULES.keys() - _RULES)
             chain = [_stage(n, plan.catalog.inputs(n)[0]) for n in plan.dag.nodes[1:-1]]
         else:
             chain = [_model_stage(node, catalog.schema(_TABLE))]
-        wanted -= {task.name for task in tasks_in([chain])}
+        unreached -= {(t.name, output.name) for t in tasks_in([chain]) for output in t.outputs}
         found.append(chain)
     return found
 
@@ -103,11 +104,15 @@ def _leading_to(node: nodes.Unary) -> Iterator[Node]:
             yield step
 
 
-def _with_labelled_outputs(top: Node, wanted: set[str]) -> Node:
-    """So that the planner drops the operators that no label depends on."""
+def _with_labelled_outputs(top: Node, wanted: set[str], catalog: Catalog) -> Node:
+    """So that the planner drops the operators that no label depends on.
+
+    An output that a later step removes or replaces is left for a chain of its own.
+    """
+    schema = catalog.schema(top)
     tasks = [n.task for n in nodes.find_all(nodes.PerRow, top) if n.writes]
     names = dict.fromkeys(o.name for task in tasks if task.name in wanted for o in task.outputs)
-    return nodes.Select(top, tuple((name, Ref(name)) for name in names))
+    return nodes.Select(top, tuple((name, Ref(name)) for name in names if name in schema))
 
 
 def _stage(node: Node, schema: Schema) -> ModelStage | Kernel:

@@ -153,3 +153,22 @@ def test_a_later_operator_can_read_the_agreement_of_votes(first):
     table = [{"text": "a", "agreed": True}, {"text": "b", "agreed": not first}]
     score = rlmc.evaluate(program, table, model=model).score
     assert (score.value, score.failed) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda rows: rows.drop("size"),
+        lambda rows: rows.rename(length="size"),
+        lambda rows: rows.derive(size="0"),
+    ],
+)
+def test_a_labelled_output_is_scored_though_a_later_step_removes_it(step):
+    def program(P):
+        rows = P.rows().map_llm("Describe. {text}", first=str, size=int)
+        return step(rows).map_llm("A vowel? {first}", vowel=bool)
+
+    describe = lambda text: {"first": text[0], "size": len(text)}  # noqa: E731
+    model = fake_model({"Describe.": describe, "vowel?": lambda letter: letter in "aeiou"})
+    table = [{"text": "owl", "size": 3, "vowel": True}, {"text": "wren", "size": 4, "vowel": False}]
+    assert rlmc.evaluate(program, table, model=model).score.value == 1
