@@ -111,7 +111,7 @@ class PreparedQuery:
             self.session.batches.note_jobs_left()
         if gaps.stopped in CAPS:
             gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
-        for note in self.session.corrections.notes(unused=not self.run.witness):
+        for note in self.session.corrections.notes(unused=not self.run.observer):
             gateway.note(note)
         values = {name: root.result_of(tables[name]) for name, root in self._outputs.items()}
         return Result(

@@ -94,7 +94,7 @@ class Review:
         session.disabled = set(RULES)
         operators = {node.task.name: unnumbered(node, plan.catalog) for node in sample.reviewed}
         self.prepared = PreparedQuery(operators, sources, session)
-        self.prepared.run.witness = self._answers = AnswerLog(sample, self.prepared.plan.catalog)
+        self.prepared.run.observer = self._answers = AnswerLog(sample, self.prepared.plan.catalog)
         session.journal.kind = "review"
         session.journal.title = getattr(
             getattr(program, "function", program), "__name__", "program"

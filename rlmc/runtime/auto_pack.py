@@ -21,7 +21,7 @@ _WINDOW = 3000
 
 
 @dataclass
-class Checking:
+class CheckState:
     """What all the lanes of one task share, so that a session checks it once."""
 
     cache: Cache
@@ -33,9 +33,9 @@ class Checking:
 
 
 class AutoPackLane(WindowedLane):
-    def __init__(self, context: LaneContext, checking: Checking) -> None:
+    def __init__(self, context: LaneContext, check_state: CheckState) -> None:
         super().__init__(context)
-        self._checking, self._task = checking, replace(self.form.task, auto_pack=False)
+        self._check_state, self._task = check_state, replace(self.form.task, auto_pack=False)
         self._once = replace(self._task, votes=None)
         self._alone = self._open(sized(self._once, 1))
         self._by_size: dict[int | None, Lane] = {}
@@ -47,7 +47,7 @@ class AutoPackLane(WindowedLane):
     async def answer(self, items: list[Parts]) -> list[Outcome]:
         """An answer that was given alone, for the check or in any run, is never the worse one."""
         try:
-            async with self._checking.turn:
+            async with self._check_state.turn:
                 task = await self._choose(items)
         except Stop as stop:
             return [answer or Stopped(stop.reason) for answer in self._lone_answers(items)]
@@ -64,7 +64,7 @@ class AutoPackLane(WindowedLane):
         return [None] * len(items) if self._task.votes else self._alone.recall(items)
 
     async def _choose(self, items: list[Parts]) -> Task:
-        shared, name, note = self._checking, self._task.name, self._gateway.note
+        shared, name, note = self._check_state, self._task.name, self._gateway.note
         check = Check(self.form, list(shared.early | dict.fromkeys(items)))
         if not (finding := check.known(findings.findings_of(shared.cache, self.form))):
             if shared.has_failed:

@@ -38,7 +38,9 @@ def key_of(parts: Sequence[str]) -> bytes:
 
 
 @dataclass(frozen=True)
-class Holding:
+class ModelSummary:
+    """What the cache holds for one model."""
+
     model: str
     answers: int
     newest: int
@@ -95,13 +97,13 @@ class Cache:
         with self._guarded():
             self._file()
 
-    def holdings(self) -> list[Holding]:
+    def holdings(self) -> list[ModelSummary]:
         query = (
             "SELECT model, count(*), max(stored) FROM answers"
             " JOIN tasks ON id = task GROUP BY model ORDER BY model"
         )
         with self._guarded():
-            return [Holding(*row) for row in self._db.execute(query)]
+            return [ModelSummary(*row) for row in self._db.execute(query)]
 
     def clear(self, model: str | None, before: float) -> int:
         """Tasks keep their ids, which another process may be using."""

@@ -32,10 +32,10 @@ class _Settled:
 def corrected_rows(
     node: nodes.PerRow, task: Task, run: "Run", rows: Stream, submit: Callable[[Stream], Submitted]
 ) -> Submitted:
-    """`submit(rows)`, with corrections in place of answers, and shown to the run's witness."""
+    """`submit(rows)`, with corrections in place of answers, and shown to the run's observer."""
     is_corrected = run.session.corrections.concern(task)
     submitted = _corrected(node, task, run, rows, submit) if is_corrected else submit(rows)
-    return _witnessed(node, task, run, submitted) if run.witness else submitted
+    return _observed(node, task, run, submitted) if run.observer else submitted
 
 
 async def _corrected(
@@ -74,13 +74,13 @@ async def _corrected(
             yield done
 
 
-async def _witnessed(node: nodes.PerRow, task: Task, run: "Run", submitted: Submitted) -> Submitted:
-    assert run.witness
+async def _observed(node: nodes.PerRow, task: Task, run: "Run", submitted: Submitted) -> Submitted:
+    assert run.observer
     async with aclosing(submitted):
         async for entries in submitted:
             for row, entry in entries:
                 if type(row) is dict and entry:
-                    run.witness.answered(node, task, row, await _ended(entry))
+                    run.observer.answered(node, task, row, await _ended(entry))
             yield entries
 
 

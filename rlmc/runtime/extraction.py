@@ -17,7 +17,7 @@ from rlmc.runtime.outcomes import Outcome, Stopped, Unanswered
 from rlmc.runtime.quoting import placed_in
 
 
-class Merger:
+class PartMerger:
     def __init__(self, task: Task, chooser: Lane | None) -> None:
         """There is no `chooser` if every output is a list."""
         self._task, self._chooser = task, chooser

@@ -14,7 +14,7 @@ from rlmc.models.exchange import Fault, Reply, Request
 from rlmc.models.thoughts import without_thoughts
 from rlmc.models.usage import Usage
 from rlmc.runtime.journal import Journal
-from rlmc.runtime.ledger import Hold, Ledger, Stop
+from rlmc.runtime.ledger import BudgetHold, Ledger, Stop
 from rlmc.runtime.pilots import Pilots
 from rlmc.runtime.scopes import covered_by
 from rlmc.runtime.stats import Stats
@@ -25,7 +25,7 @@ _LEAST_USEFUL_LIMIT = 32
 _PILOT_THINKING = 25_000  # the room that OpenAI advises until a task's needs are known
 
 
-class Again(Exception):
+class Requeue(Exception):
     """The request was not at fault. Build it anew and take another turn."""
 
 
@@ -65,10 +65,10 @@ class Gateway(Supervisor):
         endpoint: Endpoint,
         request: Request,
         stats: Stats,
-        hold: Hold | None = None,
+        hold: BudgetHold | None = None,
         flexible: bool = False,
     ) -> Reply:
-        """One attempt, made during a turn. Raises Stop, Again or Fault.
+        """One attempt, made during a turn. Raises Stop, Requeue or Fault.
 
         A `flexible` request cannot be split, so near a cap its output limit shrinks instead.
         Any other gives up some room for reasoning, which each of its halves would need whole.
@@ -85,7 +85,7 @@ class Gateway(Supervisor):
             return await self._send(endpoint, request, least, stats, hold)
         async with self.until_halted():
             if not await self._pilots.claim(task):
-                raise Again
+                raise Requeue
         try:
             reply = await self._send(endpoint, request, least, stats, hold, is_pilot=True)
             if reply.text.strip():
@@ -102,7 +102,7 @@ class Gateway(Supervisor):
         request: Request,
         least: int,
         stats: Stats,
-        hold: Hold | None,
+        hold: BudgetHold | None,
         is_pilot: bool = False,
     ) -> Reply:
         model, wanted, cap = endpoint.model, request.limit, None
@@ -160,7 +160,7 @@ class Gateway(Supervisor):
         is_full = bool(request.messages) and reply.output_tokens == request.limit
         reply = replace(reply, text=answer, cut_off=reply.cut_off or is_full)
         if adaptation.make_room_to_think(endpoint, request, reply, self.note):
-            raise Again
+            raise Requeue
         return reply
 
     async def _exchange(self, timeout: float | None, endpoint: Endpoint, request: Request) -> Reply:
@@ -186,14 +186,14 @@ class Gateway(Supervisor):
         if fault.kind == "amended" or (
             fault.kind == "rejected" and adaptation.drop_rejected_option(endpoint, request, fault)
         ):
-            return Again()
+            return Requeue()
         if isinstance(fault, _TimedOut) and throttle.was_queued(at):
             self.note(
                 f"Requests to {endpoint.name} timed out in its queue, so fewer are sent at a "
                 f"time. Next time, start with --concurrency {throttle.after_queue}."
             )
-            return Again()
+            return Requeue()
         passing = fault.kind in ("throttled", "lost", "unreachable")
         if fault.kind == "fatal" or (passing and not throttle.failed(fault, at)):
             return self.give_up(str(fault))
-        return Again() if passing and fault.kind != "lost" else fault
+        return Requeue() if passing and fault.kind != "lost" else fault

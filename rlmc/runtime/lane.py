@@ -10,7 +10,7 @@ from rlmc.models.forms.base import Parts
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.answers import Answers, keys_of
 from rlmc.runtime.gateway import Gateway
-from rlmc.runtime.ledger import Hold
+from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
 from rlmc.runtime.sender import Sender
 from rlmc.runtime.stats import Stats
@@ -55,12 +55,12 @@ class Lane:
         self._launch(full)
         return entries
 
-    def flush(self, hold: Hold | None = None, serial: int | None = None) -> None:
+    def flush(self, hold: BudgetHold | None = None, serial: int | None = None) -> None:
         waiting, self.waiting = self.waiting, []
         self._launch(self.form.packs(waiting) if waiting else (), hold, serial)
 
     async def ask(
-        self, items: Sequence[Parts], hold: Hold | None = None, serial: int | None = None
+        self, items: Sequence[Parts], hold: BudgetHold | None = None, serial: int | None = None
     ) -> list[Outcome]:
         """The outcome of each item. A `serial` keeps a place in line that was taken earlier."""
         entries = self._enter(items)
@@ -99,7 +99,10 @@ class Lane:
         return entries
 
     def _launch(
-        self, packs: Iterable[list[Question]], hold: Hold | None = None, serial: int | None = None
+        self,
+        packs: Iterable[list[Question]],
+        hold: BudgetHold | None = None,
+        serial: int | None = None,
     ) -> None:
         for pack in packs:
             for question in pack:

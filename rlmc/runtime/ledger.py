@@ -24,7 +24,7 @@ class OverBudget(Error):
     cap: str
 
 
-class Hold:
+class BudgetHold:
     """Budget set aside for a last step. Only a request that passes this hold may spend it."""
 
 
@@ -50,7 +50,7 @@ class Ledger:
         default = f" With no limit given, it is ${DEFAULT_USD:g}." if self.is_default else ""
         return f"raise the cap with --max-{cap} or Budget({cap}=...).{default}"
 
-    async def reserve(self, worst: Usage, hold: Hold | None = None) -> Usage:
+    async def reserve(self, worst: Usage, hold: BudgetHold | None = None) -> Usage:
         """Wait while only open reservations are in the way. Raises Stop if it can never fit."""
         async with self._line:
             while blocked := self._blocked(worst, hold):
@@ -73,9 +73,9 @@ class Ledger:
                 account.wake()
 
     @contextmanager
-    def hold(self, worst: Usage) -> Iterator[Hold]:
+    def hold(self, worst: Usage) -> Iterator[BudgetHold]:
         """Keep back enough for a last step, but never over half of what is free."""
-        hold = Hold()
+        hold = BudgetHold()
         for account in self.accounts:
             taken = sum(account.held.values(), Usage())
             free = {unit: max(0, account.left(unit) / 2 - getattr(taken, unit)) for unit in UNITS}
@@ -91,7 +91,7 @@ class Ledger:
                 del account.held[hold]
                 account.wake()
 
-    def _blocked(self, worst: Usage, hold: Hold | None) -> asyncio.Event | None:
+    def _blocked(self, worst: Usage, hold: BudgetHold | None) -> asyncio.Event | None:
         for at, account in enumerate(self.accounts):
             held = [amount for owner, amount in account.held.items() if owner is not hold]
             unavailable = [*held, account.reserved] if self.blocks_loop else held

@@ -26,7 +26,7 @@ from rlmc.models.model import Model
 from rlmc.models.responses import reply_of
 from rlmc.runtime import loop
 from rlmc.runtime.accounts import CAPS
-from rlmc.runtime.gateway import Again
+from rlmc.runtime.gateway import Requeue
 from rlmc.runtime.ledger import OverBudget, Stop
 from rlmc.runtime.scopes import surrounding_budgets
 from rlmc.runtime.session import Session
@@ -155,7 +155,7 @@ class _Relay:
             try:
                 await session.gateway.send(endpoint, request, Stats(), flexible=True)
                 return
-            except (Again, Fault) as fault:
+            except (Requeue, Fault) as fault:
                 # Only a limit of our own choosing is worth another try. The rest is DSPy's call.
                 if self._is_bounded and self._request(endpoint).limit != request.limit:
                     continue

@@ -48,9 +48,9 @@ class PackTrial:
 
     async def draw(self, paid: list[Parts], items: list[Parts]) -> list[Parts]:
         """The sample. Rows that have been asked alone already are `paid` for."""
-        lots, count = Random(f"{self._seed} sample"), self._check.sample
+        rng, count = Random(f"{self._seed} sample"), self._check.sample
         if self._task.shape == "row":
-            return paid + lots.sample(items, max(0, count - len(paid)))
+            return paid + rng.sample(items, max(0, count - len(paid)))
         # Few pairs match, so a plain sample could not show a model that misses matches. Some
         # blocks are judged as usual, and up to half of the sample is from their matches.
         lane, seen = self._lane_for(as_found(self._task, None)), Answered()
@@ -60,7 +60,7 @@ class PackTrial:
             self._raise_if_stopped()
             if len(seen) >= count and sum(said["match"] for said in seen.values()) >= count // 2:
                 break
-        pairs = lots.sample(list(seen), len(seen))
+        pairs = rng.sample(list(seen), len(seen))
         matches = [pair for pair in pairs if seen[pair]["match"]][: count // 2]
         return list(dict.fromkeys(matches + pairs))[:count]
 

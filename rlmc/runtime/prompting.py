@@ -11,8 +11,8 @@ from rlmc.ir.values import encode
 from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Message, Reply, Request
 from rlmc.models.forms.base import LEAST_OUTPUT
-from rlmc.runtime.gateway import Again
-from rlmc.runtime.ledger import Hold
+from rlmc.runtime.gateway import Requeue
+from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Outcome
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats
@@ -47,7 +47,7 @@ async def converse(
     messages: Sequence[Message],
     limit: int,
     stats: Stats,
-    hold: Hold | None = None,
+    hold: BudgetHold | None = None,
     sampling: Mapping[str, Any] | None = None,
 ) -> Reply:
     """One reply of at most `limit` tokens, never cached. Raises Stop, or Fault after retries."""
@@ -58,7 +58,7 @@ async def converse(
             async with gateway.turn(endpoint, (-float("inf"), next(gateway.serials))):
                 request = chat_request(endpoint, messages, limit, sampling)
                 return await gateway.send(endpoint, request, stats, hold, flexible=True)
-        except Again:
+        except Requeue:
             continue
         except Fault as fault:
             if fault.kind != "lost" or (tries := tries + 1) == _TRIES:

@@ -30,7 +30,7 @@ Approximation = dict[str, Any]
 """Has `operator`, `kind` and `message`, and the figures that go with its kind."""
 
 
-class Witness(Protocol):
+class Observer(Protocol):
     """Is shown what a run's operators decide, which includes the rows and pairs that they drop."""
 
     def answered(self, node: PerRow, task: Task, row: Row, outcome: Outcome) -> None: ...
@@ -54,7 +54,7 @@ class Run:
         self.needed = plan.catalog.needed(plan.dag)
         self._origins: dict[int, tuple[Missing, Node]] = {}
         self._paced: dict[Node, Demand] = {}
-        self.witness: Witness | None = None
+        self.observer: Observer | None = None
         self.closing = AsyncExitStack()
         self.tasks: set[asyncio.Task[Any]] = set()
 

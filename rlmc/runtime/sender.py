@@ -12,8 +12,8 @@ from rlmc.models.forms.base import LEAST_OUTPUT, PACK_OUTPUT, SENDING
 from rlmc.models.replies import RowIdsSlipped
 from rlmc.phrases import counted
 from rlmc.runtime.answers import Answers
-from rlmc.runtime.gateway import Again, Gateway
-from rlmc.runtime.ledger import Hold, Stop
+from rlmc.runtime.gateway import Gateway, Requeue
+from rlmc.runtime.ledger import BudgetHold, Stop
 from rlmc.runtime.outcomes import Question, Stopped, Unanswered
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.throttle import Order, backoff
@@ -37,7 +37,7 @@ class PendingPack:
     order: Order
     limits: tuple[float, ...]
     """The limits under which it was packed. If they change, it is packed again."""
-    hold: Hold | None = None
+    hold: BudgetHold | None = None
     failures: int = 0
     pause: float = 0
     output: int = 0
@@ -68,7 +68,7 @@ class Sender:
         self.stopped: Stopped | None = None
         self._widest_followed = self._rejected = self._skipped = self._slips = 0
 
-    def send(self, pack: list[Question], order: Order, hold: Hold | None) -> None:
+    def send(self, pack: list[Question], order: Order, hold: BudgetHold | None) -> None:
         self._start(PendingPack(pack, order, self._limits, hold))
 
     @property
@@ -119,7 +119,7 @@ class Sender:
         try:
             with _sending(self.form, work.pack):
                 reply = await attempt
-        except Again:
+        except Requeue:
             self._start(work)
         except Fault as fault:
             self._after_fault(work, request, fault)

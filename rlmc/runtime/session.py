@@ -26,7 +26,7 @@ from rlmc.planner.pack_sizes import PackFinding, is_checked
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
 from rlmc.runtime.answers import Answers
-from rlmc.runtime.auto_pack import AutoPackLane, Checking
+from rlmc.runtime.auto_pack import AutoPackLane, CheckState
 from rlmc.runtime.batches.gateway import BatchGateway
 from rlmc.runtime.batches.lane import BatchLane
 from rlmc.runtime.cache import Cache
@@ -76,7 +76,7 @@ class Session:
         self._endpoints: list[tuple[Any, Endpoint]] = []
         self._prepared: set[Endpoint] = set()
         self._questions: dict[str, dict[bytes, Question]] = defaultdict(dict)
-        self._checking: dict[str, Checking] = defaultdict(lambda: Checking(self.cache))
+        self._check_states: dict[str, CheckState] = defaultdict(lambda: CheckState(self.cache))
         self._closing = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
@@ -173,7 +173,7 @@ class Session:
         inner = partial(self.lane, stats=stats, depth=depth, symmetric=symmetric)
         context = LaneContext(form, self.gateway, stats, depth, symmetric, self.sampling, inner)
         if is_checked(form):
-            return AutoPackLane(context, self._checking[form.digest])
+            return AutoPackLane(context, self._check_states[form.digest])
         if task.votes:
             return VotingLane(context)
         return (BatchLane if self.batches else Lane)(context, self._answers(form))

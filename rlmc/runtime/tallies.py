@@ -16,7 +16,7 @@ from rlmc.phrases import counted
 from rlmc.planner.forecasts import percent, title
 from rlmc.runtime.outcomes import Batch, Missing
 from rlmc.runtime.run import Approximation, guarded
-from rlmc.statistics.intervals import Interval, Look, Measure, Tally
+from rlmc.statistics.intervals import InterimLook, Interval, Measure, Tally
 
 _INTERVALS_SAID = 6
 _ROUNDING = 1e-9
@@ -52,10 +52,10 @@ class Tallies:
                 tally.total += value or 0
         return failures
 
-    def finding(self, look: Look) -> "Finding":
+    def estimates(self, look: InterimLook) -> "Estimates":
         """It stays as it is when more rows are added."""
         groups = [replace(g, tallies=list(map(copy, g.tallies))) for g in self._groups.values()]
-        return Finding(self, look, sorted(groups, key=lambda group: -group.rows))
+        return Estimates(self, look, sorted(groups, key=lambda group: -group.rows))
 
     def _group(self, key: Row) -> _Group:
         return _Group(key, [Tally() for _ in self.measures])
@@ -73,7 +73,7 @@ class Tallies:
             values.append(value)
         return {name: read(row) for name, read in self._keys.items()}, values
 
-    def intervals(self, group: _Group, look: Look) -> list[Interval | None]:
+    def intervals(self, group: _Group, look: InterimLook) -> list[Interval | None]:
         """None where every row was read and there was no value, as an exact run has it."""
         risk = look.risk_for_group(group.rows) if self.node.by else look.risk
         found: list[Interval | None] = []
@@ -87,11 +87,11 @@ class Tallies:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Estimates:
     """The estimates at one look."""
 
     tallies: Tallies
-    look: Look
+    look: InterimLook
     seen: list[_Group]
     """The largest first, whose counts are the last to become tight."""
 

@@ -7,7 +7,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts, unordered
 from rlmc.runtime.lane import FIRST_ITEMS, Lane, LaneContext
-from rlmc.runtime.ledger import Hold
+from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
 
 
@@ -53,13 +53,13 @@ class WindowedLane(Lane, ABC):
         self.first += zip(items[: FIRST_ITEMS - len(self.first)], entries, strict=False)
         return entries
 
-    def flush(self, hold: Hold | None = None, serial: int | None = None) -> None:
+    def flush(self, hold: BudgetHold | None = None, serial: int | None = None) -> None:
         if self.waiting:
             self._gateway.spawn(self._settle(self.waiting))
             self.waiting, self._held = [], {}
 
     async def ask(
-        self, items: Sequence[Parts], hold: Hold | None = None, serial: int | None = None
+        self, items: Sequence[Parts], hold: BudgetHold | None = None, serial: int | None = None
     ) -> list[Outcome]:
         keys = list(map(unordered, items)) if self._symmetric else items
         distinct = dict(zip(keys, items, strict=True))

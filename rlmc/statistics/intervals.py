@@ -55,7 +55,9 @@ class Interval:
 
 
 @dataclass(frozen=True)
-class Look:
+class InterimLook:
+    """One analysis of a growing sample, when `read` of `size` rows are in, with its own risk."""
+
     read: int
     size: int
     risk: float

@@ -48,7 +48,7 @@ class Guesses:
 
 
 @dataclass(frozen=True)
-class Known:
+class Labelled:
     """The rows that the main model has labelled already. They are right, so they add leeway."""
 
     rows: float = 0
@@ -64,7 +64,7 @@ class _Part:
     risk: float
 
 
-def chances(goal: Goal, known: Known, guesses: Guesses, weights: Array) -> Array:
+def chances(goal: Goal, known: Labelled, guesses: Guesses, weights: Array) -> Array:
     """A forecast of each row's chance to pass its threshold. Each stands for `weights` rows.
 
     Under precision or recall alone, some rows face no threshold, and so no better model would
@@ -80,7 +80,7 @@ def chances(goal: Goal, known: Known, guesses: Guesses, weights: Array) -> Array
 
 
 async def decide(
-    goal: Goal, known: Known, guesses: Guesses, rng: np.random.Generator, ask: Oracle
+    goal: Goal, known: Labelled, guesses: Guesses, rng: np.random.Generator, ask: Oracle
 ) -> Array:
     """The labels that can be taken, so that these rows and the known ones meet the goal."""
     decided = np.full(len(guesses.labels), UNKNOWN)
@@ -115,7 +115,7 @@ async def decide(
     return decided
 
 
-def _parts(goal: Goal, known: Known, guesses: Guesses, weights: Array) -> Iterator[_Part]:
+def _parts(goal: Goal, known: Labelled, guesses: Guesses, weights: Array) -> Iterator[_Part]:
     """Precision rests on the rows that are guessed to be yes, and recall on the others."""
     if goal.accuracy:
         allowed = (1 - goal.accuracy) * (known.rows + weights.sum())

@@ -9,7 +9,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts
 from rlmc.planner.parts import parts_of
-from rlmc.runtime.extraction import Merger
+from rlmc.runtime.extraction import PartMerger
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.outcomes import Outcome
 from rlmc.runtime.session import Session
@@ -23,7 +23,7 @@ async def extracted(
 ) -> list[tuple[Outcome, list[Exchange]]]:
     """For each document's inputs: its answer, and each of its parts with that part's answer."""
     choice = settling(task)
-    merger = Merger(task, session.lane(choice, Stats()) if choice.outputs else None)
+    merger = PartMerger(task, session.lane(choice, Stats()) if choice.outputs else None)
     cut = await asyncio.to_thread(lambda: [parts_of(values, lane.form) for values in documents])
     answers = iter(await lane.ask([part.item for parts in cut for part in parts]))
     each = [list(islice(answers, len(parts))) for parts in cut]

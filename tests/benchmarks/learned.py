@@ -104,7 +104,7 @@ def guarantees(data, seeds):
 
 async def on_arrays(words, truth, target, seed):
     from rlmc.runtime.cascades.training import Pool, Training
-    from rlmc.statistics.sequential import Goal, Known, decide
+    from rlmc.statistics.sequential import Goal, Labelled, decide
 
     rng, goal = np.random.default_rng(seed), Goal(0.05, **target)
     order = rng.permutation(len(truth))
@@ -120,7 +120,7 @@ async def on_arrays(words, truth, target, seed):
 
     training = Training(Pool(words, np.ones(len(truth))), goal, ask, no_meanings, 50)
     if classifier := await training.run():
-        rest, known = np.flatnonzero(~sent), Known(sent.sum(), truth[sent].sum())
+        rest, known = np.flatnonzero(~sent), Labelled(sent.sum(), truth[sent].sum())
         guesses = classifier.guess(words[rest])
         decided[rest] = await decide(goal, known, guesses, rng, lambda at: ask(rest[at]))
     sent |= decided < 0

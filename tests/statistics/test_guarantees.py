@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import binom, hypergeom
 
 from rlmc.statistics import tails, thresholds
-from rlmc.statistics.intervals import Look, Measure, Tally, rows_needed
+from rlmc.statistics.intervals import InterimLook, Measure, Tally, rows_needed
 from rlmc.statistics.looks import looks
 
 SEEDS, RISK = 200, 0.2  # at a high risk, a method that is too bold shows in few seeds
@@ -26,7 +26,9 @@ def test_looks_rise_to_the_end_and_share_out_the_risk(size, aim):
 @pytest.mark.parametrize("measure", [COUNT, SHARE])
 @pytest.mark.parametrize(("size", "read"), [(60, 3), (60, 50), (400, 25)])
 def test_an_interval_holds_for_every_possible_truth(measure, size, read):
-    found = [Look(read, size, 0.1).interval(measure, Tally(read, k), 0.1) for k in range(read + 1)]
+    found = [
+        InterimLook(read, size, 0.1).interval(measure, Tally(read, k), 0.1) for k in range(read + 1)
+    ]
     for marked in range(size + 1):
         truth = marked / size if measure.is_mean else marked
         missed = [k for k, each in enumerate(found) if not each.low <= truth <= each.high]
@@ -43,12 +45,12 @@ def test_the_binomial_tail_bounds_the_hypergeometric():
 
 def test_a_failed_row_widens_an_interval_both_ways():
     for measure in (COUNT, SHARE, Measure(True, 1, 5, False)):
-        found = Look(100, 1000, 0.05, failed=10).interval(
+        found = InterimLook(100, 1000, 0.05, failed=10).interval(
             measure, Tally(90, 90 * measure.most), 0.05
         )
         for value in (measure.least, measure.most):
             tally = Tally(100, 90 * measure.most + 10 * value)
-            known = Look(100, 1000, 0.05).interval(measure, tally, 0.05)
+            known = InterimLook(100, 1000, 0.05).interval(measure, tally, 0.05)
             assert found.low <= known.low and known.high <= found.high
 
 
@@ -57,7 +59,7 @@ def test_one_point_needs_under_two_in_a_hundred_of_a_million_rows(measure):
     size = 10**6
     read = rows_needed([measure], False, size, 0.01, 0.05)
     risk = 0.05 * dict(looks(size, read))[read]
-    worst = Look(read, size, risk).interval(measure, Tally(read, read // 2), risk)
+    worst = InterimLook(read, size, risk).interval(measure, Tally(read, read // 2), risk)
     assert read < 0.02 * size and worst.error <= 0.01 * (1 if measure.is_mean else size)
 
 
@@ -71,7 +73,7 @@ def test_every_look_at_a_skewed_value_holds_at_once(is_mean):
     for seed in range(SEEDS):
         totals = np.random.default_rng(seed).permutation(values).cumsum()
         found = [
-            Look(n, 2000, 1).interval(measure, Tally(n, totals[n - 1]), share * RISK)
+            InterimLook(n, 2000, 1).interval(measure, Tally(n, totals[n - 1]), share * RISK)
             for n, share in looks(2000, 200)[:-1]
         ]
         misses += not all(each.low <= truth <= each.high for each in found)
@@ -80,7 +82,7 @@ def test_every_look_at_a_skewed_value_holds_at_once(is_mean):
 
 def test_every_group_holds_at_once_however_many_there_are():
     sizes = np.array([300, 150, 50] + [10] * 30 + [1] * 200)
-    groups, look, misses = np.repeat(np.arange(len(sizes)), sizes), Look(100, 1000, RISK), 0
+    groups, look, misses = np.repeat(np.arange(len(sizes)), sizes), InterimLook(100, 1000, RISK), 0
     for seed in range(SEEDS):
         seen = np.bincount(np.random.default_rng(seed).permutation(groups)[:100], minlength=233)
         held = sizes[seen == 0].max() <= look.largest_unseen()

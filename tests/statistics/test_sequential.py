@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from rlmc.statistics.sequential import Goal, Guesses, Known, decide
+from rlmc.statistics.sequential import Goal, Guesses, Labelled, decide
 from rlmc.statistics.thresholds import UNKNOWN
 
 SEEDS, RISK = 40, 0.2  # at a high risk, a method that is too bold shows in few seeds
-KNOWN = Known(rows=200, yeses=60)
+KNOWN = Labelled(rows=200, yeses=60)
 
 
 def population(size, wrong, forecast):

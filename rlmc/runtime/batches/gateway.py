@@ -18,10 +18,10 @@ from rlmc.phrases import counted, dollars
 from rlmc.runtime.accounts import Caps
 from rlmc.runtime.batches.jobs import Job
 from rlmc.runtime.batches.ledger import BatchLedger
-from rlmc.runtime.batches.queue import Queue, Queued
+from rlmc.runtime.batches.queue import Queued, RequestQueue
 from rlmc.runtime.batches.resuming import Claim, EarlierJobs
 from rlmc.runtime.batches.tickets import Ticket, Tickets
-from rlmc.runtime.gateway import Again, Gateway
+from rlmc.runtime.gateway import Gateway, Requeue
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.pilots import Pilots
 from rlmc.runtime.stats import Stats
@@ -43,7 +43,7 @@ class BatchGateway(Gateway):
                 "Drop --no-cache (cache=False), or give a folder of its own with --cache."
             )
         super().__init__(ledger := BatchLedger(budgets), _MOST_WAITING)
-        self.queues: dict[Endpoint, Queue] = {}
+        self.queues: dict[Endpoint, RequestQueue] = {}
         self._tickets, self._run = Tickets(cache), ""
         self.earlier = EarlierJobs(self._tickets, ledger, self._pick_up)
         self._pilots = Pilots(patience=None)
@@ -55,7 +55,7 @@ class BatchGateway(Gateway):
     def adopt(self, endpoint: Endpoint) -> bool:
         """Send its requests in jobs, at the batch price, if it has a batch API."""
         if api := batch_api(endpoint):
-            self.queues[endpoint] = Queue(endpoint, api)
+            self.queues[endpoint] = RequestQueue(endpoint, api)
             endpoint.price, endpoint.tier_prices = batch_price(endpoint), {}
             endpoint.model = replace(endpoint.model, rpm=None, tpm=None)
         return bool(api)
@@ -155,7 +155,7 @@ class BatchGateway(Gateway):
         """There is no rate to slow. Whole jobs that fail are counted by their queue."""
         if endpoint not in self.queues or fault.kind not in ("throttled", "unreachable", "lost"):
             return super()._react(endpoint, request, fault, at)
-        return fault if fault.kind == "lost" else Again()
+        return fault if fault.kind == "lost" else Requeue()
 
     def _watch(self, work: Coroutine[Any, Any, None]) -> None:
         """Unlike spawned work, this is not waited for when the run ends."""
@@ -187,7 +187,7 @@ class BatchGateway(Gateway):
             for queue in self.queues.values():
                 self._submit(queue)
 
-    def _submit(self, queue: Queue) -> None:
+    def _submit(self, queue: RequestQueue) -> None:
         if queue.waiting and queue.hopeless:
             self.give_up(queue.hopeless)
         while queue.waiting:
@@ -260,7 +260,7 @@ class BatchGateway(Gateway):
         return None
 
 
-async def _check_server(queue: Queue) -> None:
+async def _check_server(queue: RequestQueue) -> None:
     """Not every OpenAI-compatible server has the batch API. Other faults are for later."""
     try:
         if queue.api.provider.route.is_compatible:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rlmc.models.usage import Usage
 from rlmc.runtime.accounts import Caps
-from rlmc.runtime.ledger import Hold, Ledger, Stop
+from rlmc.runtime.ledger import BudgetHold, Ledger, Stop
 
 _LAST_SHARE = 1 / 8
 
@@ -28,7 +28,7 @@ class BatchLedger(Ledger):
         ever. One that starts with little of the cap left, and cannot hold all, is the last."""
         self._used_up = self._used_up or self._nearly_used
 
-    def _blocked(self, worst: Usage, hold: Hold | None) -> asyncio.Event | None:
+    def _blocked(self, worst: Usage, hold: BudgetHold | None) -> asyncio.Event | None:
         if self._used_up and not hold:
             raise Stop(self._used_up)
         self._nearly_used = None

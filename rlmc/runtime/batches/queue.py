@@ -14,7 +14,7 @@ from rlmc.models.endpoint import Endpoint
 from rlmc.models.exchange import Fault, Request
 from rlmc.models.forms.base import SENDING
 from rlmc.runtime.batches.jobs import Job
-from rlmc.runtime.batches.tickets import Entry, Ticket
+from rlmc.runtime.batches.tickets import JobRequest, Ticket
 
 _ENVELOPE = 1000  # bytes around a job's requests
 _MOST_FRUITLESS = 3
@@ -25,11 +25,11 @@ class Queued:
     name: str
     line: bytes
     operator: str
-    entry: Entry
+    entry: JobRequest
     job: asyncio.Future[Job]
 
 
-class Queue:
+class RequestQueue:
     def __init__(self, endpoint: Endpoint, api: BatchAPI) -> None:
         self.endpoint, self.api = endpoint, api
         identity = json.dumps(endpoint.identity, sort_keys=True, default=repr)
@@ -49,7 +49,7 @@ class Queue:
         if len(line) + _ENVELOPE > self.api.most_bytes:
             raise Fault("overflow", f"{self.endpoint.name}: it is larger than a batch job may be.")
         items = [item.parts for item in pack]
-        entry = Entry(form.digest, items, request.limit, self.endpoint.worst(request))
+        entry = JobRequest(form.digest, items, request.limit, self.endpoint.worst(request))
         future = asyncio.get_running_loop().create_future()
         self.waiting.append(queued := Queued(name, line, form.task.name, entry, future))
         return queued

@@ -15,7 +15,7 @@ from rlmc.models.usage import Usage
 from rlmc.runtime.batches import jobs
 from rlmc.runtime.batches.jobs import Job
 from rlmc.runtime.batches.ledger import BatchLedger
-from rlmc.runtime.batches.tickets import Entry, Ticket, Tickets
+from rlmc.runtime.batches.tickets import JobRequest, Ticket, Tickets
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Claim:
 
     job: Job
     name: str
-    entry: Entry
+    entry: JobRequest
 
 
 class EarlierJobs:

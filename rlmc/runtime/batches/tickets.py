@@ -25,7 +25,7 @@ _KEPT_SECONDS = 45 * 86_400  # no provider keeps results for so long
 
 
 @dataclass(frozen=True)
-class Entry:
+class JobRequest:
     """One request of a job."""
 
     task: str
@@ -43,7 +43,7 @@ class Ticket:
     operators: str
     model: dict[str, str | None]
     """Its `name`, `address` and `api_key_env`, and a hash of its `identity`."""
-    unread: dict[str, Entry]
+    unread: dict[str, JobRequest]
     """The requests whose results are not in the cache yet, by id."""
     job: str | None = None
     """The provider's id, once it is known."""
@@ -126,7 +126,7 @@ def _read(file: Path) -> Ticket:
         fields["submission"] = Submission(**fields["submission"])
         fields["spent"] = Usage(*fields["spent"])
         fields["unread"] = {
-            name: Entry(task, list(map(tuple, items)), limit, Usage(*worst))
+            name: JobRequest(task, list(map(tuple, items)), limit, Usage(*worst))
             for name, (task, items, limit, worst) in fields["unread"].items()
         }
         return Ticket(**fields)

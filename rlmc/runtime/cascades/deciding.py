@@ -10,9 +10,9 @@ from rlmc.ir import nodes
 from rlmc.ir.tasks import for_cheap_model
 from rlmc.phrases import counted
 from rlmc.planner.forecasts import cost_of_sample, promise
-from rlmc.runtime.cascades.learned import Learned
-from rlmc.runtime.cascades.prompted import Prompted
-from rlmc.runtime.cascades.rows import Rows, Stored
+from rlmc.runtime.cascades.learned import LearnedScorer
+from rlmc.runtime.cascades.prompted import PromptedScorer
+from rlmc.runtime.cascades.rows import CascadeRows, Stored
 from rlmc.runtime.cascades.scoring import Scorer, Scores
 from rlmc.runtime.chance import generator
 from rlmc.runtime.ledger import Stop
@@ -26,14 +26,14 @@ class Decider:
     def __init__(self, node: nodes.Semantic, run: Run, window: int) -> None:
         task, self._session = node.task, run.session
         assert task.cascade
-        self.rows = rows = Rows(node, run, window)
+        self.rows = rows = CascadeRows(node, run, window)
         self._task, self._target = task, task.cascade
         self._confidence = task.cascade.confidence or run.session.sampling.confidence
         self._goal = sequential.Goal(1 - self._confidence, **task.cascade.targets)
         self._scorer: Scorer = (
-            Prompted(rows, run.lane(node, for_cheap_model(task), rows.symmetric))
+            PromptedScorer(rows, run.lane(node, for_cheap_model(task), rows.symmetric))
             if task.cascade.cheap
-            else Learned(rows, run.session, self._goal, self._generator("training"))
+            else LearnedScorer(rows, run.session, self._goal, self._generator("training"))
         )
         self._decided: Array = np.zeros(0, int)
         """For each position, the code of the label to take, or UNKNOWN."""
@@ -110,7 +110,7 @@ class Decider:
             return labels
 
         goal, rng, labels = self._goal, self._generator("cascade"), scores.labels
-        sure = scores.sure - self.rows.lots(scores.positions)
+        sure = scores.sure - self.rows.tie_breaks(scores.positions)
         if scores.errors is not None:
             guesses = sequential.Guesses(labels, sure, scores.errors)
             return await sequential.decide(goal, scores.known, guesses, rng, ask)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlmc.models.forms.base import Parts
-from rlmc.runtime.cascades.rows import Rows
+from rlmc.runtime.cascades.rows import CascadeRows
 from rlmc.runtime.cascades.scoring import Scores
 from rlmc.runtime.embeddings import cached_embedding
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.session import Session
-from rlmc.statistics.sequential import Goal, Known
+from rlmc.statistics.sequential import Goal, Labelled
 from rlmc.statistics.thresholds import FEWEST_TO_LEARN, UNKNOWN, YES, Array
 
 if TYPE_CHECKING:
@@ -26,10 +26,12 @@ _ROW_CHARACTERS = 20_000
 _EMBEDDED_TEXTS, _EMBEDDED_CHARACTERS = 20_000, 2_000_000
 
 
-class Learned:
+class LearnedScorer:
     name = "a classifier"
 
-    def __init__(self, rows: Rows, session: Session, goal: Goal, rng: np.random.Generator) -> None:
+    def __init__(
+        self, rows: CascadeRows, session: Session, goal: Goal, rng: np.random.Generator
+    ) -> None:
         self.figures: dict[str, Any] = {"trained": 0, "features": None}
         self._rows, self._session, self._goal, self._rng = rows, session, goal, rng
         self._pool: list[Texts] = []
@@ -116,22 +118,22 @@ class Learned:
         sides = zip(*(self._pool[row] for row in at), strict=True)
         return await asyncio.to_thread(lambda: of_sides([embed(texts) for texts in sides]))
 
-    def _known(self) -> Known:
+    def _known(self) -> Labelled:
         answered = self._rows.answered
         right = [key for key, code in answered.items() if code != UNKNOWN]
         yeses = [key for key, code in answered.items() if code == YES]
-        return Known(int(self._rows.among(right).sum()), int(self._rows.among(yeses).sum()))
+        return Labelled(int(self._rows.among(right).sum()), int(self._rows.among(yeses).sum()))
 
     def _texts(self, item: Parts) -> "Texts":
         parts = sorted(item) if self._rows.symmetric else item
-        return tuple(_ends(_plain(json.loads(part))) for part in parts)
+        return tuple(_ends(_unquoted(json.loads(part))) for part in parts)
 
 
-def _plain(value: Any) -> str:
+def _unquoted(value: Any) -> str:
     """A row's values without JSON's quotes and escapes, each after its column's name."""
     if isinstance(value, dict):
-        return "\n".join(f"{name} {_plain(each)}" for name, each in value.items())
-    return "\n".join(map(_plain, value)) if isinstance(value, list) else str(value)
+        return "\n".join(f"{name} {_unquoted(each)}" for name, each in value.items())
+    return "\n".join(map(_unquoted, value)) if isinstance(value, list) else str(value)
 
 
 def _ends(text: str) -> str:

@@ -7,15 +7,15 @@ import numpy as np
 
 from rlmc.models.forms.base import Parts
 from rlmc.models.forms.scores import SURE, no_probabilities
-from rlmc.runtime.cascades.rows import Rows
+from rlmc.runtime.cascades.rows import CascadeRows
 from rlmc.runtime.cascades.scoring import Scores
 from rlmc.runtime.lane import Lane
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Outcome, Stopped, Unanswered
 
 
-class Prompted:
-    def __init__(self, rows: Rows, lane: Lane) -> None:
+class PromptedScorer:
+    def __init__(self, rows: CascadeRows, lane: Lane) -> None:
         self.name, self.figures = lane.form.endpoint.name, dict[str, Any]()
         self._rows, self._lane = rows, lane
 

@@ -25,7 +25,7 @@ Stored = list[tuple[Any, Parts | None]]
 _TIE_BREAK = 1e-9 / 2**32
 
 
-class Rows:
+class CascadeRows:
     def __init__(self, node: nodes.Semantic, run: Run, window: int) -> None:
         self.symmetric: bool = getattr(node, "symmetric", False)
         self.main = run.lane(node, node.task, self.symmetric)
@@ -47,10 +47,10 @@ class Rows:
         """For each position, a number that equal rows share. 0 where there is nothing to ask."""
         return np.frombuffer(self._keys, np.uint64)
 
-    def lots(self, positions: Array) -> Array:
+    def tie_breaks(self, positions: Array) -> Array:
         """Tiny amounts that break ties. Equal rows still fall on one side of a threshold."""
-        lots: Array = (self.keys[positions] >> np.uint64(32)) * _TIE_BREAK
-        return lots
+        amounts: Array = (self.keys[positions] >> np.uint64(32)) * _TIE_BREAK
+        return amounts
 
     def among(self, keys: Sequence[int]) -> Array:
         """Whether each position has one of these keys."""

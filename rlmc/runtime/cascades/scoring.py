@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from rlmc.statistics.sequential import Known
+from rlmc.statistics.sequential import Labelled
 from rlmc.statistics.thresholds import Array
 
 
@@ -17,7 +17,7 @@ class Scores:
     errors: Array | None = None
     """Each label's chance of being wrong, if the model can forecast it. A test can then be sized
     to the model, and stop early."""
-    known: Known = field(default_factory=Known)
+    known: Labelled = field(default_factory=Labelled)
 
 
 class Scorer(Protocol):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from rlmc.models.classifier import Classifier
 from rlmc.models.features import Matrix, beside
 from rlmc.statistics.looks import STEP
-from rlmc.statistics.sequential import Goal, Guesses, Known, chances
+from rlmc.statistics.sequential import Goal, Guesses, Labelled, chances
 from rlmc.statistics.thresholds import MOST_ROUNDS, UNKNOWN, YES, Array, Oracle, first_round
 
 Meanings = Callable[[Array], Awaitable[Matrix | None]]
@@ -107,7 +107,7 @@ class Training:
         # A labelled row still stands for those that were not drawn, as if it were unseen.
         for name, values in vars(classifier.held_out).items():
             getattr(guesses, name)[taught] = values
-        known = Known(counts[taught].sum(), counts[self._labels == YES].sum())
+        known = Labelled(counts[taught].sum(), counts[self._labels == YES].sum())
         passing = chances(self._goal, known, guesses, counts * (self._pool.scale - self._asked))
         return guesses, float((passing[~self._asked] < 0.5).sum())
 

@@ -16,8 +16,8 @@ from rlmc.runtime.chance import SpilledList, generator
 from rlmc.runtime.outcomes import Batch, Failure, Stopped, Stream
 from rlmc.runtime.run import Run, consume, operate
 from rlmc.runtime.streams import flow
-from rlmc.runtime.tallies import Finding, Tallies
-from rlmc.statistics.intervals import Look
+from rlmc.runtime.tallies import Estimates, Tallies
+from rlmc.statistics.intervals import InterimLook
 from rlmc.statistics.looks import looks
 
 
@@ -39,35 +39,35 @@ async def estimate(node: nodes.Estimate, run: Run, population: Stream) -> Stream
     aim = min(forecasts.rows_wanted(node, measures, size), node.affordable or size)
     # All estimates draw in one order, so those over the same rows share their answers.
     order = generator(run.session.sampling.seed, "estimate").permutation(size)
-    finding = None if size else tallies.finding(Look(0, 0, 0))
+    estimates = None if size else tallies.estimates(InterimLook(0, 0, 0))
     done = failed = 0
     for end, share in looks(size, aim):
         gaps = await consume(_through(node, run, spilled.at(order[done:end])), tallies.add)
         yield [gap for gap in gaps if isinstance(gap, Failure)]
         if stop := next((gap for gap in gaps if isinstance(gap, Stopped)), None):
-            if node.within or not finding or stop.reason not in CAPS:
+            if node.within or not estimates or stop.reason not in CAPS:
                 yield [stop]
             break
         # A tolerated failure goes on as None, just as it does in an exact run.
         done, failed = end, failed + sum(not gap.tolerated for gap in gaps)
-        look = Look(done, size, share * (1 - node.confidence), failed)
-        finding = tallies.finding(look)
-        if node.within and await asyncio.to_thread(_is_enough, finding, node.within):
+        look = InterimLook(done, size, share * (1 - node.confidence), failed)
+        estimates = tallies.estimates(look)
+        if node.within and await asyncio.to_thread(_is_enough, estimates, node.within):
             break
-    if finding:
-        run.approximations.append(await asyncio.to_thread(finding.approximation))
-        async for batch in flow(finding.rows()):
+    if estimates:
+        run.approximations.append(await asyncio.to_thread(estimates.approximation))
+        async for batch in flow(estimates.rows()):
             yield batch
 
 
-def _is_enough(finding: Finding, within: float) -> bool:
+def _is_enough(estimates: Estimates, within: float) -> bool:
     """Failures leave the result incomplete however much is read, so they do not prolong it."""
-    look = finding.look
+    look = estimates.look
     if look.failed == look.read:
         return False
     if look.failed:
-        finding = replace(finding, look=replace(look, read=look.read - look.failed, failed=0))
-    return finding.is_within(within)
+        estimates = replace(estimates, look=replace(look, read=look.read - look.failed, failed=0))
+    return estimates.is_within(within)
 
 
 def _through(node: nodes.Estimate, run: Run, rows: Iterable[Row]) -> Stream:

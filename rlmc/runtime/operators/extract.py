@@ -10,8 +10,8 @@ from rlmc.ir.extraction import settling
 from rlmc.ir.rows import Row
 from rlmc.models.forms import Form
 from rlmc.planner.parts import Part, parts_of
-from rlmc.runtime.extraction import Merger
-from rlmc.runtime.operators.mapping import Feed
+from rlmc.runtime.extraction import PartMerger
+from rlmc.runtime.operators.mapping import Submitter
 from rlmc.runtime.outcomes import Batch, Outcome, Question, Stream
 from rlmc.runtime.run import Run, missing, operate
 from rlmc.runtime.streams import flow
@@ -21,8 +21,8 @@ from rlmc.runtime.streams import flow
 async def extract_llm(node: nodes.Extract, run: Run, rows: Stream) -> Stream:
     task, choice = node.task, settling(node.task)
     lane, demand = run.lane(node, task), run.demand(node)
-    merger = Merger(task, run.lane(node, choice) if choice.outputs else None)
-    feed = Feed(run, lane, lambda piece: piece["sent"] if type(piece) is dict else None)
+    merger = PartMerger(task, run.lane(node, choice) if choice.outputs else None)
+    submitter = Submitter(run, lane, lambda piece: piece["sent"] if type(piece) is dict else None)
     pieces = _pieces(node, run, lane.form, rows)
 
     async def finished(row: Row, parts: list[Part], outcomes: list[Outcome]) -> Batch:
@@ -32,7 +32,7 @@ async def extract_llm(node: nodes.Extract, run: Run, rows: Stream) -> Stream:
         return [gap, row | dict.fromkeys(node.writes)] if gap.tolerated else [gap]
 
     outcomes: list[Outcome] = []
-    submitted = feed.in_waves(pieces, demand) if demand else feed.ahead(pieces)
+    submitted = submitter.in_waves(pieces, demand) if demand else submitter.ahead(pieces)
     try:
         async with aclosing(submitted):
             async for entries in submitted:
@@ -43,20 +43,20 @@ async def extract_llm(node: nodes.Extract, run: Run, rows: Stream) -> Stream:
                         continue
                     if type(entry) is Question:
                         if entry.outcome is None and done:
-                            yield await _in_order(done)
+                            yield await _gathered(done)
                             done = []
                         entry = entry.outcome or await entry.wait()
                     outcomes += [entry] if entry else []
                     if len(outcomes) == len(piece["parts"]):
                         done.append(run.start(finished(piece["row"], piece["parts"], outcomes)))
                         outcomes = []
-                yield await _in_order(done)
+                yield await _gathered(done)
     finally:
         if merger.note:
             run.note(merger.note)
 
 
-async def _in_order(done: list[Awaitable[Batch] | Batch]) -> Batch:
+async def _gathered(done: list[Awaitable[Batch] | Batch]) -> Batch:
     return [row for each in done for row in (each if isinstance(each, list) else await each)]
 
 

@@ -79,9 +79,9 @@ class Judge(ABC):
         for row in (row for row in rows if row.confirmed):
             matches = sorted([*row.matches, *row.confirmed], key=itemgetter(2))
             row.matches, row.gaps = (matches, row.gaps) if takes_all else (matches[:1], [])
-        if witness := self._run.witness:
+        if observer := self._run.observer:
             for row in rows:
-                witness.paired(self._node, row.text, row.verdicts(), row.is_certain)
+                observer.paired(self._node, row.text, row.verdicts(), row.is_certain)
 
     @abstractmethod
     async def _ask(self, rows: Sequence[LeftRow]) -> None: ...

@@ -110,11 +110,11 @@ def _submitted(
 
     if task.cascade:
         return cascade(node, run, rows, lambda row: (text,) if (text := text_of(row)) else None)
-    feed, demand = Feed(run, run.lane(node, task), text_of), run.demand(node)
-    return feed.in_waves(rows, demand) if demand else feed.ahead(rows)
+    submitter, demand = Submitter(run, run.lane(node, task), text_of), run.demand(node)
+    return submitter.in_waves(rows, demand) if demand else submitter.ahead(rows)
 
 
-class Feed:
+class Submitter:
     """Submits a stream's rows to a lane. Packs depend on the rows' order, never on timing."""
 
     def __init__(self, run: Run, lane: Lane, encode: Encoder) -> None:

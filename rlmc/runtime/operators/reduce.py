@@ -23,7 +23,7 @@ from rlmc.models.usage import Usage
 from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.quoting import texts_of
 from rlmc.runtime.lane import Lane
-from rlmc.runtime.ledger import Hold
+from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.quoting import GroupQuotes
 from rlmc.runtime.run import Run, consume, missing, operate
@@ -50,7 +50,7 @@ async def reduce_llm(node: nodes.Reduce, run: Run, rows: Stream) -> Stream:
     texts = texts_of(node.task, schema)
     lowest, upper = run.lane(node, node.task), run.lane(node, combining(node.task))
 
-    async def group(found: str, hold: Hold) -> list[Row | Missing]:
+    async def group(found: str, hold: BudgetHold) -> list[Row | Missing]:
         members = spool.get(found)
         first = next(members)
         quotes = GroupQuotes(lambda: spool.get(found), texts) if node.task.has_quotes else None
@@ -112,7 +112,7 @@ class _Reduction:
         run: Run,
         lane: Lane,
         combiner: Callable[[], Lane],
-        hold: Hold,
+        hold: BudgetHold,
         keys: Row,
         quotes: GroupQuotes | None,
     ) -> None:
@@ -162,20 +162,22 @@ class _Reduction:
         for leaf in leaves(lane.form, (text for text, _ in texts)):
             yield list(islice(whole, len(leaf)))
 
-    async def _step(self, lane: Lane, pieces: list[Piece], hold: Hold | None = None) -> list[Row]:
+    async def _step(
+        self, lane: Lane, pieces: list[Piece], hold: BudgetHold | None = None
+    ) -> list[Row]:
         """One answer, or several if the rows had to be divided."""
         if self._was_divided(lane, pieces):
-            return await self._each(lane, _divided(lane, pieces))
+            return await self._each(lane, _halved_step(lane, pieces))
         outcome = await self._ask(lane, pieces, hold)
         if isinstance(outcome, dict):
             return [outcome]
         if isinstance(outcome, Stopped):
             if not (lane.stopped or self._stopped) and _is_long(lane, pieces):
-                return await self._each(lane, _divided(lane, pieces))  # a half reserves less
+                return await self._each(lane, _halved_step(lane, pieces))  # a half reserves less
             self._stopped = outcome
             return []
         may_divide = outcome.cause != "unreadable" if pieces[1:] else outcome.cause == "overflow"
-        if may_divide and len(halves := _divided(lane, pieces)) > 1:
+        if may_divide and len(halves := _halved_step(lane, pieces)) > 1:
             return await self._each(lane, halves)
         rows = {id(row): row for _, row in pieces}.values()
         self._missing += [missing(row, self._task, outcome) for row in rows]
@@ -189,13 +191,13 @@ class _Reduction:
         """Whether an earlier run, short of budget, paid for parts of this step."""
         if not _is_long(lane, pieces) or self._is_paid_for(lane, pieces):
             return False
-        halves = _divided(lane, pieces)
+        halves = _halved_step(lane, pieces)
         return any(self._is_paid_for(lane, h) or self._was_divided(lane, h) for h in halves)
 
     def _is_paid_for(self, lane: Lane, pieces: list[Piece]) -> bool:
         return self._run.session.recall(lane.form, [_item(pieces)]) != [None]
 
-    async def _ask(self, lane: Lane, pieces: list[Piece], hold: Hold | None) -> Outcome:
+    async def _ask(self, lane: Lane, pieces: list[Piece], hold: BudgetHold | None) -> Outcome:
         [outcome] = await lane.ask([_item(pieces)], hold, self._serial)
         if not (self._quotes and isinstance(outcome, dict)):
             return outcome
@@ -222,7 +224,7 @@ def _is_long(lane: Lane, pieces: list[Piece]) -> bool:
     return can_divide and sum(map(lane.form.size, _item(pieces))) >= _WORTH_DIVIDING
 
 
-def _divided(lane: Lane, pieces: list[Piece]) -> list[list[Piece]]:
+def _halved_step(lane: Lane, pieces: list[Piece]) -> list[list[Piece]]:
     """A step as two, unless it is one short piece."""
     if len(pieces) == 1:
         return [[half] for half in _halves(lane, pieces[0])]

@@ -1,4 +1,4 @@
-"""sample: the rows that draw the lowest lots, so a larger sample holds every smaller one."""
+"""sample: the rows with the lowest random keys, so a larger sample holds every smaller one."""
 
 import heapq
 
@@ -13,16 +13,16 @@ from rlmc.runtime.streams import flow
 @operate.register
 async def sample(node: nodes.Sample, run: Run, rows: Stream) -> Stream:
     seed = run.session.sampling.seed if node.seed is None else node.seed
-    # A sample of a sample must not draw the same lots again.
+    # A sample of a sample must not draw the same keys again.
     earlier = len(nodes.find_all(nodes.Sample, node.child))
-    lots, seen = generator(seed, f"sample {earlier}"), 0
+    rng, seen = generator(seed, f"sample {earlier}"), 0
     kept: list[tuple[float, int, Row]] = []
 
     def take(batch: Batch) -> None:
         nonlocal seen
-        for lot, row in zip(lots.random(len(batch)).tolist(), batch, strict=True):
+        for key, row in zip(rng.random(len(batch)).tolist(), batch, strict=True):
             seen += 1
-            (heapq.heappush if len(kept) < node.n else heapq.heappushpop)(kept, (-lot, seen, row))
+            (heapq.heappush if len(kept) < node.n else heapq.heappushpop)(kept, (-key, seen, row))
 
     yield await consume(rows, take)
     async for batch in flow(row for _, _, row in sorted(kept, key=lambda entry: entry[1])):

@@ -58,7 +58,7 @@ class _Search:
         self._states = np.empty(0, np.int16)
         self._shown = np.empty(0, bool)
         """The rows that a look at "other" has seen."""
-        self._lots = generator(run.session.sampling.seed, "themes")
+        self._rng = generator(run.session.sampling.seed, "themes")
         self._proposer = run.lane(node, proposing(node.task))
         self._labellers: dict[int, Lane] = {}
         self._is_stuck = False
@@ -197,4 +197,4 @@ class _Search:
         self._is_stuck = True
 
     def _drawn(self, among: "Array", count: int) -> "Array":
-        return self._lots.permutation(among)[:count]
+        return self._rng.permutation(among)[:count]
