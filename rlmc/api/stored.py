@@ -10,7 +10,7 @@ from rlmc.errors import Refused, unknown
 from rlmc.home import OCR_FOLDER, QUERIES_FOLDER, cache_folder
 from rlmc.recording.folder import RecordFolder
 from rlmc.runtime import loop
-from rlmc.runtime.batches.managing import look_up
+from rlmc.runtime.batches.lookup import look_up
 from rlmc.runtime.batches.tickets import Ticket, Tickets
 from rlmc.runtime.cache import FILE, Cache
 

@@ -21,7 +21,7 @@ from rlmc.planner.sampling import offer
 from rlmc.runtime.accounts import CAPS as CAPS
 from rlmc.runtime.batches.plans import batch_offer, check_models
 from rlmc.runtime.correcting import with_corrections
-from rlmc.runtime.findings import caution
+from rlmc.runtime.lanes.findings import caution
 from rlmc.runtime.scopes import covered_by
 from rlmc.runtime.session import Session
 

@@ -13,11 +13,11 @@ from rlmc.ir.types import kind_of
 from rlmc.planner import text_order
 from rlmc.planner.dag import Dag
 from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
+from rlmc.runtime.lanes.voting import disagreements
 from rlmc.runtime.outcomes import Failure, Stopped, Stream
 from rlmc.runtime.run import Run
 from rlmc.runtime.streams import Tee
 from rlmc.runtime.subqueries import Subqueries
-from rlmc.runtime.voting import disagreements
 from rlmc.sources.placed import without_places
 
 _MOST_KEPT = 200  # characters

@@ -12,7 +12,7 @@ from rlmc.ir.tasks import Task
 from rlmc.models.forms.extract import chosen, rivals_item
 from rlmc.planner.parts import Part, part_size
 from rlmc.planner.quoting import quotable_in
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.outcomes import Outcome, Stopped, Unanswered
 from rlmc.runtime.quoting import placed_in
 

@@ -14,7 +14,7 @@ from rlmc.ir.tasks import Task
 from rlmc.planner.dag import Dag
 from rlmc.planner.kernels import ROW_ERRORS, Encoder
 from rlmc.planner.plan import Plan
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.session import Session
 from rlmc.runtime.spool import Spool

@@ -25,15 +25,16 @@ from rlmc.notices import notes_to
 from rlmc.planner.pack_sizes import PackFinding, is_checked
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
-from rlmc.runtime.answers import Answers
-from rlmc.runtime.auto_pack import AutoPackLane, CheckState
 from rlmc.runtime.batches.gateway import BatchGateway
 from rlmc.runtime.batches.lane import BatchLane
 from rlmc.runtime.cache import Cache
 from rlmc.runtime.cluster import Cluster
-from rlmc.runtime.findings import findings_of
 from rlmc.runtime.gateway import Gateway
-from rlmc.runtime.lane import Lane, LaneContext
+from rlmc.runtime.lanes.answers import Answers
+from rlmc.runtime.lanes.auto_pack import AutoPackLane, CheckState
+from rlmc.runtime.lanes.findings import findings_of
+from rlmc.runtime.lanes.lane import Lane, LaneContext
+from rlmc.runtime.lanes.voting import VotingLane
 from rlmc.runtime.ledger import Ledger
 from rlmc.runtime.options import Options as Options
 from rlmc.runtime.options import checked
@@ -41,7 +42,6 @@ from rlmc.runtime.outcomes import Question, Unanswered
 from rlmc.runtime.scopes import covered_by, surrounding_budgets
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS
-from rlmc.runtime.voting import VotingLane
 from rlmc.sources.ocr_cache import OcrCache
 
 

@@ -119,6 +119,23 @@ class Spool:
                 yield pickle.loads(blob)
 
 
+class SpilledList:
+    """Items on disk, read back in order or by position."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool, self.size = spool, 0
+
+    def add(self, items: list[Any]) -> None:
+        self._spool.add(((at,), item) for at, item in enumerate(items, self.size))
+        self.size += len(items)
+
+    def at(self, positions: Iterable[int]) -> Iterator[Any]:
+        return (item for position in positions for item in self._spool.get(int(position)))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._spool)
+
+
 class SpilledDict:
     """Its first keys are in memory, and any more on disk."""
 

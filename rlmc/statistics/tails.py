@@ -1,4 +1,4 @@
-"""Confidence bounds from a sample drawn without replacement. None is an approximation.
+"""Tests and confidence bounds for a sample drawn without replacement. None is an approximation.
 
 A `risk` is the most that the probability of being wrong may be.
 """
@@ -6,6 +6,7 @@ A `risk` is the most that the probability of being wrong may be.
 import functools
 import math
 from bisect import bisect_left
+from collections.abc import Iterable
 
 
 def at_most(hits: int, read: int, marked: int, size: int) -> float:
@@ -53,3 +54,10 @@ def greatest_mean(total: float, read: int, risk: float, binary: bool) -> float:
 
 def least_mean(total: float, read: int, risk: float, binary: bool) -> float:
     return 1 - greatest_mean(read - total, read, risk, binary)
+
+
+def sign_test(differences: Iterable[float]) -> float:
+    """The chance of so many above 0, if any that is not 0 could go either way."""
+    signs = [difference > 0 for difference in differences if difference]
+    ways = sum(math.comb(len(signs), above) for above in range(sum(signs), len(signs) + 1))
+    return ways / (1 << len(signs))

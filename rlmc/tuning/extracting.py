@@ -10,7 +10,7 @@ from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts
 from rlmc.planner.parts import parts_of
 from rlmc.runtime.extraction import PartMerger
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.outcomes import Outcome
 from rlmc.runtime.session import Session
 from rlmc.runtime.stats import Stats

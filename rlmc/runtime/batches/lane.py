@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rlmc.models.forms.base import Parts
-from rlmc.runtime.answers import Answers, keys_of
 from rlmc.runtime.batches.gateway import BatchGateway
 from rlmc.runtime.batches.resuming import Claim
-from rlmc.runtime.lane import Lane, LaneContext
+from rlmc.runtime.lanes.answers import Answers, keys_of
+from rlmc.runtime.lanes.lane import Lane, LaneContext
+from rlmc.runtime.lanes.sender import PendingPack, Sender
 from rlmc.runtime.outcomes import Outcome, Question
-from rlmc.runtime.sender import PendingPack, Sender
 
 
 class _ResumingSender(Sender):

@@ -14,11 +14,11 @@ from rlmc.runtime.cascades.learned import LearnedScorer
 from rlmc.runtime.cascades.prompted import PromptedScorer
 from rlmc.runtime.cascades.rows import CascadeRows, Stored
 from rlmc.runtime.cascades.scoring import Scorer, Scores
-from rlmc.runtime.chance import generator
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Entries, Stopped
 from rlmc.runtime.run import Run
 from rlmc.statistics import sequential, thresholds
+from rlmc.statistics.seeds import generator
 from rlmc.statistics.thresholds import UNKNOWN, YES, Array
 
 

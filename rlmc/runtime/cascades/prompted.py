@@ -9,7 +9,7 @@ from rlmc.models.forms.base import Parts
 from rlmc.models.forms.scores import SURE, no_probabilities
 from rlmc.runtime.cascades.rows import CascadeRows
 from rlmc.runtime.cascades.scoring import Scores
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Outcome, Stopped, Unanswered
 

@@ -12,11 +12,11 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.ir.values import encode
 from rlmc.models.forms.base import Parts
-from rlmc.runtime.answers import keys_of
-from rlmc.runtime.chance import SpilledList
+from rlmc.runtime.lanes.answers import keys_of
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped, Unanswered
 from rlmc.runtime.run import Run
+from rlmc.runtime.spool import SpilledList
 from rlmc.statistics.thresholds import UNKNOWN, Array
 
 Stored = list[tuple[Any, Parts | None]]

@@ -11,7 +11,7 @@ from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS
-from rlmc.runtime.doubt import Doubt
+from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, guarded, operate
 from rlmc.runtime.spool import sort_key

@@ -12,13 +12,14 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.planner import forecasts, ranges
 from rlmc.runtime.accounts import CAPS
-from rlmc.runtime.chance import SpilledList, generator
+from rlmc.runtime.operators.tallies import Estimates, Tallies
 from rlmc.runtime.outcomes import Batch, Failure, Stopped, Stream
 from rlmc.runtime.run import Run, consume, operate
+from rlmc.runtime.spool import SpilledList
 from rlmc.runtime.streams import flow
-from rlmc.runtime.tallies import Estimates, Tallies
 from rlmc.statistics.intervals import InterimLook
 from rlmc.statistics.looks import looks
+from rlmc.statistics.seeds import generator
 
 
 @operate.register

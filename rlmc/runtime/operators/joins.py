@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rlmc.ir import nodes
 from rlmc.ir.columns import ANY_COLUMN, prefixed, unprefixed
 from rlmc.ir.rows import Row
-from rlmc.runtime.doubt import Doubt
+from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.operators.partners import Partners
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, guarded, operate

@@ -12,7 +12,7 @@ from rlmc.models.forms import Item
 from rlmc.planner.kernels import Encoder, encoder
 from rlmc.planner.quoting import texts_of
 from rlmc.runtime.correcting import corrected_rows
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.operators.cascade import cascade
 from rlmc.runtime.operators.conditional import only_when
 from rlmc.runtime.outcomes import Batch, Entries, Question, Stream

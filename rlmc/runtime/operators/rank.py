@@ -20,7 +20,7 @@ from rlmc.planner.ranking import (
     split,
     together,
 )
-from rlmc.runtime.doubt import Doubt
+from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing, operate
 

@@ -22,7 +22,7 @@ from rlmc.models.pictures import marks_in
 from rlmc.models.usage import Usage
 from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.quoting import texts_of
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Missing, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.quoting import GroupQuotes

@@ -12,8 +12,8 @@ from rlmc.ir.rows import Kernel, Row
 from rlmc.planner.chunking import chunker
 from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.quoting import keeping_places
-from rlmc.runtime.doubt import Doubt
 from rlmc.runtime.ledger import Stop
+from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Stopped, Stream
 from rlmc.runtime.run import Run, failure, operate
 from rlmc.runtime.streams import batches, flow

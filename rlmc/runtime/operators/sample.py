@@ -4,10 +4,10 @@ import heapq
 
 from rlmc.ir import nodes
 from rlmc.ir.rows import Row
-from rlmc.runtime.chance import generator
 from rlmc.runtime.outcomes import Batch, Stream
 from rlmc.runtime.run import Run, consume, operate
 from rlmc.runtime.streams import flow
+from rlmc.statistics.seeds import generator
 
 
 @operate.register

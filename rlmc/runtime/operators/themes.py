@@ -15,11 +15,12 @@ from rlmc.models.forms.base import Parts
 from rlmc.phrases import counted
 from rlmc.planner.kernels import encoder
 from rlmc.planner.themes import FURTHER_ROWS, LAST_LOOKS, TRIAL_LOOKS, TRIAL_ROWS, look_at, varied
-from rlmc.runtime.chance import SpilledList, generator
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Outcome, Stopped, Stream, Unanswered
 from rlmc.runtime.run import Run, consume, missing, operate
+from rlmc.runtime.spool import SpilledList
 from rlmc.runtime.streams import flow
+from rlmc.statistics.seeds import generator
 
 if TYPE_CHECKING:
     from rlmc.statistics.thresholds import Array

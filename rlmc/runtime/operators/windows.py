@@ -8,11 +8,10 @@ from rlmc.ir.rows import Row
 from rlmc.ir.terms import term
 from rlmc.ir.values import identity
 from rlmc.planner.kernels import ROW_ERRORS
-from rlmc.runtime.chance import SpilledList
-from rlmc.runtime.doubt import Doubt
+from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, operate
-from rlmc.runtime.spool import SpilledDict
+from rlmc.runtime.spool import SpilledDict, SpilledList
 from rlmc.runtime.streams import flow
 
 

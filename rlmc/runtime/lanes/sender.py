@@ -11,8 +11,8 @@ from rlmc.models.forms import Form
 from rlmc.models.forms.base import LEAST_OUTPUT, PACK_OUTPUT, SENDING
 from rlmc.models.replies import RowIdsSlipped
 from rlmc.phrases import counted
-from rlmc.runtime.answers import Answers
 from rlmc.runtime.gateway import Gateway, Requeue
+from rlmc.runtime.lanes.answers import Answers
 from rlmc.runtime.ledger import BudgetHold, Stop
 from rlmc.runtime.outcomes import Question, Stopped, Unanswered
 from rlmc.runtime.stats import Stats

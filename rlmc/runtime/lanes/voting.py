@@ -11,9 +11,9 @@ from rlmc.ir.votes import Majority, is_comparable
 from rlmc.models.forms.base import PACK_ROWS, Parts
 from rlmc.models.forms.neighbours import Repacker, shuffled_pairs
 from rlmc.phrases import counted
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
+from rlmc.runtime.lanes.windowed import WindowedLane
 from rlmc.runtime.outcomes import Outcome, Question, Stopped, Unanswered
-from rlmc.runtime.windowed import WindowedLane
 
 
 class VotingLane(WindowedLane):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts, unordered
-from rlmc.runtime.lane import FIRST_ITEMS, Lane, LaneContext
+from rlmc.runtime.lanes.lane import FIRST_ITEMS, Lane, LaneContext
 from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
 

@@ -8,11 +8,11 @@ from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.planner.sampling import Sampling
-from rlmc.runtime.answers import Answers, keys_of
 from rlmc.runtime.gateway import Gateway
+from rlmc.runtime.lanes.answers import Answers, keys_of
+from rlmc.runtime.lanes.sender import Sender
 from rlmc.runtime.ledger import BudgetHold
 from rlmc.runtime.outcomes import Outcome, Question, Stopped
-from rlmc.runtime.sender import Sender
 from rlmc.runtime.stats import Stats
 
 FIRST_ITEMS = 100

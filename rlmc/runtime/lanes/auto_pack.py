@@ -8,13 +8,13 @@ from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts
 from rlmc.phrases import counted
 from rlmc.planner.pack_sizes import Check, PackFinding, as_found, sized
-from rlmc.runtime import findings
 from rlmc.runtime.cache import Cache
-from rlmc.runtime.lane import Lane, LaneContext
+from rlmc.runtime.lanes import findings
+from rlmc.runtime.lanes.lane import Lane, LaneContext
+from rlmc.runtime.lanes.pack_trial import PackTrial
+from rlmc.runtime.lanes.windowed import WindowedLane
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Outcome, Stopped
-from rlmc.runtime.pack_trial import PackTrial
-from rlmc.runtime.windowed import WindowedLane
 
 # Items. A multiple of every usual pack size, so that no window ends in a part-filled pack.
 _WINDOW = 3000

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 import rlmc
-from rlmc.runtime.pack_trial import chance_of_as_many
+from rlmc.statistics.tails import sign_test
 from rlmc.testing import fake_model
 from tests.provider import Provider
 from tests.runtime.moody import (
@@ -36,9 +36,9 @@ def run(stand_in, rows=ROWS, program=None, **options):
 
 
 def test_the_sign_test_counts_only_differences():
-    assert chance_of_as_many([1, 2, 0, 0, 1]) == 1 / 8
-    assert chance_of_as_many([1, -1, 1]) == 1 / 2
-    assert chance_of_as_many([0]) == 1
+    assert sign_test([1, 2, 0, 0, 1]) == 1 / 8
+    assert sign_test([1, -1, 1]) == 1 / 2
+    assert sign_test([0]) == 1
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,7 +7,7 @@ harm if its answer is the further from the lone one more often than theirs is.
 
 import asyncio
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from itertools import islice
 from random import Random
@@ -21,9 +21,10 @@ from rlmc.ir.votes import choice_of, is_comparable
 from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts
 from rlmc.planner.pack_sizes import Agreement, Check, PackFinding, as_found, sized
-from rlmc.runtime.lane import Lane
+from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped
+from rlmc.statistics.tails import sign_test
 
 # The most that the chance of blaming a harmless size may be.
 _RISK_LARGEST, _RISK_SMALLEST = 0.025, 0.01
@@ -113,7 +114,7 @@ class PackTrial:
 
     def _chance(self, suspect: Answered, other: Answered, judge: Answered) -> float:
         """Of the suspect's being the further from the judge so often, if it is as good."""
-        return chance_of_as_many(
+        return sign_test(
             sum(
                 _sign(self._gap(name, suspect[item], said) - self._gap(name, other[item], said))
                 for name in (output.name for output in self._outputs)
@@ -133,13 +134,6 @@ class PackTrial:
         agreed = sum(all(_agree(a[o.name], b[o.name]) for o in self._outputs) for a, b in both)
         unfollowed = "which the model could not follow" if size in self._unfollowed else ""
         return Agreement(size, agreed, len(both), unfollowed or (_HARM if harms else ""))
-
-
-def chance_of_as_many(differences: Iterable[float]) -> float:
-    """The sign test: the chance of so many above 0, if any that is not 0 could go either way."""
-    signs = [difference > 0 for difference in differences if difference]
-    ways = sum(math.comb(len(signs), above) for above in range(sum(signs), len(signs) + 1))
-    return ways / (1 << len(signs))
 
 
 def _sign(difference: float) -> int:

@@ -1,0 +1,1 @@
+"""Lanes turn an operator's items into requests: plain ones, and those that vote or size packs."""
