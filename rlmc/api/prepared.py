@@ -15,7 +15,8 @@ from rlmc.planner.estimates import Estimator
 from rlmc.planner.forecasts import trial
 from rlmc.planner.plan import make_plan
 from rlmc.planner.pricing import Cost
-from rlmc.runtime.admission import CAPS, admit, estimator, misfits, raising
+from rlmc.runtime.accounts import CAPS
+from rlmc.runtime.admission import admit, estimator, misfits
 from rlmc.runtime.batches.plans import first_wave, run_name
 from rlmc.runtime.executor import Sink as Sink
 from rlmc.runtime.executor import execute
@@ -110,7 +111,8 @@ class PreparedQuery:
         if self.session.batches:
             self.session.batches.note_jobs_left()
         if gaps.stopped in CAPS:
-            gateway.note(f"The budget ran out. To finish, {raising(self.session, gaps.stopped)}")
+            advice = self.session.ledger.how_to_raise(gaps.stopped)
+            gateway.note(f"The budget ran out. To finish, {advice}")
         for note in self.session.corrections.notes(unused=not self.run.observer):
             gateway.note(note)
         values = {name: root.result_of(tables[name]) for name, root in self._outputs.items()}

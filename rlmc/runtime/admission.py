@@ -18,7 +18,7 @@ from rlmc.planner.pack_sizes import exemptions, is_checked
 from rlmc.planner.plan import Plan
 from rlmc.planner.pricing import QUICK, THOROUGH, Recall
 from rlmc.planner.sampling import offer
-from rlmc.runtime.accounts import CAPS as CAPS
+from rlmc.runtime.accounts import CAPS
 from rlmc.runtime.batches.plans import batch_offer, check_models
 from rlmc.runtime.correcting import with_corrections
 from rlmc.runtime.lanes.findings import caution
@@ -71,14 +71,14 @@ def admit(plan: Plan, session: Session, estimates: Estimator) -> str | None:
             raise Refused(
                 f"{node.at}: {node.task.name} would judge {counted(cost.asked, 'pair')}, for about "
                 f"{cost.likely}, which passes the cap on {CAPS[cap]}. Narrow it with {ways}. "
-                f"Or {raising(session, cap)}"
+                f"Or {session.ledger.how_to_raise(cap)}"
             )
     likely = estimates.total(plan.dag).likely
     if not (cap := session.ledger.passed_by(likely)):
         return None
     return (
         f"This plan may need about {likely}. It will stop at the cap on {CAPS[cap]} and keep the "
-        f"answers that it has. To finish, {raising(session, cap)}"
+        f"answers that it has. To finish, {session.ledger.how_to_raise(cap)}"
         f"{offer(plan.dag, plan.catalog, estimates)}"
         f"{(cheaper := saving(plan.dag, estimates)) and f' {cheaper}'}"
         f" {batch_offer(plan, session, estimates) if cap == 'usd' else ''}"
@@ -107,10 +107,6 @@ def misfits(plan: Plan, estimates: Estimator) -> Iterator[str]:
                     f"{node.at}: parse fails on {len(errors):,} of the first "
                     f"{counted(len(rows.sample), 'row')}, such as {errors[0]}."
                 )
-
-
-def raising(session: Session, cap: str) -> str:
-    return session.ledger.how_to_raise(cap)
 
 
 def _metered_recall(session: Session) -> Recall:

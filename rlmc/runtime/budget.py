@@ -5,10 +5,8 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Self
 
-from rlmc.runtime.accounts import UNITS as UNITS
 from rlmc.runtime.accounts import Caps
-from rlmc.runtime.scopes import covered_by
-from rlmc.runtime.scopes import surrounding_budgets as surrounding_budgets
+from rlmc.runtime.scopes import covered_by, surrounding_budgets
 
 _blocks: ContextVar[tuple[AbstractContextManager[None], ...]] = ContextVar("blocks", default=())
 

@@ -36,7 +36,6 @@ from rlmc.runtime.lanes.findings import findings_of
 from rlmc.runtime.lanes.lane import Lane, LaneContext
 from rlmc.runtime.lanes.voting import VotingLane
 from rlmc.runtime.ledger import Ledger
-from rlmc.runtime.options import Options as Options
 from rlmc.runtime.options import checked
 from rlmc.runtime.outcomes import Question, Unanswered
 from rlmc.runtime.scopes import covered_by, surrounding_budgets

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rlmc.ir.values import encode
 from rlmc.phrases import clipped, counted, dollars
-from rlmc.runtime.admission import CAPS
+from rlmc.runtime.accounts import CAPS
 from rlmc.tuning.metrics import Score
 
 if TYPE_CHECKING:
