@@ -107,7 +107,7 @@ def _leading_to(node: nodes.Unary) -> Iterator[Node]:
 def _with_labelled_outputs(top: Node, wanted: set[str], catalog: Catalog) -> Node:
     """So that the planner drops the operators that no label depends on.
 
-    An output that a later step removes or replaces is left for a chain of its own.
+    An output that a later step drops or renames is left for a chain of its own.
     """
     schema = catalog.schema(top)
     tasks = [n.task for n in nodes.find_all(nodes.PerRow, top) if n.writes]
