@@ -10,11 +10,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from rlmc.errors import Error, Refused
+from rlmc.secret_names import SECRET_PARAMETER
 from rlmc.sources.sql import file_dialect, is_url
 
 PATIENCE_SECONDS = 30  # to connect, and for another program's lock to be released
-# Drivers name secrets unlike providers do, as in `passwd`, `pwd` and `odbc_connect`.
-_LOGIN_OPTION = re.compile("pass|pwd|token|secret|odbc", re.IGNORECASE)
 _DRIVERS = {
     "duckdb": "duckdb duckdb-engine",
     "psycopg": "'psycopg[binary]'",
@@ -109,7 +108,7 @@ class SqlDatabase:
         if isinstance(error, sa.exc.NoSuchTableError):
             return f"there is no table {error}"
         said = str(getattr(error, "orig", None) or error)
-        named = [v for k, v in self._url.normalized_query.items() if _LOGIN_OPTION.search(k)]
+        named = [v for k, v in self._url.normalized_query.items() if SECRET_PARAMETER.search(k)]
         for secret in filter(None, [self._url.password, *(v for values in named for v in values)]):
             said = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", said)
         said = re.split(r"\n\s*LINE \d+:", said)[0]
