@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import hashlib
 import io
 import lzma
 import re
@@ -10,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from rlmc.errors import Refused
@@ -90,6 +91,13 @@ class File:
                 yield clean(block + following[:split])
                 block = following[split:]
             yield clean(block).removesuffix("\x1a")  # the end-of-file mark of DOS
+
+    def digest(self, prefix: str = "") -> str:
+        """A hash of `prefix` and the content. Stores and caches keep it, so it must not change."""
+        start = hashlib.sha256(prefix.encode())
+        with self.open() as stream:
+            whole = hashlib.file_digest(cast(io.BufferedReader, stream), lambda: start)
+        return whole.hexdigest()[:32]
 
     def memo(self, compute: "Callable[[File], T]") -> T:
         """`compute(self)`, worked out again only if the file has changed."""

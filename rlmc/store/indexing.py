@@ -68,7 +68,7 @@ def _listed(words: list[str], options: ReadOptions, stamps: dict[str, str]) -> d
             continue  # all that it named has been deleted
         for file in found:
             piped = word == STDIN or _is_pipe(word)
-            path = f"piped:{_digest(file, '')}" if piped else valid(_located(str(file.path)))
+            path = f"piped:{file.digest()}" if piped else valid(_located(str(file.path)))
             files.setdefault(path, file)
     return files
 
@@ -109,14 +109,6 @@ def _is_gone(path: str) -> bool:
     return False
 
 
-def _digest(file: File, settings: str) -> str:
-    with file.open() as stream:
-        digest = hashlib.sha256(settings.encode())
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()[:32]
-
-
 @dataclass
 class _Indexer:
     writer: EntryWriter
@@ -145,7 +137,7 @@ class _Indexer:
         if status == old_status:
             self.result.unchanged += 1
             return
-        digest = _digest(file, settings)
+        digest = file.digest(settings)
         origin = IndexedFile(path, f"{status} {digest}")
         if digest == old_digest:
             self.writer.stamp(origin)

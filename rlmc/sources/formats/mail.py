@@ -41,14 +41,12 @@ _SUPERSETS |= {"shift_jis": "cp932", "ks_c_5601-1987": "cp949"}
 
 def table(file: File, as_text: frozenset[str]) -> Table:
     kept = file.memo(_parsed)
-    return Table(
-        SCHEMA, lambda: chain.from_iterable(kept.batches()), sum(1 for _ in kept.batches())
-    )
+    return Table(SCHEMA, kept.items, sum(1 for _ in kept.items()))
 
 
 def messages(file: File) -> Iterator[str]:
     """Each message as its reader sees it: a few headers, a blank line and the body."""
-    for row in chain.from_iterable(file.memo(_parsed).batches()):
+    for row in file.memo(_parsed).items():
         headers = {
             "From": row["sender"],
             "To": ", ".join(row["recipients"]),

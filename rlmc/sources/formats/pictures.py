@@ -1,6 +1,5 @@
 """Open what an `Image` refers to: measure it, and draw it upright at a given size."""
 
-import hashlib
 import io
 import os
 import re
@@ -11,7 +10,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from rlmc.ir.images import Image, image_at, place_of
 from rlmc.sources.extras import need
@@ -70,12 +69,7 @@ def _contents(path: Path, name: str, stamp: tuple[int, int]) -> Contents:
             # Other formats' frames are an animation or a preview, so the first stands for them.
             count = picture.n_frames if picture.format == "TIFF" else 1
             sizes, has_pages = [_upright_size(picture, at) for at in range(count)], count > 1
-    return Contents(_digest(file), tuple(sizes), has_pages)
-
-
-def _digest(file: File) -> str:
-    with file.open() as stream:
-        return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").hexdigest()[:32]
+    return Contents(file.digest(), tuple(sizes), has_pages)
 
 
 def size_of(file: File, page: int | None, side: int) -> Size:
