@@ -44,3 +44,8 @@ def in_users_code(error: BaseException) -> Refused:
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     where = f"{own[-1].filename}:{own[-1].lineno}: " if own else ""
     return Refused(f"{where}{type(error).__name__}: {error}")
+
+
+def title_of(program: Any) -> str:
+    """For a run's record: the name of the program's function."""
+    return str(getattr(getattr(program, "function", program), "__name__", "program"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Protocol, Unpack
 
 from rlmc.api import notebook
-from rlmc.api.building import build
+from rlmc.api.building import build, title_of
 from rlmc.api.data import unbound
 from rlmc.api.explanation import Explanation, explanation
 from rlmc.api.prepared import PreparedQuery
@@ -95,6 +95,6 @@ def prepare(
     """Everything that can be refused is refused here, before anything is spent."""
     session = options if isinstance(options, Session) else Session(**options)
     prepared = PreparedQuery(*unbound(build(program, params), bind(P)), session)
-    session.journal.title = getattr(getattr(program, "function", program), "__name__", "program")
+    session.journal.title = title_of(program)
     prepared.admit()
     return prepared

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from rlmc.api import notebook
-from rlmc.api.building import build
+from rlmc.api.building import build, title_of
 from rlmc.api.data import unbound
 from rlmc.api.prepared import PreparedQuery
 from rlmc.api.result import Result
@@ -96,9 +96,7 @@ class Review:
         self.prepared = PreparedQuery(operators, sources, session)
         self.prepared.run.observer = self._answers = AnswerLog(sample, self.prepared.plan.catalog)
         session.journal.kind = "review"
-        session.journal.title = getattr(
-            getattr(program, "function", program), "__name__", "program"
-        )
+        session.journal.title = title_of(program)
         self.prepared.admit()
 
     async def discard(self, name: str, rows: list[Row]) -> None:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
-from rlmc.api.building import build
+from rlmc.api.building import build, title_of
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Outputs, Semantic, transform
 from rlmc.ir.tasks import Task, as_asked
@@ -76,7 +76,7 @@ class Evaluator:
         with ExitStack() as blocks:
             for budget in filter(None, [self._options.get("budget"), self._meter]):
                 blocks.enter_context(charged_to(budget))
-            title = getattr(self.program.function, "__name__", "program")
+            title = title_of(self.program)
             yield blocks.enter_context(one_record(self._command, title, self._options))
 
     def prepare(self, endpoints: Sequence[Endpoint]) -> None:
