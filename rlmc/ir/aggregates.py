@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlmc.ir.expressions import Const
-from rlmc.ir.functions import ANY, NUMBER, Kinds, decimal_safe
+from rlmc.ir.functions import ANY, NUMBER, Kinds, decimal_safe, extreme
 from rlmc.ir.types import bare, list_of
 from rlmc.ir.values import identity
 
@@ -54,6 +54,10 @@ def _same(annotation: Any) -> Any:
     return annotation
 
 
+def _best(pick: Callable[..., Any]) -> Fold:
+    return Fold(ORDERED, _same, lambda best, value: value if best is None else pick(best, value))
+
+
 FOLDS: dict[str, Fold] = {
     "count": Fold(ANY, lambda _: int, lambda n, _: n + 1, int),
     "sum": Fold(
@@ -76,8 +80,8 @@ FOLDS: dict[str, Fold] = {
         _median,
         item=lambda value: None if value is None or value != value else value + 0,
     ),
-    "min": Fold(ORDERED, _same, lambda least, value: value if least is None else min(least, value)),
-    "max": Fold(ORDERED, _same, lambda most, value: value if most is None else max(most, value)),
+    "min": _best(extreme(min)),
+    "max": _best(extreme(max)),
     "any": Fold(
         ("bool",), lambda _: bool, lambda seen, value: bool(seen or value), needs_all=False
     ),

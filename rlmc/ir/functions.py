@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import regex
@@ -83,6 +84,11 @@ def to_datetime(value: Any, form: str | None = None) -> datetime:
     if isinstance(value, str):
         return datetime.strptime(value, form) if form else datetime.fromisoformat(value.strip())
     return value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+
+
+def extreme(pick: Callable[..., Any]) -> Callable[..., Any]:
+    """`min` or `max`, for which a date beside a datetime is its midnight, as it is for `<`."""
+    return partial(pick, key=lambda value: to_datetime(value) if type(value) is date else value)
 
 
 def _date(value: Any, *rest: Any) -> date:

@@ -164,7 +164,8 @@ _SUMS: dict[tuple[Kind, str, Kind], Any] = {
 def _add(call: Call, parts: list[Term]) -> Term:
     a, b = parts
     apply = operator.add if call.function == "+" else operator.sub
-    evaluate = _strict(functions.decimal_safe(apply), parts)
+    operands = comparable(a, b) if a.kind == b.kind == "date" else parts
+    evaluate = _strict(functions.decimal_safe(apply), operands)
     if not _typed(parts):
         return Term(call, Any, evaluate, total=False)
     if {a.kind, b.kind} <= set(functions.NUMBER):
@@ -294,7 +295,8 @@ def _extreme(call: Call, parts: list[Term]) -> Term:
     if not parts or (len(parts) == 1 and parts[0].kind not in ("list", "any")):
         raise Refused(f"{call} takes several values or a list. Over rows, use it in agg().")
     result = _common(parts) if len(parts) > 1 else item_of(parts[0].type)
-    return Term(call, result, _strict(min if call.function == "min" else max, parts), total=False)
+    pick = functions.extreme(min if call.function == "min" else max)
+    return Term(call, result, _strict(pick, parts), total=False)
 
 
 def _index(call: Call, parts: list[Term]) -> Term:

@@ -1,7 +1,7 @@
 """Union, rename, drop, windows, the first of each group, median, chunks and origins."""
 
 import statistics
-from datetime import date
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Literal
@@ -235,3 +235,19 @@ def test_the_places_that_chunks_need_are_hidden_from_earlier_steps(tmp_path):
 
     source = rlmc.load([tmp_path / "a.txt", tmp_path / "b.txt"])
     assert column(program, data=source) == [["line", "offset", "text"]]
+
+
+def test_a_union_of_dates_and_datetimes_is_in_one_order():
+    day, noon, next_day = date(2024, 3, 1), datetime(2024, 3, 1, 12), date(2024, 3, 2)
+    data = {"days": [{"at": next_day}, {"at": day}], "times": [{"at": noon}]}
+
+    def found(step):
+        return column(lambda P: step(P["days"].rows().union(P["times"].rows())), data=data)
+
+    assert found(lambda rows: rows.agg(x="[min(at), max(at)]")) == [[day, next_day]]
+    assert found(lambda rows: rows.group_by().derive(x="max(at)")) == [next_day] * 3
+    assert found(lambda rows: rows.agg(x="max(at) - min(at)")) == [timedelta(1)]
+    latest = "max(at, datetime('2024-03-01 12:00'))"
+    assert found(lambda rows: rows.select(x=latest)) == [next_day, noon, noon]
+    hours = "(at - datetime('2024-03-01')).total_seconds() / 3600"
+    assert found(lambda rows: rows.sort("at").select(x=hours)) == [0, 12, 24]
