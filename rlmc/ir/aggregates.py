@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from rlmc.ir.expressions import Const
+from rlmc.ir.expressions import Const, Expr
 from rlmc.ir.functions import ANY, NUMBER, Kinds, decimal_safe, extreme
 from rlmc.ir.types import bare, list_of
 from rlmc.ir.values import identity
@@ -14,6 +14,10 @@ ORDERED: Kinds = ("number", "bool", "text", "date", "duration")
 WINDOW_FUNCTIONS = ("row_number", "lag", "lead")
 EVERY_ROW = Const(1)
 """Stands as the argument of a call that has none."""
+
+
+def call_text(function: str, argument: Expr) -> str:
+    return f"{function}({'' if argument == EVERY_ROW else argument})"
 
 
 @dataclass(frozen=True)

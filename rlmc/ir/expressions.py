@@ -38,6 +38,10 @@ class Call:
     function: str
     arguments: tuple["Expr", ...]
 
+    def mapped(self, change: Callable[["Expr"], "Expr"]) -> "Call":
+        """The same call, with each argument changed."""
+        return Call(self.function, tuple(map(change, self.arguments)))
+
     def __str__(self) -> str:
         shown = [str(argument) for argument in self.arguments]
         tight = [
@@ -91,12 +95,14 @@ def is_opaque(*exprs: Expr) -> bool:
     return any(isinstance(expr, Host) for expr in exprs)
 
 
-def rename(expr: Expr, change: Callable[[str], str]) -> Expr:
-    if isinstance(expr, Ref):
-        return Ref(change(expr.path))
+def replace_refs(expr: Expr, change: Callable[[Ref], Expr]) -> Expr:
     if isinstance(expr, Call):
-        return Call(expr.function, tuple(rename(argument, change) for argument in expr.arguments))
-    return expr
+        return expr.mapped(lambda argument: replace_refs(argument, change))
+    return change(expr) if isinstance(expr, Ref) else expr
+
+
+def rename(expr: Expr, change: Callable[[str], str]) -> Expr:
+    return replace_refs(expr, lambda ref: Ref(change(ref.path)))
 
 
 def conjuncts(expr: Expr | None) -> list[Expr]:

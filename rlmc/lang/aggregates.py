@@ -23,7 +23,7 @@ def aggregate(child: Node, by: tuple[str, ...], columns: Columns) -> Node:
         if isinstance(expr, Call):
             if not is_function(expr.function):
                 raise no_function(expr.function)
-            return Call(expr.function, tuple(map(lift, expr.arguments)))
+            return expr.mapped(lift)
         if isinstance(expr, Host) or (isinstance(expr, Ref) and expr.path not in by):
             raise Refused(f"{expr} differs from row to row. Wrap it in one of: {', '.join(FOLDS)}.")
         return expr

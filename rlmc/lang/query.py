@@ -11,7 +11,6 @@ from rlmc.lang.aggregates import aggregate
 from rlmc.lang.arguments import count_of, names_of
 from rlmc.lang.builder import located, no_operator
 from rlmc.lang.expressions import Expression
-from rlmc.lang.extraction import Extraction
 from rlmc.lang.locations import caller
 from rlmc.lang.plain import PlainOperators
 from rlmc.lang.semantic import SemanticOperators
@@ -20,7 +19,7 @@ from rlmc.lang.windows import windowed
 AnyQuery = TypeVar("AnyQuery", bound="Query")
 
 
-class Query(SemanticOperators, Extraction, PlainOperators):
+class Query(SemanticOperators, PlainOperators):
     """Rows that have not been computed yet. Building one reads no data and spends nothing.
 
     >>> def long_lines(P) -> rlmc.Query:

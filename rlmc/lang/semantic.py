@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.expressions import Ref
+from rlmc.ir.extraction import with_quotes
 from rlmc.ir.subqueries import MOST_LABELS
 from rlmc.ir.tasks import OnError, Task
 from rlmc.ir.themes import THEME
@@ -29,6 +30,26 @@ from rlmc.lang.votes import check_votes
 
 
 class SemanticOperators(Builder):
+    @located
+    def extract_llm(self, instruction: Any, /, **outputs: Any) -> Self:
+        """Read all of each row, however long. Each output `x` comes with a checked `x_quote`.
+
+        An output is None if the text does not say. A list has a list of quotes, one for each item.
+        A long text is read in overlapping parts: lists are joined without repeats, and where parts
+        disagree on a single value, the model chooses between them.
+
+        >>> model = fake_model({"contract": {"fee": 300, "fee_quote": "fee is 300"}})
+        >>> terms = lambda P: P.documents().extract_llm("A contract: {text}", fee=int, term=str)
+        >>> [row] = rlmc.run(terms, "Hire.\\nThe fee is 300 euros.", model=model).value
+        >>> row["fee"], row["fee_quote"].line, row["term"]
+        (300, 2, None)
+        """
+        [task] = self._tasks("extract", instruction, outputs)
+        if not task.outputs:
+            raise Refused("extract_llm needs an output, as in extract_llm('{text}', fee=float).")
+        task = replace(task, outputs=with_quotes(task.outputs))
+        return self._then(nodes.Extract(self._rows, tasks=(task,)))
+
     @located
     def map_llm(self, instruction: Any, /, **outputs: Any) -> Self:
         """Add typed outputs to each row.
@@ -206,10 +227,9 @@ class SemanticOperators(Builder):
         with every input and output. With `on_error="null"`, which `parse` takes too, a failed row
         gets None. With a target (`accuracy`, or `precision` and `recall`), a classifier trained
         during the run, or else the `cheap` model, decides the rows that it is sure enough of.
-        With `reasoning`, the model writes
-        out its reasoning before each answer, as in DSPy's ChainOfThought. With `votes`, each
-        row is judged in different packs and the majority wins, and a map adds `x_agreement` for
-        each output `x`.
+        With `reasoning`, the model writes out its reasoning before each answer, as in DSPy's
+        ChainOfThought. With `votes`, each row is judged in different packs and the majority wins,
+        and a map adds `x_agreement` for each output `x`.
 
         With `pack="auto"`, a check on a sample finds the largest pack that does no harm.
 
@@ -224,10 +244,8 @@ class SemanticOperators(Builder):
             raise Refused(f"reasoning is True or False, not {reasoning!r:.100}.")
         if name is not None and not (isinstance(name, str) and name.isidentifier()):
             raise Refused(f"An operator's name is an identifier, not {name!r}.")
-        given = {"model": model, "name": name}
-        given["reasons"] = reasoning
-        options = {k: v for k, v in {**given, "on_error": on_error}.items() if v is not None}
-        options |= packing(pack)
+        given = {"model": model, "name": name, "reasons": reasoning, "on_error": on_error}
+        options = {k: v for k, v in given.items() if v is not None} | packing(pack)
         if votes is not None:
             options["votes"] = votes if count_of("votes", votes) > 1 else None
         node = self._rows
@@ -236,15 +254,14 @@ class SemanticOperators(Builder):
                 raise Refused("when goes with map_llm. For any other step, use .where(...) first.")
             options["when"] = self._read(when)
         figures = {"accuracy": accuracy, "precision": precision, "recall": recall}
-        if any(given is not None for given in (cheap, confidence, *figures.values())):
-            task = node.task if isinstance(node, nodes.Semantic) else None
-            options["cascade"] = task and make_cascade(
-                task, cheap, confidence=confidence, **figures
-            )
-        if isinstance(node, nodes.Parse) and on_error and len(options) == 1 and not examples:
+        is_cascade = any(each is not None for each in (cheap, confidence, *figures.values()))
+        is_only_option = len(options) == 1 and not (examples or is_cascade)
+        if isinstance(node, nodes.Parse) and on_error and is_only_option:
             return self._then(replace(node, on_error=on_error))
         if not isinstance(node, nodes.Semantic):
             raise Refused("using() goes straight after a semantic operator, such as map_llm.")
+        if is_cascade:
+            options["cascade"] = make_cascade(node.task, cheap, confidence=confidence, **figures)
         if reasoning and node.task.kind not in ("map", "filter", "reduce", "extract"):
             raise Refused(
                 f"{node.name} replies with lists of rows, which leave no place for reasoning. Ask "

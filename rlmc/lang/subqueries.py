@@ -12,7 +12,7 @@ from rlmc.lang.locations import caller
 
 def with_constants(rows: nodes.Node, queries: Mapping[str, Any]) -> nodes.Node:
     for name, query in queries.items():
-        if not _has_one_row(query._node):
+        if query._node.most_rows > 1:
             raise Refused(
                 f"{name} needs a single value, but its query may give many rows. End that with "
                 ".count(), .agg(...), .reduce_llm(...) or .limit(1), or join it to these rows."
@@ -23,16 +23,3 @@ def with_constants(rows: nodes.Node, queries: Mapping[str, Any]) -> nodes.Node:
 
 def labels_from(query: Builder) -> Any:
     return Annotated[str, Subquery(nodes.LabelSet(query._rows, at=caller()))]
-
-
-def _has_one_row(node: nodes.Node) -> bool:
-    """At most one, whatever the input is."""
-    is_whole = not getattr(node, "by", ())
-    match node:
-        case nodes.Grouping() | nodes.Limit(n=0 | 1) | nodes.Sample(n=0 | 1) | nodes.Rank(k=1) if (
-            is_whole
-        ):
-            return True
-        case nodes.Unary(adds_rows=False):
-            return _has_one_row(node.child)
-    return False

@@ -47,7 +47,7 @@ class _Steps:
     def lift(self, expr: Expr) -> Expr:
         if not isinstance(expr, Call):
             return expr
-        call = Call(expr.function, tuple(map(self.lift, expr.arguments)))
+        call = expr.mapped(self.lift)
         if not self.is_window(call):
             return call
         pending = {**self._calls, **dict(self.columns)}

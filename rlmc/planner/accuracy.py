@@ -27,7 +27,7 @@ def cascaded(dag: Dag, catalog: Catalog, accuracy: float | None) -> Dag:
     if not accuracy:
         return dag
     # Nodes change as their inputs do, so they are known by their tasks' names.
-    free = [node for node in _semantic(dag) if not _obstacle(node, dag)]
+    free = [node for node in dag.semantic if not _obstacle(node, dag)]
     chosen = {t.name for node in free if not _shows_pictures(node, catalog) for t in node.tasks}
 
     def change(node: Node) -> Node:
@@ -45,7 +45,7 @@ def cascaded(dag: Dag, catalog: Catalog, accuracy: float | None) -> Dag:
 
 def left_exact(dag: Dag) -> Iterator[str]:
     """A sentence for each operator of a cascaded plan that `accuracy` could not apply to."""
-    for node in _semantic(dag):
+    for node in dag.semantic:
         if not nodes.has_cascade(node):
             names = dict.fromkeys(name for t in node.tasks for name in t.origin or (t.name,))
             why = _obstacle(node, dag) or "a classifier cannot learn from pictures"
@@ -54,12 +54,10 @@ def left_exact(dag: Dag) -> Iterator[str]:
 
 def saving(dag: Dag, costs: Estimator) -> str:
     """What `accuracy` could save, if that is much."""
-    if any(isinstance(node, nodes.Estimate) for node in dag.nodes):
+    if dag.find_all(nodes.Estimate):
         return ""
-    exact, likely = (
-        costs.total(dag).likely,
-        costs.total(cascaded(dag, costs.catalog, _OFFERED)).likely,
-    )
+    exact = costs.total(dag).likely
+    likely = costs.total(cascaded(dag, costs.catalog, _OFFERED)).likely
     if _weight(likely) >= _WORTH_OFFERING * _weight(exact):
         return ""
     return (
@@ -75,8 +73,8 @@ def is_choice(output: Output) -> bool:
 
 def _obstacle(node: nodes.Semantic, dag: Dag) -> str | None:
     if isinstance(node, nodes.JoinLLM):
-        way = " Give it using(precision=..., recall=...)" if node.kind.is_pairwise else ""
-        return "few pairs match, so saying no to all would be accurate" + (way and f".{way}")
+        way = ". Give it using(precision=..., recall=...)" if node.kind.is_pairwise else ""
+        return f"few pairs match, so saying no to all would be accurate{way}"
     if not isinstance(node, nodes.Map | nodes.Filter):
         return "it does not choose one label for each row"
     for task in node.tasks:
@@ -98,10 +96,6 @@ def _unfit(task: Task) -> str | None:
     if not is_choice(task.outputs[0]):
         return "the output is not a bool or a choice among labels"
     return "the answers are put to a vote" if task.votes else None
-
-
-def _semantic(dag: Dag) -> list[nodes.Semantic]:
-    return [node for node in dag.nodes if isinstance(node, nodes.Semantic)]
 
 
 def _weight(usage: Usage) -> float:

@@ -29,7 +29,7 @@ def sent_once(dag: Dag, catalog: Catalog) -> Dag:
             return node
         return replace(node, tasks=tuple(lifted(task, node) for task in node.tasks))
 
-    if not any(isinstance(node, nodes.Constant) for node in dag.nodes):
+    if not dag.find_all(nodes.Constant):
         return dag
     return Dag(nodes.transform(dag.outputs, change))
 

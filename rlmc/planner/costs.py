@@ -15,7 +15,7 @@ from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, sides
 from rlmc.planner import matches, profiles, stand_ins
 from rlmc.planner.chunking import chunker
-from rlmc.planner.estimates import Estimate, Estimator, estimate
+from rlmc.planner.estimates import Estimated, Estimator, estimate
 from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.pricing import QUICK, Cost, price
 from rlmc.planner.profiles import PASSING, Profile
@@ -23,44 +23,44 @@ from rlmc.planner.ranking_cost import cost_of_ranking
 
 
 @estimate.register
-def _scan(node: nodes.Scan, costs: Estimator) -> Estimate:
+def _scan(node: nodes.Scan, costs: Estimator) -> Estimated:
     return profiles.of_scan(node, costs.catalog, costs.size), Cost()
 
 
 @estimate.register
-def _computed(node: nodes.Computed, costs: Estimator, rows: Profile) -> Estimate:
+def _computed(node: nodes.Computed, costs: Estimator, rows: Profile) -> Estimated:
     return profiles.of_computed(node, costs.catalog.schema(node.child), rows), Cost()
 
 
 @estimate.register
-def _where(node: nodes.Where, costs: Estimator, rows: Profile) -> Estimate:
+def _where(node: nodes.Where, costs: Estimator, rows: Profile) -> Estimated:
     return profiles.of_where(node, costs.catalog.schema(node), rows), Cost()
 
 
 @estimate.register
-def _projection(node: nodes.Projection, costs: Estimator, rows: Profile) -> Estimate:
+def _projection(node: nodes.Projection, costs: Estimator, rows: Profile) -> Estimated:
     return profiles.of_columns(node, costs.catalog.schema(node.child), rows), Cost()
 
 
 @estimate.register
-def _reshaping(node: nodes.Reshaping, costs: Estimator, rows: Profile) -> Estimate:
+def _reshaping(node: nodes.Reshaping, costs: Estimator, rows: Profile) -> Estimated:
     return estimate(node.lowered(*costs.catalog.inputs(node)), costs, rows)
 
 
 @estimate.register
-def _chunks(node: nodes.Chunks, costs: Estimator, rows: Profile) -> Estimate:
+def _chunks(node: nodes.Chunks, costs: Estimator, rows: Profile) -> Estimated:
     if node.reads(costs.catalog.schema(node.child)) & rows.unknown:
         return rows, Cost()
     return profiles.applying(chunker(node, costs.catalog), rows), Cost()
 
 
 @estimate.register
-def _window(node: nodes.Window, costs: Estimator, rows: Profile) -> Estimate:
+def _awaited(node: nodes.Window | nodes.Constant, costs: Estimator, rows: Profile) -> Estimated:
     return rows.awaiting(node.writes), Cost()
 
 
 @estimate.register
-def _group_limit(node: nodes.GroupLimit, costs: Estimator, rows: Profile) -> Estimate:
+def _group_limit(node: nodes.GroupLimit, costs: Estimator, rows: Profile) -> Estimated:
     schema = costs.catalog.schema(node)
     if not node.reads(schema) & rows.unknown:
         return profiles.of_distinct(node.by, schema, rows, node.n), Cost()
@@ -69,22 +69,17 @@ def _group_limit(node: nodes.GroupLimit, costs: Estimator, rows: Profile) -> Est
 
 
 @estimate.register
-def _constant(node: nodes.Constant, costs: Estimator, rows: Profile) -> Estimate:
-    return rows.awaiting(node.writes), Cost()
-
-
-@estimate.register
-def _labels(node: nodes.LabelSet, costs: Estimator, rows: Profile) -> Estimate:
+def _labels(node: nodes.LabelSet, costs: Estimator, rows: Profile) -> Estimated:
     return stand_ins.of_labels(node, costs.catalog, rows), Cost()
 
 
 @estimate.register
-def _sort(node: nodes.Sort, costs: Estimator, rows: Profile) -> Estimate:
+def _sort(node: nodes.Sort, costs: Estimator, rows: Profile) -> Estimated:
     return rows, Cost()
 
 
 @estimate.register
-def _distinct(node: nodes.Distinct, costs: Estimator, rows: Profile) -> Estimate:
+def _distinct(node: nodes.Distinct, costs: Estimator, rows: Profile) -> Estimated:
     schema = costs.catalog.schema(node)
     if node.reads(schema) & rows.unknown:
         return rows, Cost()
@@ -92,29 +87,29 @@ def _distinct(node: nodes.Distinct, costs: Estimator, rows: Profile) -> Estimate
 
 
 @estimate.register
-def _first(node: nodes.Limit | nodes.Sample, costs: Estimator, rows: Profile) -> Estimate:
+def _first(node: nodes.Limit | nodes.Sample, costs: Estimator, rows: Profile) -> Estimated:
     return rows.first(node.n), Cost()
 
 
 @estimate.register
-def _union(node: nodes.Union, costs: Estimator, *parts: Profile) -> Estimate:
+def _union(node: nodes.Union, costs: Estimator, *parts: Profile) -> Estimated:
     return profiles.of_union(costs.catalog.schema(node), parts), Cost()
 
 
 @estimate.register
-def _aggregate(node: nodes.Aggregate, costs: Estimator, rows: Profile) -> Estimate:
+def _aggregate(node: nodes.Aggregate, costs: Estimator, rows: Profile) -> Estimated:
     names = [name for name, _, _ in node.folds]
     return profiles.of_groups(node.by, names, costs.catalog.schema(node.child), rows), Cost()
 
 
 @estimate.register
-def _join(node: nodes.Join, costs: Estimator, left: Profile, right: Profile) -> Estimate:
+def _join(node: nodes.Join, costs: Estimator, left: Profile, right: Profile) -> Estimated:
     pairs, joined = profiles.pairs_of(node, schemas := costs.catalog.inputs(node), left, right)
     return matches.of_kind(node, schemas, (left, right), joined, pairs), Cost()
 
 
 @estimate.register
-def _map(node: nodes.Map, costs: Estimator, rows: Profile) -> Estimate:
+def _map(node: nodes.Map, costs: Estimator, rows: Profile) -> Estimated:
     schema = costs.catalog.schema(node.child)
     if not node.task.when:
         return _per_row(node.tasks, costs, schema, rows)
@@ -123,7 +118,7 @@ def _map(node: nodes.Map, costs: Estimator, rows: Profile) -> Estimate:
 
 
 @estimate.register
-def _filter(node: nodes.Filter, costs: Estimator, rows: Profile) -> Estimate:
+def _filter(node: nodes.Filter, costs: Estimator, rows: Profile) -> Estimated:
     total = Cost()
     for task in node.tasks:
         rows, cost = _per_row([task], costs, costs.catalog.schema(node), rows)
@@ -132,7 +127,7 @@ def _filter(node: nodes.Filter, costs: Estimator, rows: Profile) -> Estimate:
 
 
 @estimate.register
-def _join_llm(node: nodes.JoinLLM, costs: Estimator, left: Profile, right: Profile) -> Estimate:
+def _join_llm(node: nodes.JoinLLM, costs: Estimator, left: Profile, right: Profile) -> Estimated:
     schemas = costs.catalog.inputs(node)
     pairs, joined = profiles.pairs_of(node, schemas, left, right)
     texts: list[dict[int, str]] = []
@@ -152,9 +147,10 @@ def _join_llm(node: nodes.JoinLLM, costs: Estimator, left: Profile, right: Profi
 
 
 @estimate.register
-def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimate:
+def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimated:
     inputs = [unprefixed(name) for name in sides(node.task)[0]]
-    texts = _distinct_texts(inputs, costs.catalog.schema(node.child), rows)
+    sent = texts_sent(inputs, costs.catalog.schema(node.child), rows)
+    texts = list(dict.fromkeys(filter(None, sent)))
     if node.candidates:
         items, scale = _nearest(texts, texts, node.candidates + 1, rows)
     else:
@@ -167,7 +163,7 @@ def _resolve(node: nodes.Resolve, costs: Estimator, rows: Profile) -> Estimate:
 
 
 @estimate.register
-def _rank(node: nodes.Rank, costs: Estimator, rows: Profile) -> Estimate:
+def _rank(node: nodes.Rank, costs: Estimator, rows: Profile) -> Estimated:
     schema = costs.catalog.schema(node)
     key, groups = keyer(node.by, schema), defaultdict[str, dict[str, None]](dict)
     for row, text in zip(rows.sample, texts_sent(node.task.inputs, schema, rows), strict=True):
@@ -180,7 +176,7 @@ def _rank(node: nodes.Rank, costs: Estimator, rows: Profile) -> Estimate:
 
 
 @estimate.register
-def _reduce(node: nodes.Reduce, costs: Estimator, rows: Profile) -> Estimate:
+def _reduce(node: nodes.Reduce, costs: Estimator, rows: Profile) -> Estimated:
     schema, form = costs.catalog.schema(node.child), costs.form(node.task)
     outputs = [output.name for output in node.task.outputs]
     result = profiles.of_groups(node.by, outputs, schema, rows)
@@ -201,7 +197,7 @@ def _reduce(node: nodes.Reduce, costs: Estimator, rows: Profile) -> Estimate:
     return result, replace(cost, asked=len(items) * rows.likely + max(0, partials) / 10)
 
 
-def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Profile) -> Estimate:
+def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Profile) -> Estimated:
     task = as_asked(tasks)
     texts = texts_sent(task.inputs, schema, rows)
     cost, answers = costs.ask(task, [(text,) for text in texts if text], rows)
@@ -217,10 +213,6 @@ def _per_row(tasks: Sequence[Task], costs: Estimator, schema: Schema, rows: Prof
         if all(answer[name] for name in verdicts)
     ]
     return replace(rows, sample=sample, unknown=rows.unknown - set(added)), cost
-
-
-def _distinct_texts(inputs: Sequence[str], schema: Schema, rows: Profile) -> list[str]:
-    return list(dict.fromkeys(filter(None, texts_sent(inputs, schema, rows))))
 
 
 def _pieces(form: Form, text: str) -> list[str]:

@@ -21,6 +21,10 @@ class Dag:
     def find_all(self, kind: type[AnyNode]) -> list[AnyNode]:
         return [node for node in self.nodes if isinstance(node, kind)]
 
+    @property
+    def semantic(self) -> list[nodes.Semantic]:
+        return [node for node in self.nodes if isinstance(node, nodes.Semantic)]
+
     def readers(self, node: Node) -> int:
         return self.graph.out_degree(node) + list(self.outputs.values()).count(node)
 
@@ -39,19 +43,18 @@ class Dag:
     def limits(self) -> dict[Node, nodes.Limit]:
         """The nodes that may stop early because only limits read them, each with such a limit."""
         found: dict[Node, nodes.Limit] = {}
+
+        def limit_behind(reader: Node, position: int) -> nodes.Limit | None:
+            if isinstance(reader, nodes.Limit):
+                return reader
+            return found.get(reader) if reader.streams(position) else None
+
         for node in reversed(self.nodes):
-            if nodes.has_cascade(node) or (
-                isinstance(node, nodes.Semantic) and not node.stops_early
-            ):
+            reads_all = isinstance(node, nodes.Semantic) and not node.stops_early
+            if reads_all or nodes.has_cascade(node):
                 continue  # it decides all of its rows together
-            limits = [
-                reader
-                if isinstance(reader, nodes.Limit)
-                else found.get(reader)
-                if reader.streams(position)
-                else None
-                for _, reader, position in self.graph.out_edges(node, keys=True)
-            ]
+            edges = self.graph.out_edges(node, keys=True)
+            limits = [limit_behind(reader, position) for _, reader, position in edges]
             if limits and all(limits) and node not in self.outputs.values():
                 found[node] = max(filter(None, limits), key=lambda limit: limit.n)
         return found

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from rlmc.ir import nodes
 from rlmc.ir.nodes import Node
 from rlmc.planner.dag import Dag
 
@@ -40,7 +39,7 @@ def mermaid(dag: Dag, notes: Notes = lambda _: "") -> str:
     lines = ["flowchart TD"]
     for node in dag.nodes:
         text = "<br>".join(map(_escaped, filter(None, [node.label, notes(node)])))
-        box = f'(["{text}"])' if isinstance(node, nodes.Semantic) else f'["{text}"]'
+        box = f'(["{text}"])' if node.tasks else f'["{text}"]'
         lines += [f"    {ids[node]}{box}"]
         lines += [f"    {ids[child]} --> {ids[node]}" for child in node.dependencies]
     return "\n".join(lines)

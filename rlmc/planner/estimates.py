@@ -1,27 +1,25 @@
 """What a plan would cost: each node's rows and cost, worked out from those of its inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import astuple, replace
 from functools import singledispatch
 
-from rlmc.ir import nodes
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
-from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
 from rlmc.planner import forecasts, pack_sizes, stand_ins
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
-from rlmc.planner.pricing import QUICK, Cost, Priced, Pricer, Recall
+from rlmc.planner.pricing import QUICK, Cost, Pricer, Recall
 from rlmc.planner.profiles import Profile
 
-Estimate = tuple[Profile, Cost]
+Estimated = tuple[Profile, Cost]
 """A node's rows, and what it costs to make them from its inputs."""
 
 
 @singledispatch
-def estimate(node: Node, estimator: "Estimator", *inputs: Profile) -> Estimate:
+def estimate(node: Node, estimator: "Estimator", *inputs: Profile) -> Estimated:
     """The registry of costs, which `costs.py` fills."""
     raise NotImplementedError(f"{type(node).__name__} has no registered cost")
 
@@ -36,13 +34,8 @@ class Estimator:
         findings: pack_sizes.Findings = lambda _: (),
     ) -> None:
         self.form, self.catalog, self.size = form, catalog, size
-        self._pricer = Pricer(form, recall, findings)
-        self._known: dict[Node, Estimate] = {}
-
-    def ask(
-        self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
-    ) -> Priced:
-        return self._pricer.ask(task, items, scale, symmetric)
+        self.ask = Pricer(form, recall, findings).ask
+        self._known: dict[Node, Estimated] = {}
 
     def profile(self, node: Node) -> Profile:
         return self._study(node)[0]
@@ -63,9 +56,9 @@ class Estimator:
         return cost.scaled(share)
 
     def total(self, dag: Dag) -> Cost:
-        return sum((self.cost(n, dag) for n in dag.nodes if isinstance(n, nodes.Semantic)), Cost())
+        return sum((self.cost(n, dag) for n in dag.semantic), Cost())
 
-    def _study(self, node: Node) -> Estimate:
+    def _study(self, node: Node) -> Estimated:
         if node not in self._known:
             inputs = [self.profile(child) for child in node.children]
             values = {

@@ -5,7 +5,8 @@ from random import Random
 from typing import Any
 
 from rlmc.ir import nodes
-from rlmc.ir.expressions import Const, Expr
+from rlmc.ir.aggregates import call_text
+from rlmc.ir.expressions import Expr
 from rlmc.ir.tasks import Cascade, Task
 from rlmc.models.forms.base import Form, Item, Parts
 from rlmc.models.forms.pairs import PairForm
@@ -26,8 +27,7 @@ _DEAREST_SAMPLE = 0.6
 
 def drawn_by(node: nodes.Node, dag: Dag) -> list[nodes.Estimate]:
     """The estimates that send rows through a node, unless something else needs all of them."""
-    estimates = [each for each in dag.nodes if isinstance(each, nodes.Estimate)]
-    mine = [estimate for estimate in estimates if node in estimate.steps]
+    mine = [estimate for estimate in dag.find_all(nodes.Estimate) if node in estimate.steps]
     return mine if mine and node not in _read_whole(*dag.outputs.values()) else []
 
 
@@ -110,7 +110,7 @@ def forecasts(dag: Dag, confidence: float) -> Iterator[str]:
             )
             if isinstance(node, nodes.JoinLLM):
                 yield "If a join's sample would cost nearly as much as the join, it is run exactly."
-        for task in node.tasks if isinstance(node, nodes.Semantic) else ():
+        for task in node.tasks:
             if task.votes and task.votes > 2:
                 yield (
                     f"{task.name} takes up to {task.votes} votes. The likely cost guesses that "
@@ -138,7 +138,7 @@ def trial(rows: int, dag: Dag) -> dict[str, Any]:
 
 def title(name: str, fold: str, expr: Expr) -> str:
     """An aggregate inside a larger expression has no name that the program gave it."""
-    return f"{fold}({'' if expr == Const(1) else expr})" if name.startswith("_") else name
+    return call_text(fold, expr) if name.startswith("_") else name
 
 
 def percent(share: float) -> str:

@@ -1,6 +1,5 @@
 """A row's keys, and its text for a model. The executor and the estimator share these."""
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -62,17 +61,6 @@ def encoder(
         return None if all(map(empty, values)) else payload(inputs, values)
 
     return encode
-
-
-def values_of(names: Sequence[str], part: str, is_side: bool = False) -> list[Any]:
-    """The inverse of an encoder, as JSON values. The names of a pair's side have its prefix."""
-    names, value = [*map(unprefixed, names)] if is_side else names, json.loads(part)
-    if len(names) > 1:  # a reduce may have cut a long row into pieces of plain text
-        return [value.get(name) if isinstance(value, dict) else value for name in names]
-    is_wrapped = isinstance(value, dict) and list(value) == list(names)
-    return [
-        value[names[0]] if is_wrapped and not isinstance(value[names[0]], str | dict) else value
-    ]
 
 
 def side_encoders(task: Task, *schemas: Schema) -> list[Encoder]:

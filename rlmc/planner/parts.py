@@ -12,7 +12,7 @@ from rlmc.ir.values import as_text
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.models.forms.extract import part_item, rivals_item
-from rlmc.planner.estimates import Estimate, Estimator, estimate
+from rlmc.planner.estimates import Estimated, Estimator, estimate
 from rlmc.planner.kernels import is_blank
 from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import PASSING, Profile
@@ -66,7 +66,7 @@ def _text(value: object) -> str:
 
 
 @estimate.register
-def _extract(node: nodes.Extract, costs: Estimator, rows: Profile) -> Estimate:
+def _extract(node: nodes.Extract, costs: Estimator, rows: Profile) -> Estimated:
     task, schema = node.task, costs.catalog.schema(node.child)
     form, readers = costs.form(task), {name: reader(name, schema) for name in task.inputs}
     awaited = [name for name in task.inputs if column_of(name, schema) in rows.unknown]

@@ -39,7 +39,7 @@ class Plan:
 
     @property
     def semantic(self) -> list[Semantic]:
-        return [node for node in self.dag.nodes if isinstance(node, Semantic)]
+        return self.dag.semantic
 
     @property
     def approximations(self) -> list[dict[str, Any]]:

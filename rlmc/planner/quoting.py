@@ -24,15 +24,13 @@ Texts = Callable[[Row], Iterator[str | Quote]]
 
 def quoted(dag: Dag) -> set[nodes.Node]:
     """The scans whose text a model may quote. Only their texts are given places."""
-    asking = [node for node in dag.nodes if isinstance(node, nodes.Semantic)]
-    quoting = [node for node in asking if any(task.has_quotes for task in node.tasks)]
-    return {node for node in nodes.walk(*quoting) if isinstance(node, nodes.Scan)}
+    quoting = [node for node in dag.semantic if any(task.has_quotes for task in node.tasks)]
+    return {*nodes.find_all(nodes.Scan, *quoting)}
 
 
 def texts_of(task: Task, schema: Schema) -> Texts:
     """The texts that a model is sent for a row."""
     readers = [reader(path, schema) for path in task.inputs]
-
     return lambda row: quotable_in(task, [read(row) for read in readers])
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir import nodes
+from rlmc.ir.aggregates import EVERY_ROW
 from rlmc.ir.expressions import Call, Const, Expr, Ref, paths
 from rlmc.ir.nodes import Node, Outputs
 from rlmc.lang.locations import blame
@@ -79,7 +80,7 @@ def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) 
     def change(node: Node) -> Node:
         if type(node) is not nodes.Aggregate or not _asks(node):
             return node
-        below = [each for each in nodes.walk(node) if isinstance(each, nodes.Estimate)]
+        below = nodes.find_all(nodes.Estimate, node)
         with blame(node.at):
             if any(estimate.by for estimate in below):
                 raise Refused(
@@ -91,7 +92,7 @@ def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) 
     outputs = dag.outputs
     for step in _shares_as_means, change:  # no interval could allow for an inexact subquery
         outputs = nodes.transform(outputs, step, enters=lambda subquery: False)
-    if not any(map(_is_estimate, nodes.walk(*outputs.values()))):
+    if not nodes.find_all(nodes.Estimate, *outputs.values()):
         raise Refused(
             "within estimates a count, share, sum or mean of a model's answers, and this program "
             "has none. End it with .count() or .agg(...), or try it on a few rows with sample."
@@ -101,7 +102,7 @@ def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) 
 
 def offer(dag: Dag, catalog: Catalog, costs: Estimator) -> str:
     """What to tell someone whose exact plan is too dear, if an estimate would serve."""
-    if not any(map(_is_estimate, dag.nodes)):
+    if not dag.find_all(nodes.Estimate):
         with contextlib.suppress(Refused):
             estimated(dag, catalog, costs, Sampling(within=0.01))
             return (
@@ -179,13 +180,13 @@ def _shares_as_means(node: Node) -> Node:
 
     def as_mean(expr: Expr, name: str | None = None) -> Expr:
         match expr:
-            case Call("/", (Ref(top), Ref(bottom))) if folds.get(bottom) == ("count", Const(1)):
+            case Call("/", (Ref(top), Ref(bottom))) if folds.get(bottom) == ("count", EVERY_ROW):
                 if top in folds and folds[top][0] == "sum":
                     name = name if name and name not in taken else f"_share{len(folds)}"
                     folds[name] = "mean", Call("coalesce", (folds[top][1], Const(False)))
                     return Ref(name)
-            case Call(function, arguments):
-                return Call(function, tuple(map(as_mean, arguments)))
+            case Call():
+                return expr.mapped(as_mean)
         return expr
 
     taken = {*folds, *node.child.by}
@@ -198,8 +199,4 @@ def _shares_as_means(node: Node) -> Node:
 
 
 def _asks(*roots: Node) -> bool:
-    return any(isinstance(node, nodes.Semantic) for node in nodes.walk(*roots, subqueries=False))
-
-
-def _is_estimate(node: Node) -> bool:
-    return isinstance(node, nodes.Estimate)
+    return nodes.asks_model(*roots, subqueries=False)

@@ -10,7 +10,7 @@ from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room
 from rlmc.models.forms.themes import ThemeLook, ThemesForm
 from rlmc.planner.costs import texts_sent
-from rlmc.planner.estimates import Estimate, Estimator, estimate
+from rlmc.planner.estimates import Estimated, Estimator, estimate
 from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import Profile
 from rlmc.planner.stand_ins import USUAL_LABELS, typical_labels
@@ -60,7 +60,7 @@ def look_at(
 
 
 @estimate.register
-def _themes(node: nodes.Themes, costs: Estimator, rows: Profile) -> Estimate:
+def _themes(node: nodes.Themes, costs: Estimator, rows: Profile) -> Estimated:
     """The themes are not known yet, so even answers that the cache has are priced."""
     found = texts_sent(node.task.inputs, costs.catalog.schema(node.child), rows)
     if not (texts := list(filter(None, found))):

@@ -22,9 +22,6 @@ class Bare(nodes.Node):
     def schema(self, first, *others):
         return first
 
-    def shown(self):
-        return ()
-
 
 class Negate(Bare, nodes.Computed):
     name = "negate"
@@ -61,9 +58,6 @@ class Repeats(nodes.Selection):
     """The rows that equal an earlier one. It says that it changes none, but not what it reads."""
 
     name = "repeats"
-
-    def shown(self):
-        return ()
 
 
 class Except(Bare):

@@ -6,6 +6,7 @@ is left out costs a saving and never changes an answer.
 
 import dataclasses
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -53,9 +54,9 @@ class Node(_Frozen):
     def schema(self, *inputs: Schema) -> Schema:
         """Its columns, given those of its inputs. Raises Refused if they do not suit it."""
 
-    @abstractmethod
     def shown(self) -> Iterable[object]:
         """Its arguments, for its label. Empty ones are left out."""
+        return ()
 
     @property
     def expressions(self) -> Sequence[Expr] | None:
@@ -76,6 +77,11 @@ class Node(_Frozen):
     def keeps_rows(self) -> bool:
         """Whether each of its rows is one row of its input, with values from that row alone."""
         return False
+
+    @property
+    def most_rows(self) -> float:
+        """The most rows that it can give, whatever the program's input is."""
+        return math.inf
 
     def result_of(self, rows: list[Row]) -> Any:
         """What a program that ends with it returns, given its rows."""
@@ -185,6 +191,10 @@ class Unary(Node):
         return True
 
     @property
+    def most_rows(self) -> float:
+        return math.inf if self.adds_rows else self.child.most_rows
+
+    @property
     def writes(self) -> Collection[str] | None:
         """The columns that it adds or replaces. None means that it may change any."""
         return None
@@ -246,6 +256,10 @@ class Grouping(Unary):
 
     by: tuple[str, ...]
     adds_rows, drops_rows = False, False
+
+    @property
+    def most_rows(self) -> float:
+        return self.child.most_rows if self.by else 1
 
     def carried(self, schema: Schema) -> Mapping[str, str]:
         return {name: name for name in self.by}

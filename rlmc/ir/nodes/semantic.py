@@ -190,5 +190,9 @@ class Rank(Semantic, Selection):
     def shown(self) -> Iterable[object]:
         return [*self.tasks, *keywords(k=self.k, by=self.by)]
 
+    @property
+    def most_rows(self) -> float:
+        return min(self.k, super().most_rows) if self.k and not self.by else super().most_rows
+
     def independent(self, schema: Schema) -> Collection[str]:
         return self.by if self.k or self.by else schema

@@ -6,9 +6,9 @@ from enum import EnumMeta
 from typing import Any, Literal
 
 from rlmc.errors import Refused
-from rlmc.ir.aggregates import FOLDS, ORDERED
+from rlmc.ir.aggregates import FOLDS, ORDERED, call_text
 from rlmc.ir.columns import column_of, types_of
-from rlmc.ir.expressions import Call, Const, Expr, Ref
+from rlmc.ir.expressions import Const, Expr, Ref, replace_refs
 from rlmc.ir.nodes.base import Grouping, Node, Unary, keywords
 from rlmc.ir.rows import Schema
 from rlmc.ir.terms import condition, operand, term
@@ -50,9 +50,6 @@ class Union(Node):
             schema[name] = _wider(name, schema.get(name, kind), kind)
         return schema
 
-    def shown(self) -> Iterable[object]:
-        return ()
-
     def streams(self, position: int) -> bool:
         return True
 
@@ -67,10 +64,8 @@ class Union(Node):
 
     def pushed(self, test: Expr, total: bool, *inputs: Schema) -> dict[int, Expr]:
         def within(expr: Expr, schema: Schema) -> Expr:
-            if isinstance(expr, Call):
-                return Call(expr.function, tuple(within(part, schema) for part in expr.arguments))
-            return (
-                Const(None) if isinstance(expr, Ref) and not column_of(expr.path, schema) else expr
+            return replace_refs(
+                expr, lambda ref: ref if column_of(ref.path, schema) else Const(None)
             )
 
         try:  # a part may have a narrower type, such as fewer labels
@@ -154,6 +149,10 @@ class Limit(Selection):
     def shown(self) -> Iterable[object]:
         return [self.n]
 
+    @property
+    def most_rows(self) -> float:
+        return min(self.n, self.child.most_rows)
+
     def streams(self, position: int) -> bool:
         return True
 
@@ -166,6 +165,10 @@ class Sample(Selection):
 
     def shown(self) -> Iterable[object]:
         return [self.n, *keywords(seed=self.seed)]
+
+    @property
+    def most_rows(self) -> float:
+        return min(self.n, self.child.most_rows)
 
 
 class Aggregate(Grouping):
@@ -188,7 +191,7 @@ class Aggregate(Grouping):
         }
 
     def shown(self) -> Iterable[object]:
-        yield from (f"{n}={fold}({'' if e == Const(1) else e})" for n, fold, e in self.folds)
+        yield from (f"{name}={call_text(fold, expr)}" for name, fold, expr in self.folds)
         yield from keywords(by=self.by)
 
 

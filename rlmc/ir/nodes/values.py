@@ -26,9 +26,6 @@ class Scalar(Computed):
             )
         return {"value": inputs[0][first]}
 
-    def shown(self) -> Iterable[object]:
-        return ()
-
     def kernel(self, schema: Schema) -> Kernel:
         column = next(iter(visible(schema) or schema))
         return lambda row: ({"value": row[column]},)
@@ -48,9 +45,6 @@ class LabelSet(Unary):
                     f"as text, but {name} is {type_name(annotation)}. Use {fix}."
                 )
         return {"value": dict[str, str | None]}
-
-    def shown(self) -> Iterable[object]:
-        return ()
 
     @staticmethod
     def columns(schema: Schema) -> list[str]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from rlmc.ir.aggregates import EVERY_ROW, FOLDS
-from rlmc.ir.expressions import Call, Expr, Ref
+from rlmc.ir.aggregates import FOLDS, call_text
+from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.nodes.base import Unary, keywords
 from rlmc.ir.nodes.tables import Aggregate, Selection
 from rlmc.ir.rows import Schema
@@ -43,8 +43,8 @@ class Window(Unary):
 
     def shown(self) -> Iterable[object]:
         for name, function, expr in self.calls:
-            call = Call(function, () if expr == EVERY_ROW else (expr,))
-            yield name if name == str(call) else f"{name}={call}"
+            call = call_text(function, expr)
+            yield name if name == call else f"{name}={call}"
         yield from keywords(by=self.by)
 
     def streams(self, position: int) -> bool:

@@ -38,7 +38,7 @@ def drop_unused(node: Node, context: Context) -> Rewritten:
 
 def _needed(node: nodes.Unary, context: Context) -> set[str]:
     """A union checks the types of unread columns too, so a step that changes one must stay."""
-    if not any(isinstance(each, nodes.Union) for each in context.dag.nodes):
+    if not context.dag.find_all(nodes.Union):
         return context.needed[node]
     before, after = map(context.catalog.schema, (node.child, node))
     retyped = {name for name in node.writes or () if name in before and before[name] != after[name]}

@@ -18,6 +18,8 @@ from rlmc.models.usage import OUTPUT_WEIGHT
 from rlmc.planner.pricing import Cost
 from rlmc.planner.rules.context import Context, Rewritten, names
 
+_MUST_AGREE = ("inputs", "model", "pack", "auto_pack", "on_error", "sampling", "when", "reasons")
+
 
 def fuse(node: Node, context: Context) -> Rewritten:
     if not (isinstance(node, nodes.Map | nodes.Filter) and isinstance(node.child, nodes.Map)):
@@ -43,18 +45,8 @@ def fuse(node: Node, context: Context) -> Rewritten:
     return fused, f"{names(fused)} share requests, so each row is read once."
 
 
-def _options(task: Task) -> tuple[object, ...]:
-    sent = task.inputs, repr(task.constants)
-    return (
-        sent,
-        task.model,
-        task.pack,
-        task.auto_pack,
-        task.on_error,
-        task.sampling,
-        task.when,
-        task.reasons,
-    )
+def _options(task: Task) -> list[object]:
+    return [repr(task.constants), *(getattr(task, name) for name in _MUST_AGREE)]
 
 
 def _weight(cost: Cost) -> float:

@@ -20,14 +20,9 @@ def order_filters(node: Node, context: Context) -> Rewritten:
     if isinstance(below, nodes.Filter) and not nodes.has_cascade(node):
         merged = replace(below, tasks=below.tasks + node.tasks)
         return merged, f"{names(merged)} are ordered by cost and observed selectivity."
-    if isinstance(below, nodes.Map) and below.is_opaque:
+    if not isinstance(below, nodes.Map | nodes.Extract) or below.is_opaque or len(below.tasks) > 1:
         return None
-    read = node.reads(context.catalog.schema(below))
-    if (
-        isinstance(below, nodes.Map | nodes.Extract)
-        and len(below.tasks) == 1
-        and not read & below.writes.keys()
-    ):
-        sentence = f"{names(below)} is asked only about the rows that {names(node)} keeps."
-        return below.with_children(node.with_children(below.child)), sentence
-    return None
+    if node.reads(context.catalog.schema(below)) & below.writes.keys():
+        return None
+    sentence = f"{names(below)} is asked only about the rows that {names(node)} keeps."
+    return below.with_children(node.with_children(below.child)), sentence

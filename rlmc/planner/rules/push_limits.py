@@ -10,7 +10,6 @@ limit goes below the operators that it does not read from, if its keys cannot fa
 they would have dropped.
 """
 
-import math
 from dataclasses import replace
 
 from rlmc.ir import nodes
@@ -22,9 +21,7 @@ Thinning = nodes.Limit | nodes.GroupLimit | nodes.Sample
 
 
 def push_limits(node: Node, context: Context) -> Rewritten:
-    if not (isinstance(node, Thinning) and node.n):
-        return None
-    return _push(node, node.child, context)
+    return _push(node, node.child, context) if isinstance(node, Thinning) and node.n else None
 
 
 def _push(limit: Thinning, node: Node, context: Context) -> Rewritten:
@@ -60,21 +57,10 @@ def _is_one_for_one(node: nodes.RowWise) -> bool:
 def _into_parts(limit: nodes.Limit, union: nodes.Union, context: Context) -> Rewritten:
     """No part need give more rows than the limit, which stays above them."""
     for at, part in enumerate(parts := list(union.parts)):
-        if _most_rows(part) > limit.n and (pushed := _push(limit, part, context)):
+        if part.most_rows > limit.n and (pushed := _push(limit, part, context)):
             parts[at] = pushed[0]
             return limit.with_children(union.with_children(*parts)), pushed[1]
     return None
-
-
-def _most_rows(node: Node) -> float:
-    match node:
-        case nodes.Limit():
-            return node.n
-        case nodes.Rank(by=()) if node.k:
-            return node.k
-        case nodes.Unary(adds_rows=False):
-            return _most_rows(node.child)
-    return math.inf
 
 
 def _sort_first(sort: nodes.Sort, node: Node, context: Context) -> Rewritten:
