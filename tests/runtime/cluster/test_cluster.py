@@ -366,3 +366,12 @@ def test_workers_are_sent_pictures_and_do_the_ocr(cluster, save, monkeypatch):
     for view in (lambda P: P.pages(), lambda P: P.lines()):
         result = rlmc.run(view, rlmc.load("d", ocr=True), cluster=cluster.address)
         assert result.notes == ["OCR found no text in d/a.png."]
+
+
+def test_workers_follow_the_cache_option_for_ocr(cluster, save, monkeypatch, tmp_path):
+    scan = picture("d/a.png", "lime")
+    monkeypatch.setattr(files.ocr, "_recognise", None)  # the driver may not read
+    for view, cache in (lambda P: P.pages(), False), (lambda P: P.lines(), "mine"):
+        result = rlmc.run(view, rlmc.load(scan, ocr=True), cluster=cluster.address, cache=cache)
+        assert result.notes == ["OCR found no text in d/a.png."]
+    assert [path.relative_to(tmp_path).parts[0] for path in tmp_path.rglob("1.txt")] == ["mine"]
