@@ -8,6 +8,7 @@ import pytest
 
 import rlmc
 from rlmc.testing import fake_model
+from tests.planner.rewrites import rewrite
 from tests.reference import public_names
 
 PACKAGE = Path(rlmc.__file__).parent
@@ -22,7 +23,8 @@ WITH_EXAMPLES = [
 def test_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    module, names = importlib.import_module(name), {"rlmc": rlmc, "fake_model": fake_model}
+    module = importlib.import_module(name)
+    names = {"rlmc": rlmc, "fake_model": fake_model, "rewrite": rewrite}
     assert not doctest.testmod(module, extraglobs=names, optionflags=flags).failed
 
 

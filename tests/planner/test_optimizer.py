@@ -1,5 +1,6 @@
 """Each rule's plans, and what the optimizer saves on the wire."""
 
+import inspect
 import random
 import re
 import threading
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import rlmc
+from rlmc.planner.rules import RULES
 from rlmc.testing import fake_model
 from tests.provider import Provider
 
@@ -31,6 +33,12 @@ def test_plan_fixtures(rule, source, expected):
 
     assert re.sub(r"  +(~|up to |\d).*", "", plan().plan) == expected
     assert not any(text.startswith(rule) for text in plan(disable=[rule]).rewrites)
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_each_rule_shows_a_before_and_after(name):
+    """tests/test_docstrings.py runs it."""
+    assert f'>>> rewrite("{name}", ' in inspect.getmodule(RULES[name].apply).__doc__
 
 
 def test_a_limit_pulls_only_what_it_needs_and_the_same_each_time():

@@ -1,7 +1,17 @@
 """Do not pay for outputs that nothing reads.
 
-    P.lines().map_llm(..., kind=..., why=str).group_by("kind").agg(n="count()")
-    P.lines().map_llm(..., kind=...).group_by("kind").agg(n="count()")
+>>> def program(P):
+...     return P.rows().map_llm("Sad? {text}", sad=bool, why=str).select("sad")
+>>> rewrite("drop_unused", program)
+before:
+  select(sad)
+  map_llm(sad: "Sad?" -> sad why)
+  P.rows()
+after:
+  select(sad)
+  map_llm(sad: "Sad?")
+  P.rows()
+Nothing reads why, so the model is not asked for it.
 
 A host function is taken to read every column. A reduce keeps all its outputs, since the upper
 levels of its tree read them. An extracted value and its quote stay or go together. With votes, an

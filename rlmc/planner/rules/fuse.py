@@ -1,7 +1,16 @@
 """Ask several questions about a long row in one request, so that it is read once.
 
-    P.lines().map_llm("About heat? {text}", heat=bool).map_llm("About wings? {text}", wings=bool)
-    one request for both outputs
+>>> def program(P):
+...     return P.rows().map_llm("Sad? {essay}", sad=bool).map_llm("Fair? {essay}", fair=bool)
+>>> rewrite("fuse", program)
+before:
+  map_llm(fair: "Fair?")
+  map_llm(sad: "Sad?")
+  P.rows()
+after:
+  map_llm(sad: "Sad?", fair: "Fair?")
+  P.rows()
+sad and fair share requests, so each row is read once.
 
 Several outputs need a JSON reply, which costs more than it saves on short rows, so the cost model
 decides. Both operators must read the same columns of the same rows with the same options, and

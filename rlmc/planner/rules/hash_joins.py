@@ -1,7 +1,19 @@
 """Pair rows by hashing, and test one-sided conditions once a row instead of once a pair.
 
-    a.join_llm(b, ..., on="left.city == right.city and right.open")
-    a.join_llm(b.where("open"), ..., on="city")
+>>> def program(P):
+...     return P.rows().join(P.rows(), on="left.film == right.film and right.stars > 3")
+>>> rewrite("hash_joins", program)
+before:
+  join(on (left.film == right.film) and (right.stars > 3))
+  ├ #1 P.rows()
+  └ #1 (shared)
+after:
+  join(hash on film)
+  ├ #1 P.rows()
+  └ where(stars > 3)
+    #1 (shared)
+left.film == right.film is a hash join.
+right.stars > 3 is tested before rows are paired.
 
 A part that can fail moves only if it is the first, since the parts before it may be its guard.
 """

@@ -1,7 +1,18 @@
 """Ask the model's filters first, and the best of them first.
 
-    P.rows().map_llm(...).filter_llm(A).filter_llm(B)
-    P.rows().filter_llm(A and B, in either order).map_llm(...)
+>>> why = lambda P: P.rows().filter_llm("Sad? {text}").map_llm("Why? {text}", why=str)
+>>> rewrite("order_filters", lambda P: why(P).filter_llm("Fair? {text}"))
+before:
+  filter_llm(filter_2: "Fair?")
+  map_llm(why: "Why?")
+  filter_llm(filter: "Sad?")
+  P.rows()
+after:
+  map_llm(why: "Why?")
+  filter_llm(filter: "Sad?", filter_2: "Fair?")
+  P.rows()
+why is asked only about the rows that filter_2 keeps.
+filter and filter_2 are ordered by cost and observed selectivity.
 
 The executor orders merged filters by their cost and by how many of the first rows each rejects.
 A filter stays above a map whose outputs it reads, above a shared subplan and above a cascade.

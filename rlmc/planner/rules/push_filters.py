@@ -1,7 +1,15 @@
 """Test plain conditions before a model is asked.
 
-    P.rows().filter_llm(...).where("film == 'Up'")
-    P.rows().where("film == 'Up'").filter_llm(...)
+>>> rewrite("push_filters", lambda P: P.rows().filter_llm("Sad? {text}").where("stars > 3"))
+before:
+  where(stars > 3)
+  filter_llm(filter: "Sad?")
+  P.rows()
+after:
+  filter_llm(filter: "Sad?")
+  where(stars > 3)
+  P.rows()
+stars > 3 is tested before filter is asked.
 
 A condition stays where it is if it reads what an operator below wrote, if a limit, a host
 function, a sample, a cascade or a shared subplan is in the way, or if it can fail and would meet

@@ -1,7 +1,25 @@
 """Take the first rows before a model is asked about them.
 
-    P.lines().map_llm(...).limit(5)        P.lines().rank_llm(...).limit(5)
-    P.lines().limit(5).map_llm(...)        P.lines().rank_llm(..., k=5)
+>>> rewrite("push_limits", lambda P: P.rows().map_llm("Sad? {text}", sad=bool).limit(5))
+before:
+  limit(5)
+  map_llm(sad: "Sad?")
+  P.rows()
+after:
+  map_llm(sad: "Sad?")
+  limit(5)
+  P.rows()
+sad is asked about only the first 5 rows.
+
+>>> rewrite("push_limits", lambda P: P.rows().rank_llm("Harsher? {text}").limit(5))
+before:
+  limit(5)
+  rank_llm(rank: "Harsher?")
+  P.rows()
+after:
+  rank_llm(rank: "Harsher?", k=5)
+  P.rows()
+rank orders only the top 5.
 
 A limit or a sample passes only operators that give one row for each row, and no cascade. A group's
 limit passes those that keep its keys, and a plain one is copied into a union's parts. Above any

@@ -1,7 +1,13 @@
 """Have the model order short lists, so that a row is read once a round and not once a comparison.
 
-    P.lines().rank_llm("Which is harsher? {text}")
-    the same, with up to 20 rows in each question
+>>> rewrite("rank_by_lists", lambda P: P.rows().rank_llm("Which is harsher? {text}"))
+before:
+  rank_llm(rank: "Which is harsher?")
+  P.rows()
+after:
+  rank_llm(rank: "Which is harsher?")
+  P.rows()
+rank orders short lists, and not pairs.
 
 Pairs remain where the prompt was written or tuned for them, and for a model that reads rows alone.
 """
