@@ -106,22 +106,22 @@ def _occurrences(part: str, whole: str) -> Iterator[int]:
 
 def _candidates(quote: str, text: str) -> Iterator[Span]:
     quote = quote.strip()
-    if not (bones := skeleton(quote)):
+    if not (reduced := skeleton(quote)):
         return
     for at in _occurrences(quote, text):
         yield at, at + len(quote)
     traced, gaps = _traced(text), None
-    for at in _occurrences(bones, traced.skeleton):
-        (start, first), (last, final) = traced.origin(at), traced.origin(at + len(bones) - 1)
-        if first.start != at or final.stop != at + len(bones):
+    for at in _occurrences(reduced, traced.skeleton):
+        (start, first), (last, final) = traced.origin(at), traced.origin(at + len(reduced) - 1)
+        if first.start != at or final.stop != at + len(reduced):
             continue  # half of a ligature, or a letter without its accent
         gaps = _gaps(quote) if gaps is None else gaps
         start = _over_hyphens(text, start - 1, -1, gaps.get(0, "")) + 1
-        end = _over_hyphens(text, last + 1, 1, gaps.get(len(bones), ""))
+        end = _over_hyphens(text, last + 1, 1, gaps.get(len(reduced), ""))
         found = _gaps(text[start:end])
         if all(
-            _readings(gaps.get(place, ""), bones, place)
-            & _readings(found.get(place, ""), bones, place)
+            _readings(gaps.get(place, ""), reduced, place)
+            & _readings(found.get(place, ""), reduced, place)
             for place, _ in gaps.items() ^ found.items()
         ):
             yield start, end
@@ -175,12 +175,12 @@ def _over_hyphens(text: str, at: int, step: int, gap: str) -> int:
     return at
 
 
-def _readings(gap: str, bones: str, place: int) -> set[str]:
+def _readings(gap: str, reduced: str, place: int) -> set[str]:
     """What a gap may stand for. A hyphen at a line's end may belong to the word, or not."""
-    around = bones[max(0, place - 1) : place + 1]
+    around = reduced[max(0, place - 1) : place + 1]
     if _WRAP.fullmatch(gap) and len(around) == 2 and not any(map(str.isdigit, around)):
         return {"", "-"}
     if hyphens := _hyphens(gap):
         return {"-" * hyphens}
-    is_space = gap.strip(_INVISIBLE) and _pattern(_SPACE_MATTERS).match(bones, place)
+    is_space = gap.strip(_INVISIBLE) and _pattern(_SPACE_MATTERS).match(reduced, place)
     return {" " if is_space else ""}

@@ -49,7 +49,10 @@ class Output:
 
 @dataclass(frozen=True)
 class Cascade:
-    """A cheap model, and how well the result must agree with the main one. None is no leeway."""
+    """A cheap model, and how well the result must agree with the main one.
+
+    Of precision and recall, one that is None must be perfect.
+    """
 
     cheap: Any
     """None means a classifier that is trained during the run."""
@@ -80,7 +83,7 @@ class Task:
     """A model or an alias. None means the run's model."""
     pack: int | None = None
     auto_pack: bool | None = None
-    """Whether a check on a sample may lower `pack`. None leaves it to the run, if `pack` does."""
+    """Whether a check on a sample may lower `pack`. If both are None, the run decides."""
     demos: tuple[Mapping[str, Any], ...] = ()
     """Worked examples, each with a value for every input and output."""
     on_error: OnError = "fail"
@@ -106,7 +109,7 @@ class Task:
     is_tuned: bool = False
     """An optimizer wrote its instruction."""
     is_derived: bool = False
-    """It asks something other than they do, so it is neither tuned nor learnt from."""
+    """rlmc made it on behalf of the operators in `origin`. It is neither tuned nor learnt from."""
     when: Expr | None = None
     """A map asks only about the rows for which this holds."""
     constants: Mapping[str, Any] = field(default_factory=dict)

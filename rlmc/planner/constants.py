@@ -15,7 +15,8 @@ from rlmc.planner.dag import Dag
 def sent_once(dag: Dag, catalog: Catalog) -> Dag:
     def lifted(task: Task, node: Node) -> Task:
         found = {p: value for p in task.inputs if (value := _input(node, task, p, catalog))}
-        # A row that has nothing else is sent as it is, and deduplication makes that once.
+        # A row or a side needs some input of its own. If all are constant, they stay as inputs,
+        # and deduplication sends them once.
         sides = {path: side_of([path]) if task.shape == "pair" else None for path in task.inputs}
         varying = {side for path, side in sides.items() if path not in found}
         constants = {path: value for path, value in found.items() if sides[path] in varying}

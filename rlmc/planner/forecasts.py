@@ -46,8 +46,8 @@ def rows_wanted(node: nodes.Estimate, measures: list[Measure], size: int) -> int
 def cost_of_sample(form: Form, items: Sequence[Parts], size: float) -> float | None:
     """A cascade's sample, as a share of what all `size` items cost. `items` are the first of them.
 
-    None if that leaves too little to save. A block holds each row once for all of its pairs, so a
-    few scattered pairs can cost as much as them all.
+    None if the sample costs so much that a cascade would save little. That happens in joins: a
+    request holds each row once for many pairs, so a few scattered pairs can cost as much as all.
     """
     from rlmc.statistics.thresholds import sample_size
 
@@ -58,8 +58,8 @@ def cost_of_sample(form: Form, items: Sequence[Parts], size: float) -> float | N
         return sample_size(size, leeway, 1 - _USUAL_CONFIDENCE) / size
     if not cascade.accuracy:  # say that each left row has one match
         leeway *= len({item[0] for item in items}) / len(items)
-    share, lots = sample_size(size, leeway, 1 - _USUAL_CONFIDENCE) / size, Random(0)
-    drawn = [item for item in items if lots.random() < share]
+    share, rng = sample_size(size, leeway, 1 - _USUAL_CONFIDENCE) / size, Random(0)
+    drawn = [item for item in items if rng.random() < share]
     cost = _tokens(form, drawn) / _tokens(form, items)
     # A sample that costs no more than its share wastes nothing, however large it is.
     return cost if cost <= max(_DEAREST_SAMPLE, 1.1 * len(drawn) / len(items)) else None

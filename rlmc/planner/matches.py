@@ -118,9 +118,9 @@ def _best(node: nodes.JoinLLM, costs: Estimator, pairs: Sequence[Parts], scale: 
     choices = [rounds.first_choices(form, strip, heats_of) for strip in _strips(pairs)]
     cost, answers = costs.ask(node.question, [c for some in choices for c in some], scale)
     # A row is likely to have one match at most. At worst, each of its heats has a winner.
-    lots = Random(0)
+    rng = Random(0)
     finals = [
-        (some[0][0], *sorted(lots.choice(choice[1:]) for choice in some[at : at + 2]))
+        (some[0][0], *sorted(rng.choice(choice[1:]) for choice in some[at : at + 2]))
         for some in choices
         if not all(map(answers.get, some))
         for at in range(len(some) - 1)

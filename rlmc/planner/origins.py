@@ -17,9 +17,9 @@ from rlmc.planner.dag import Dag
 
 
 def with_origins(dag: Dag, catalog: Catalog) -> Dag:
-    """Only a name that would be refused brings one in, so no other program's columns change.
+    """Add an origin column only where its name would be refused, so valid programs keep theirs.
 
-    A node that can use PLACE gets it if there is one, and no result shows it.
+    PLACE is added for any node that needs it, and is dropped from the results.
     """
     # A node that does not say what it reads might take PLACE for data.
     may_hide = not any(node.expressions is None and node.is_opaque for node in dag.nodes)

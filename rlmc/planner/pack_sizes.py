@@ -138,8 +138,8 @@ class Check:
         Scattered pairs would make narrow blocks, so they are filled up with other rows of the
         sample, to the shape of the join's own blocks.
         """
-        lots = Random(f"{seed} {size}")
-        left_over = lots.sample(sample, len(sample))
+        rng = Random(f"{seed} {size}")
+        left_over = rng.sample(sample, len(sample))
         if self._form.task.shape == "row" or size == 1:
             yield left_over
             return
@@ -152,7 +152,7 @@ class Check:
             for at, rows in enumerate(block):
                 others = dict.fromkeys(pair[at] for pair in sample if pair[at] not in rows)
                 rows |= dict.fromkeys(islice(others, most[at] - len(rows)))
-            yield list(product(*(lots.sample(list(rows), len(rows)) for rows in block)))
+            yield list(product(*(rng.sample(list(rows), len(rows)) for rows in block)))
             left_over = [p for p in left_over if p[0] not in block[0] or p[1] not in block[1]]
 
     def _cost_of_a_row(self, size: int) -> float:

@@ -88,6 +88,7 @@ def _next_rewrite(context: Context, disabled: Collection[str]) -> Rewrite | None
 
 
 def _schemas(dag: Dag, catalog: Catalog) -> list[list[str]]:
+    """Check every node, and give the names of each result's columns."""
     for node in dag.nodes:
         catalog.schema(node)
     return [list(catalog.schema(root)) for root in dag.outputs.values()]

@@ -20,7 +20,7 @@ _SAMPLED = 6
 
 @dataclass(frozen=True)
 class Comparison:
-    """Answered with whether `a` is the better, or with a Failed, or with None if stopped."""
+    """Answered with whether `a` is the better, or with an Unjudged, or with None if stopped."""
 
     a: int
     b: int
@@ -28,7 +28,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Shortlist:
-    """Answered with its rows in order, or with a Failed, or with None if stopped."""
+    """Answered with its rows in order, or with an Unjudged, or with None if stopped."""
 
     rows: Sequence[int]
 
@@ -83,12 +83,12 @@ class Ranker:
             if isinstance(answer, Unjudged):  # pairs are easier, and show which row is to blame
                 return (yield from self._by_pairs(rows, None))
             return Ranking(answer or [], is_stopped=answer is None)
-        lots = random.Random(len(rows))
+        rng = random.Random(len(rows))
         if k and len(rows) > 2 * _SAMPLED * k:
-            sample = lots.sample(rows, len(rows) // _SAMPLED)
+            sample = rng.sample(rows, len(rows) // _SAMPLED)
             tiers = yield from self._above_the_bar(rows, sample, k)
         else:
-            pivots = lots.sample(rows, int(_PIVOT_SHARE * self.list_rows))
+            pivots = rng.sample(rows, int(_PIVOT_SHARE * self.list_rows))
             tiers = yield from self._divide(rows, pivots)
         return (yield from self._in_turn(tiers, k)) if tiers else Ranking(is_stopped=True)
 
@@ -145,10 +145,10 @@ class Ranker:
 
     def _by_pairs(self, rows: list[int], k: int | None) -> Rounds[Ranking]:
         """A quicksort that skips what the top k rules out."""
-        tiers, below, lots = [rows] if rows else [], list[list[int]](), random.Random(0)
+        tiers, below, rng = [rows] if rows else [], list[list[int]](), random.Random(0)
         is_stopped = False
         while not is_stopped and any(len(tier) > 1 for tier in tiers):
-            pivots = [lots.choice(tier) for tier in tiers]
+            pivots = [rng.choice(tier) for tier in tiers]
             pairs = [
                 (row, p) for tier, p in zip(tiers, pivots, strict=True) for row in tier if row != p
             ]

@@ -72,7 +72,7 @@ def on_trial(outputs: Outputs, rows: int | None) -> Outputs:
 def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) -> Dag:
     """The plan with an estimate for each aggregate of a model's answers.
 
-    This comes after the rules, so none of them can move a step across a sample's edge.
+    This comes after the rules, so no rule can move a step in or out of the sampled part.
     """
     if not (sampling.within and _asks(*dag.nodes)):
         return dag

@@ -218,7 +218,7 @@ class Unary(Node):
     def needs(self, above: set[str], *inputs: Schema) -> list[set[str]]:
         if self.writes is None:
             return super().needs(above, *inputs)
-        # Even a column that it replaces, since that column's place in the order comes from below.
+        # This includes a column that it replaces, which keeps its position among the columns.
         return [self.reads(inputs[0]) | above & inputs[0].keys()]
 
     def pushed(self, test: Expr, total: bool, *inputs: Schema) -> dict[int, Expr]:

@@ -59,7 +59,7 @@ def _push(where: nodes.Where, total: bool, context: Context) -> Pushed:
 
 
 def _into_join(test: Expr, node: Node) -> Pushed:
-    """A test of both sides picks the pairs that are judged."""
+    """A test that reads both sides becomes part of `on`, so the pairs that fail are not judged."""
     if not isinstance(node, nodes.JoinLLM) or node.is_opaque or side_of(paths(test)):
         return None
     if not node.kind.is_pairwise or not all(map(node.may_shrink, nodes.SIDES)):
