@@ -20,7 +20,7 @@ from rlmc.ir.values import as_text, encode, jsonable
 from rlmc.models.forms.base import SENDING, Item, payload, values_of
 from rlmc.models.forms.chat import ChatForm
 from rlmc.models.forms.extract import chosen
-from rlmc.models.forms.themes import ThemeLook
+from rlmc.models.forms.themes import ThemeRequest
 from rlmc.models.model import Model
 from rlmc.models.pictures import with_images, with_marks
 from rlmc.tokens import count_tokens
@@ -169,11 +169,11 @@ def _by_theme(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
 
 def _by_sample(rules: Rules, task: Task, values: Sequence[Any]) -> Row:
     """The commonest new themes of the rows that are shown."""
-    look = ThemeLook(**values[0])
+    asked = ThemeRequest(**values[0])
     counts = Counter(_theme_of(rules, task, row) for row in values[1:])
-    new = [name for name, _ in counts.most_common() if name not in (*look.known, "other")]
+    new = [name for name, _ in counts.most_common() if name not in (*asked.known, "other")]
     themes = [{"name": n, "meaning": f"Any row for which the fake's rule gives {n}."} for n in new]
-    return {"themes": themes[: look.most]}
+    return {"themes": themes[: asked.most]}
 
 
 def _by_part(rules: Rules, task: Task, values: Sequence[Any]) -> Row:

@@ -8,7 +8,7 @@ from rlmc.ir import nodes
 from rlmc.ir.themes import MOST_THEMES, labelling, proposing
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room
-from rlmc.models.forms.themes import ThemeLook, ThemesForm
+from rlmc.models.forms.themes import ThemeRequest, ThemesForm
 from rlmc.planner.costs import texts_sent
 from rlmc.planner.estimates import Estimated, Estimator, estimate
 from rlmc.planner.pricing import Cost
@@ -53,10 +53,10 @@ def look_at(
         if allowance < 0 and len(rows) >= _LEAST_ROWS:
             break
         rows.append(text)
-    look = ThemeLook(known, k and k - len(known), max(_LEAST_SHOWN, int(share / len(rows))))
-    while len(rows) > 1 and form.body_tokens([Item(look.at(rows))]) > leaf_room(form):
+    look = ThemeRequest(known, k and k - len(known), max(_LEAST_SHOWN, int(share / len(rows))))
+    while len(rows) > 1 and form.body_tokens([Item(look.about(rows))]) > leaf_room(form):
         rows = rows[: len(rows) * 3 // 4]
-    return look.at(rows)
+    return look.about(rows)
 
 
 @estimate.register

@@ -19,7 +19,7 @@ _LONGEST_NAME, _LONGEST_MEANING = 80, 400
 
 
 @dataclass(frozen=True)
-class ThemeLook:
+class ThemeRequest:
     """What one request asks. It is the first part of its item, and the rows are the others."""
 
     known: Mapping[str, str | None]
@@ -28,7 +28,7 @@ class ThemeLook:
     characters: int
     """How much of a row's text is shown."""
 
-    def at(self, rows: Sequence[str]) -> Parts:
+    def about(self, rows: Sequence[str]) -> Parts:
         return encode(vars(self)), *rows
 
     @classmethod
@@ -45,25 +45,26 @@ class ThemesForm(ReduceForm):
         )
 
     def body(self, pack: Sequence[Item]) -> str:
-        look = ThemeLook.of(pack[0])
-        said = [lines([_shortened(row, look.characters) for row in pack[0].parts[1:]]), ""]
-        if look.known:
+        asked = ThemeRequest.of(pack[0])
+        said = [lines([_shortened(row, asked.characters) for row in pack[0].parts[1:]]), ""]
+        if asked.known:
             said.append(
-                f"These rows fit none of the themes so far, which are {encode(look.known)}. "
+                f"These rows fit none of the themes so far, which are {encode(asked.known)}. "
                 "Give only new themes, or an empty list if there are none."
             )
-        said.append(f"Give at most {look.most}." if look.most else "Give as few as will do.")
+        said.append(f"Give at most {asked.most}." if asked.most else "Give as few as will do.")
         return "\n".join(said)
 
     def body_tokens(self, pack: Sequence[Item]) -> int:
         return count_tokens(self.body(pack))
 
     def likely_output(self, pack: Sequence[Item]) -> float:
-        look = ThemeLook.of(pack[0]) if pack else ThemeLook({}, None, 0)
-        return _THEME_TOKENS * (1 if look.known else min(look.most or _USUAL_THEMES, _USUAL_THEMES))
+        asked = ThemeRequest.of(pack[0]) if pack else ThemeRequest({}, None, 0)
+        themes = 1 if asked.known else min(asked.most or _USUAL_THEMES, _USUAL_THEMES)
+        return themes * _THEME_TOKENS
 
     def ample_output(self, pack: Sequence[Item]) -> float:
-        most = (pack and ThemeLook.of(pack[0]).most) or 2 * _USUAL_THEMES
+        most = (pack and ThemeRequest.of(pack[0]).most) or 2 * _USUAL_THEMES
         return min(2 * _THEME_TOKENS * (most + 1), self.endpoint.context / 5)
 
     def verify(self, item: Item, answer: Row) -> None:
