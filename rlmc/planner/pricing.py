@@ -11,8 +11,8 @@ from rlmc.ir.tasks import Task, for_cheap_model
 from rlmc.ir.votes import Majority
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, unordered
-from rlmc.models.forms.neighbours import widest_pack
 from rlmc.models.forms.pairs import PairForm
+from rlmc.models.forms.repacking import widest_pack
 from rlmc.models.usage import Usage
 from rlmc.planner import forecasts, pack_sizes
 from rlmc.planner.profiles import PASSING, Profile

@@ -9,7 +9,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import agreement_of
 from rlmc.ir.votes import Majority, is_comparable
 from rlmc.models.forms.base import PACK_ROWS, Parts
-from rlmc.models.forms.neighbours import Repacker, shuffled_pairs
+from rlmc.models.forms.repacking import Repacker, shuffled_pairs
 from rlmc.phrases import counted
 from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.lanes.windowed import WindowedLane
