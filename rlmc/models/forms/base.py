@@ -51,11 +51,9 @@ def as_sent(value: Any) -> Any:
 
 def payload(names: Sequence[str], values: Sequence[Any]) -> str:
     """One side of an item: a string for one input, an object for several."""
-    values = list(map(as_sent, values))
-    if len(values) != 1:
-        return encode(dict(zip(names, values, strict=True)))
-    text = encode(values[0])
-    return text if text[0] in '"{' else encode({names[0]: values[0]})
+    if len(values) == 1 and (text := encode(as_sent(values[0])))[0] in '"{':
+        return text
+    return encode(dict(zip(names, map(as_sent, values), strict=True)))
 
 
 def values_of(names: Sequence[str], part: str, is_side: bool = False) -> list[Any]:

@@ -48,8 +48,10 @@ class Answers:
         Raises Stop if a validator asks a model, and the budget does not allow that.
         """
         valid, complaints, cap = [], {}, None
+        distinct = {id(answer): answer for _, answer in answers}  # a form reads each label once
+        texts = {key: encode(answer) for key, answer in distinct.items()}
         for question, answer in answers:
-            text = encode(answer)
+            text = texts[id(answer)]
             try:
                 row = self._valid.get(text) or self._validate(text)
                 self._form.verify(question, row)
