@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import json
 import logging
@@ -43,6 +44,8 @@ COMMANDS = {
 def main(argv: list[str] | None = None) -> int:
     _replace_closed_streams()
     words = sys.argv[1:] if argv is None else argv
+    if argv is None:  # the process is ours. Rows hold no cycles, so searching often finds nothing
+        gc.set_threshold(10_000)
     logger, messages = logging.getLogger("rlmc"), _Messages()
     logger.addHandler(messages)
     try:
