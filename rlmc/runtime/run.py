@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterator, Mapping
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, aclosing, closing
 from functools import singledispatch
 from typing import Any, Protocol, TypeVar
 
@@ -83,30 +83,45 @@ class Run:
             self._paced = dict.fromkeys(steps, Demand(rows, found=rows))
 
     def stream(self, node: Node, *inputs: Stream) -> Stream:
-        """The node's operator, counted, and closed when the run ends."""
+        """The node's operator, counted, and closed when the run ends.
+
+        A gap that it takes from an input and does not pass on follows its last row, so that an
+        operator which forgets one cannot make a result look complete.
+        """
+        owed: dict[int, Missing] = {}
+        if not node.may_ignore_gaps:
+            inputs = tuple(self._closed_later(_noting_gaps(each, owed)) for each in inputs)
         if node.subqueries:
             rows = self.subqueries.before(node, lambda bound: operate(bound, self, *inputs))
         else:
             rows = operate(node, self, *inputs)
-        self.closing.push_async_callback(rows.aclose)
-        return self._counted(node, self.stats[node], rows)
+        return self._counted(node, self.stats[node], self._closed_later(rows), owed)
 
     def origin(self, gap: Missing) -> Node | None:
         """The node that first gave it."""
         return self._origins.get(id(gap), (gap, None))[1]
 
-    async def _counted(self, node: Node, stats: Stats, rows: Stream) -> Stream:
+    def _closed_later(self, rows: Stream) -> Stream:
+        self.closing.push_async_callback(rows.aclose)
+        return rows
+
+    async def _counted(
+        self, node: Node, stats: Stats, rows: Stream, owed: dict[int, Missing]
+    ) -> Stream:
         stats.started = stats.started or time.monotonic()  # an estimate starts a node many times
         async for batch in rows:
             gaps = [row for row in batch if type(row) is not dict]
             stats.rows += len(batch) - len(gaps)
             stats.ended = time.monotonic()
             for gap in gaps:
+                owed.pop(id(gap), None)
                 if type(gap) is Failure:
                     self._origins.setdefault(id(gap), (gap, node))
             if batch:
                 yield batch
         stats.ended = time.monotonic()
+        if owed:
+            yield list(owed.values())
 
     def note(self, message: str) -> None:
         self.session.gateway.note(message)
@@ -147,6 +162,13 @@ class Run:
     def halted(self) -> Stopped | None:
         reason = self.session.gateway.halted
         return Stopped(reason) if reason else None
+
+
+async def _noting_gaps(rows: Stream, gaps: dict[int, Missing]) -> Stream:
+    async with aclosing(rows):
+        async for batch in rows:
+            gaps |= {id(row): row for row in batch if type(row) is not dict}
+            yield batch
 
 
 @singledispatch

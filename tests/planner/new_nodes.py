@@ -60,6 +60,12 @@ class Repeats(nodes.Selection):
     name = "repeats"
 
 
+class Forgetful(Bare, nodes.Unary):
+    """Every row as it is. Its operator does not pass on what was missing among them."""
+
+    name = "forgetful"
+
+
 class Except(Bare):
     """The rows of one input whose `n` is not in the other."""
 
@@ -90,7 +96,9 @@ class Weighted(Bare, nodes.Semantic, nodes.Unary):
 
 
 @estimate.register
-def _unchanged(node: Repeats | Except | Latest | Unless | Weighted, costs, rows, *others):
+def _unchanged(
+    node: Repeats | Forgetful | Except | Latest | Unless | Weighted, costs, rows, *others
+):
     return rows.awaiting(costs.catalog.schema(node)), Cost()
 
 
@@ -103,6 +111,12 @@ async def _read(stream):
 async def _repeats(node: Repeats, run, stream):
     rows, gaps = await _read(stream)
     yield gaps + [row for at, row in enumerate(rows) if row in rows[:at]]
+
+
+@operate.register
+async def _forgetful(node: Forgetful, run, stream):
+    rows, _ = await _read(stream)
+    yield rows
 
 
 @operate.register

@@ -202,3 +202,13 @@ def test_a_rule_can_add_a_task_and_call_itself_approximate(monkeypatch):
     with dspy.context(lm=MODEL.name, trace=[]):
         assert sizes(["owl", "heron"]).value == [{"size": 3}]
         assert [inputs for _, inputs, _ in dspy.settings.trace] == [{"text": "owl"}]
+
+
+def test_an_operator_that_forgets_its_inputs_gaps_cannot_hide_them():
+    def program(P):
+        return then(sized(P.rows().derive(half="1 / (n - 2)")).using(pack=1), new.Forgetful)
+
+    failed = run(program)
+    assert not failed.complete and [failure.row["word"] for failure in failed.failures] == ["heron"]
+    assert [row["word"] for row in failed.partial] == ["owl", "wren"]
+    assert run(program, budget=rlmc.Budget(calls=1), cache=False).stopped == "calls"

@@ -143,7 +143,7 @@ class Sort(Selection):
 
 
 class Limit(Selection):
-    name, expressions = "limit", ()
+    name, expressions, may_ignore_gaps = "limit", (), True
     n: int
 
     def shown(self) -> Iterable[object]:
