@@ -26,6 +26,8 @@ def windowed(child: Node, by: tuple[str, ...] | None, columns: Columns) -> Node:
         lifted = steps.lift(expr)
         steps.columns.append((name, lifted))
     steps.flush()
+    if clash := steps.temporary.keys() & dict(columns).keys():
+        raise Refused(f"{clash.pop()!r} is a call in this derive. Give the column another name.")
     return Drop(steps.node, tuple(steps.temporary))
 
 
@@ -53,7 +55,9 @@ class _Steps:
         pending = {**self._calls, **dict(self.columns)}
         if columns_read(call.arguments, pending) & pending.keys():
             self.flush()
-        name = str(expr)
+        if (name := str(expr)) in self.temporary and name not in self._calls:
+            self.flush()
+            self.node = Drop(self.node, (name,))  # its arguments may have changed since
         self._calls[name], self.temporary[name] = (name, call.function, argument_of(call)), None
         return Ref(name)
 

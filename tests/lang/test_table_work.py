@@ -251,3 +251,21 @@ def test_a_union_of_dates_and_datetimes_is_in_one_order():
     assert found(lambda rows: rows.select(x=latest)) == [next_day, noon, noon]
     hours = "(at - datetime('2024-03-01')).total_seconds() / 3600"
     assert found(lambda rows: rows.sort("at").select(x=hours)) == [0, 12, 24]
+
+
+def test_a_window_never_replaces_a_column_that_is_named_like_its_call():
+    def shares(P):
+        return P.rows().group_by("team").derive(share="n / sum(n)")
+
+    with pytest.raises(rlmc.Refused, match=r"a column 'sum\(n\)', which this would replace"):
+        rlmc.run(shares, [{"team": "a", "n": 1, "sum(n)": 7}])
+    with pytest.raises(rlmc.Refused, match="another name"):
+        rlmc.run(lambda P: P.rows().group_by("film").derive(**{"sum(n)": "sum(n)"}), SCORES)
+
+
+def test_a_call_that_is_repeated_sees_the_columns_derived_between():
+    def program(P):
+        return P.rows().group_by("team").derive(n="n * sum(n)", total="sum(n) + lag(n) * sum(n)")
+
+    rows = [{"team": "a", "n": 1}, {"team": "a", "n": 2}]
+    assert rlmc.run(program, rows).value[1] == {"team": "a", "n": 6, "total": 36}

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from rlmc.errors import Refused
 from rlmc.ir.aggregates import FOLDS, call_text
 from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.nodes.base import Unary, keywords
@@ -35,6 +36,8 @@ class Window(Unary):
         return [name for name, _, _ in self.calls]
 
     def schema(self, *inputs: Schema) -> Schema:
+        for name in inputs[0].keys() & self.writes:
+            raise Refused(f"The rows have a column {name!r}, which this would replace. Rename it.")
         totals = self.totals.schema(*inputs)
         return {**inputs[0]} | {
             name: totals[name] if function in FOLDS else term(expr, inputs[0]).type
