@@ -22,6 +22,8 @@ SHAPES: dict[str, Shape] = {
     **dict.fromkeys(("join", "resolve", "choose"), "pair"),
     **dict.fromkeys(("reduce", "themes", "order"), "group"),
 }
+TYPED_KINDS = ("map", "reduce", "extract")
+"""Those whose outputs the user names."""
 OnError = Literal["fail", "null"]
 REASONING = "reasoning"
 

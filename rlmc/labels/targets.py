@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlmc.ir.nodes import Outputs, walk
 from rlmc.ir.quotes import as_words
-from rlmc.ir.tasks import Output, Task, as_asked
+from rlmc.ir.tasks import TYPED_KINDS, Output, Task, as_asked
 from rlmc.ir.types import kind_of
 from rlmc.ir.values import encode, jsonable
 from rlmc.models.forms.rows import options_of
@@ -33,7 +33,7 @@ def targets_of(outputs: Outputs) -> dict[str, Target]:
     """An output goes by its own name. A verdict, which has none, goes by its operator's."""
     tasks = [task for node in walk(*outputs.values()) for task in node.tasks]
     pairs = [(task, output) for task in tasks for output in task.outputs]
-    names = [o.name if t.kind in ("map", "reduce", "extract") else t.name for t, o in pairs]
+    names = [o.name if t.kind in TYPED_KINDS else t.name for t, o in pairs]
     uses = Counter(names)
     names = [
         name if uses[name] == 1 else f"{task.name}.{output.name}"

@@ -7,6 +7,7 @@ from typing import Any
 
 from rlmc.errors import Refused
 from rlmc.ir.nodes import Node, Semantic, transform, walk
+from rlmc.ir.tasks import TYPED_KINDS
 from rlmc.lang.query import Query
 
 
@@ -34,7 +35,7 @@ def _name_operators(outputs: dict[str, Node]) -> dict[str, Node]:
         if not isinstance(node, Semantic):
             return node
         task = node.task
-        stem = task.outputs[0].name if task.kind in ("map", "reduce", "extract") else task.kind
+        stem = task.outputs[0].name if task.kind in TYPED_KINDS else task.kind
         names = chain([stem], (f"{stem}_{number}" for number in count(2)))
         taken.add(name := task.name or next(name for name in names if name not in taken))
         return replace(node, tasks=(replace(task, name=name, origin=task.origin or (name,)),))

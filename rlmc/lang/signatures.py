@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import pydantic
 
 from rlmc.errors import Refused
+from rlmc.ir.tasks import TYPED_KINDS
 
-_TYPED, _YES_OR_NO = ("map", "reduce", "extract"), ("filter", "join")
+_YES_OR_NO = ("filter", "join")
 
 
 def read_signature(
@@ -19,8 +20,8 @@ def read_signature(
             f"{kind}_llm takes a signature, not a DSPy module. For what ChainOfThought does, add "
             ".using(reasoning=True)."
         )
-    if kind not in _TYPED + _YES_OR_NO or not hasattr(signature, "output_fields"):
-        either = " or a dspy.Signature" if kind in _TYPED + _YES_OR_NO else ""
+    if kind not in TYPED_KINDS + _YES_OR_NO or not hasattr(signature, "output_fields"):
+        either = " or a dspy.Signature" if kind in TYPED_KINDS + _YES_OR_NO else ""
         raise Refused(f"{kind}_llm takes an instruction as text{either}, not {signature!r:.100}.")
     fields = signature.input_fields
     notes = {name: text for name, field in fields.items() if (text := _description(field))}
