@@ -22,7 +22,7 @@ from rlmc.lang.tasks import make_task
 from rlmc.models import replies
 from rlmc.models.exchange import Reply
 from rlmc.models.thoughts import without_thoughts
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 
 OPTIONS = {"yes": True, "no": False}
 SCHEMA = {

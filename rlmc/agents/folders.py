@@ -13,7 +13,7 @@ from rlmc.sources.confinement import confined_to
 from rlmc.sources.files import Files
 from rlmc.sources.source import Source
 from rlmc.sources.sql import file_dialect
-from rlmc.store.places import is_store
+from rlmc.store.addresses import is_store
 
 # A list of its own, so that a new option of `load` cannot open a way out of the folders.
 _READING = ("format", "encoding", "delimiter", "quote", "header", "decimal", "sheet", "key")

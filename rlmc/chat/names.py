@@ -7,7 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from rlmc.errors import Refused
-from rlmc.store.places import is_store
+from rlmc.store.addresses import is_store
 
 
 def home() -> Path:

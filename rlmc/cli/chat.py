@@ -14,7 +14,7 @@ from rlmc.cli.main import COMPLETE, INCOMPLETE
 from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused, unknown
 from rlmc.phrases import counted
-from rlmc.store.places import is_store
+from rlmc.store.addresses import is_store
 
 if TYPE_CHECKING:
     from rlmc.api.result import Result

@@ -14,8 +14,8 @@ from rlmc.errors import Refused
 from rlmc.phrases import counted
 from rlmc.sources.options import ReadOptions
 from rlmc.sources.paths import STDIN, find
+from rlmc.store.addresses import names_a_store
 from rlmc.store.backend import Progress
-from rlmc.store.places import names_a_store
 from rlmc.store.store import Store, totals, update
 
 _LOG_EVERY = 10  # seconds between lines of progress, when stderr is no terminal

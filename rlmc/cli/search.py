@@ -9,7 +9,7 @@ from rlmc.cli.terminal import say, show
 from rlmc.errors import Refused
 from rlmc.ir.rows import Row
 from rlmc.sources.keywords import terms
-from rlmc.store.places import names_a_store
+from rlmc.store.addresses import names_a_store
 from rlmc.store.store import Store, search
 
 _SHOWN = 50  # words of each hit

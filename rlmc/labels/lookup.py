@@ -18,7 +18,7 @@ from rlmc.models.forms.base import Parts, sides, values_of
 from rlmc.models.forms.quoting import located
 from rlmc.models.pictures import names_of
 from rlmc.phrases import clipped
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 
 _MOST_SPELLINGS = 4096  # of one row. Each number or date among its inputs multiplies them.
 

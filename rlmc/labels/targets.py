@@ -14,7 +14,7 @@ from rlmc.ir.tasks import TYPED_KINDS, Output, Task, as_asked
 from rlmc.ir.types import kind_of
 from rlmc.ir.values import encode, jsonable
 from rlmc.models.forms.rows import options_of
-from rlmc.planner.kernels import is_blank
+from rlmc.planner.encoders import is_blank
 
 if TYPE_CHECKING:
     from rlmc.labels.table import LabelledTable

@@ -15,8 +15,8 @@ from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, sides
 from rlmc.planner import matches, profiles, stand_ins
 from rlmc.planner.chunking import chunker
+from rlmc.planner.encoders import encoder, keyer
 from rlmc.planner.estimates import Estimated, Estimator, estimate
-from rlmc.planner.kernels import encoder, keyer
 from rlmc.planner.pricing import QUICK, Cost, price
 from rlmc.planner.profiles import PASSING, Profile
 from rlmc.planner.ranking_cost import cost_of_ranking

@@ -48,7 +48,7 @@ class PackFinding:
     def found_harm(self) -> bool:
         return self.size < self.largest
 
-    def covers(self, check: "Check") -> bool:
+    def covers(self, check: "PackCheck") -> bool:
         """It says nothing of much longer rows, or of much larger packs than were tried."""
         is_tried = self.found_harm or check.largest <= 1.25 * self.largest
         return is_tried and check.tokens <= 2 * self.tokens
@@ -100,7 +100,7 @@ def as_found(task: Task, finding: PackFinding | None) -> Task:
     return replace(task, auto_pack=False)
 
 
-class Check:
+class PackCheck:
     """The plan of a check on items like these, for a form with the usual size of pack."""
 
     def __init__(self, form: Form, items: Sequence[Parts]) -> None:

@@ -12,8 +12,8 @@ from rlmc.ir.values import as_text
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
 from rlmc.models.forms.extract import part_item, rivals_item
+from rlmc.planner.encoders import is_blank
 from rlmc.planner.estimates import Estimated, Estimator, estimate
-from rlmc.planner.kernels import is_blank
 from rlmc.planner.pricing import Cost
 from rlmc.planner.profiles import PASSING, Profile
 from rlmc.sources.chunks import MIN_TOKENS

@@ -77,7 +77,7 @@ class Pricer:
     def _check(self, form: Form, items: Sequence[Parts], scale: Profile, symmetric: bool) -> Priced:
         """As `pack="auto"` would ask, if it finds no harm that is not known already."""
         task, distinct = replace(form.task, auto_pack=False), list(dict.fromkeys(items))
-        check, once = pack_sizes.Check(form, distinct), replace(task, votes=None)
+        check, once = pack_sizes.PackCheck(form, distinct), replace(task, votes=None)
         alone = pack_sizes.sized(once, 1)
         if finding := check.known(self._findings(form)):
             keys = [unordered(item) if symmetric else item for item in distinct]

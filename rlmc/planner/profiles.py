@@ -15,7 +15,7 @@ from rlmc.ir.rows import Kernel, Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.types import members
 from rlmc.planner.catalog import Catalog
-from rlmc.planner.kernels import ROW_ERRORS, join_keyers, keyer
+from rlmc.planner.encoders import ROW_ERRORS, join_keyers, keyer
 
 PASSING = 0.5  # the share of rows taken to pass a test whose answers are not known yet
 _ITEMS = 3  # and the length taken for a list that a model has yet to write

@@ -10,7 +10,7 @@ from rlmc.ir.columns import prefixed
 from rlmc.ir.expressions import Call, Const, walk
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import Term, term
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 
 ROWS_SEEN = 200
 _ORDERING = ("<", "<=", ">", ">=", "min", "max")

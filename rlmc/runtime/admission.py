@@ -12,8 +12,8 @@ from rlmc.models.forms.scores import no_choice
 from rlmc.models.usage import Usage
 from rlmc.phrases import clipped, counted
 from rlmc.planner.accuracy import is_choice, left_exact, saving
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.planner.estimates import Estimator
-from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import exemptions, is_checked
 from rlmc.planner.plan import Plan
 from rlmc.planner.pricing import QUICK, THOROUGH, Recall

@@ -11,7 +11,7 @@ from rlmc.ir.tasks import Task, agreement_of
 from rlmc.labels.corrections import settles, typed
 from rlmc.models.forms import Form
 from rlmc.models.forms.base import Parts
-from rlmc.planner.kernels import encoder
+from rlmc.planner.encoders import encoder
 from rlmc.planner.pricing import Recall
 from rlmc.runtime.outcomes import Entries, Outcome, Question, Stream, Unanswered
 

@@ -12,7 +12,7 @@ from rlmc.ir.nodes import JoinLLM, Limit, Node, PerRow, RowWise
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.tasks import Task
 from rlmc.planner.dag import Dag
-from rlmc.planner.kernels import ROW_ERRORS, Encoder
+from rlmc.planner.encoders import ROW_ERRORS, Encoder
 from rlmc.planner.plan import Plan
 from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Outcome, Stopped, Stream, Unanswered

@@ -18,9 +18,9 @@ from rlmc.sources.formats import format_of, having_text, read_documents
 from rlmc.sources.options import ReadOptions
 from rlmc.sources.paths import STDIN, find
 from rlmc.sources.source import Table
+from rlmc.store.addresses import is_store
 from rlmc.store.backend import Backend, EntryWriter, IndexedFile, Progress
 from rlmc.store.entries import PAGES, Entry, Id, entry_of
-from rlmc.store.places import is_store
 
 
 @dataclass

@@ -10,10 +10,10 @@ from rlmc.ir.rows import Row
 from rlmc.sources.options import ReadOptions
 from rlmc.sources.source import Source
 from rlmc.sources.values import Items
+from rlmc.store.addresses import is_chroma, names_a_store
 from rlmc.store.backend import Backend, Embed, Progress, Totals, check_search, row_of, silent
 from rlmc.store.entries import Id, checked_id, entry_of
 from rlmc.store.indexing import Indexed, take_files
-from rlmc.store.places import is_chroma, names_a_store
 
 
 class Searchable:

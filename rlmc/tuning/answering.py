@@ -16,8 +16,8 @@ from rlmc.labels.targets import Target
 from rlmc.models.forms import Form, Item
 from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.planner.forecasts import expected_votes
-from rlmc.planner.kernels import ROW_ERRORS
 from rlmc.planner.pack_sizes import as_found, is_checked
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Outcome, Stopped, Unanswered

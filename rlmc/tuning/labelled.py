@@ -18,7 +18,7 @@ from rlmc.labels.targets import Target, label_at, label_of, labelled_in, targets
 from rlmc.lang.expressions import read_expression
 from rlmc.notices import notice
 from rlmc.phrases import counted
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.tuning.pictures import picture_columns, with_pictures
 
 Columns = str | Mapping[str, str] | None

@@ -7,7 +7,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.models.forms.base import Parts
 from rlmc.phrases import counted
-from rlmc.planner.pack_sizes import Check, PackFinding, as_found, sized
+from rlmc.planner.pack_sizes import PackCheck, PackFinding, as_found, sized
 from rlmc.runtime.cache import Cache
 from rlmc.runtime.lanes import findings
 from rlmc.runtime.lanes.lane import Lane, LaneContext
@@ -65,7 +65,7 @@ class AutoPackLane(WindowedLane):
 
     async def _choose(self, items: list[Parts]) -> Task:
         shared, name, note = self._check_state, self._task.name, self._gateway.note
-        check = Check(self.form, list(shared.early | dict.fromkeys(items)))
+        check = PackCheck(self.form, list(shared.early | dict.fromkeys(items)))
         if not (finding := check.known(findings.findings_of(shared.cache, self.form))):
             if shared.has_failed:
                 return self._task

@@ -20,7 +20,7 @@ from rlmc.ir.values import unwrapped
 from rlmc.ir.votes import choice_of, is_comparable
 from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts
-from rlmc.planner.pack_sizes import Agreement, Check, PackFinding, as_found, sized
+from rlmc.planner.pack_sizes import Agreement, PackCheck, PackFinding, as_found, sized
 from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.outcomes import Stopped
@@ -38,7 +38,7 @@ Answered = dict[Parts, Row]
 
 class PackTrial:
     def __init__(
-        self, task: Task, check: Check, lane_for: Callable[[Task], Lane], seed: int
+        self, task: Task, check: PackCheck, lane_for: Callable[[Task], Lane], seed: int
     ) -> None:
         self._task, self._lane_for, self._seed = task, lane_for, seed
         self._check = check

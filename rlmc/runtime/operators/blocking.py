@@ -10,7 +10,7 @@ from rlmc.ir.expressions import Expr
 from rlmc.ir.rows import Row, Schema
 from rlmc.ir.terms import operand, term
 from rlmc.ir.values import identity
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, guarded, operate

@@ -9,7 +9,7 @@ from rlmc.ir import nodes
 from rlmc.ir.expressions import is_opaque
 from rlmc.ir.rows import Row
 from rlmc.ir.terms import operand
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.runtime.outcomes import Batch, Stream
 from rlmc.runtime.run import Run, failure
 

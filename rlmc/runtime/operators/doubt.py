@@ -9,7 +9,7 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import columns_read, reader
 from rlmc.ir.expressions import Expr, Ref
 from rlmc.ir.rows import Row
-from rlmc.planner.kernels import ROW_ERRORS, keyer
+from rlmc.planner.encoders import ROW_ERRORS, keyer
 from rlmc.runtime.outcomes import Failure, Missing
 from rlmc.runtime.run import Run
 

@@ -9,7 +9,7 @@ from typing import Any
 from rlmc.ir import nodes
 from rlmc.ir.tasks import Task, as_asked, verdicts_of
 from rlmc.models.forms import Item
-from rlmc.planner.kernels import Encoder, encoder
+from rlmc.planner.encoders import Encoder, encoder
 from rlmc.planner.quoting import texts_of
 from rlmc.runtime.correcting import corrected_rows
 from rlmc.runtime.lanes.lane import Lane

@@ -8,7 +8,7 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.models.forms.base import Parts
-from rlmc.planner.kernels import Encoder, side_encoders
+from rlmc.planner.encoders import Encoder, side_encoders
 from rlmc.runtime.correcting import corrected_pairs
 from rlmc.runtime.embeddings import embedding
 from rlmc.runtime.ledger import Stop

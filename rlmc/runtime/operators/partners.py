@@ -11,7 +11,7 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import prefixed
 from rlmc.ir.rows import Row
 from rlmc.ir.terms import operand
-from rlmc.planner.kernels import ROW_ERRORS, Encoder, join_keyers
+from rlmc.planner.encoders import ROW_ERRORS, Encoder, join_keyers
 from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, guarded

@@ -9,7 +9,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.tasks import as_asked, as_lists
 from rlmc.models.forms.base import Parts, comparison
 from rlmc.models.forms.lists import ListForm
-from rlmc.planner.kernels import encoder
+from rlmc.planner.encoders import encoder
 from rlmc.planner.ranking import (
     Comparison,
     Ranker,

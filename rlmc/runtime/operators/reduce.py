@@ -20,7 +20,7 @@ from rlmc.models.forms import Item
 from rlmc.models.forms.base import Parts, leaf_room, leaves, payload
 from rlmc.models.pictures import marks_in
 from rlmc.models.usage import Usage
-from rlmc.planner.kernels import encoder, keyer
+from rlmc.planner.encoders import encoder, keyer
 from rlmc.planner.quoting import texts_of
 from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.ledger import BudgetHold

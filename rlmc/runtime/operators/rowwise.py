@@ -10,7 +10,7 @@ from rlmc.ir import nodes
 from rlmc.ir.columns import visible
 from rlmc.ir.rows import Kernel, Row
 from rlmc.planner.chunking import chunker
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.planner.quoting import keeping_places
 from rlmc.runtime.ledger import Stop
 from rlmc.runtime.operators.doubt import Doubt

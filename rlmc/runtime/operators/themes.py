@@ -13,7 +13,7 @@ from rlmc.ir.rows import Row
 from rlmc.ir.themes import MEANING, MOST_THEMES, OTHER, THEME, Theme, labelling, proposing
 from rlmc.models.forms.base import Parts
 from rlmc.phrases import counted
-from rlmc.planner.kernels import encoder
+from rlmc.planner.encoders import encoder
 from rlmc.planner.themes import FURTHER_ROWS, LAST_LOOKS, TRIAL_LOOKS, TRIAL_ROWS, look_at, varied
 from rlmc.runtime.lanes.lane import Lane
 from rlmc.runtime.outcomes import Batch, Failure, Missing, Outcome, Stopped, Stream, Unanswered

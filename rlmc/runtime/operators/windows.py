@@ -7,7 +7,7 @@ from rlmc.ir import nodes
 from rlmc.ir.rows import Row
 from rlmc.ir.terms import term
 from rlmc.ir.values import identity
-from rlmc.planner.kernels import ROW_ERRORS
+from rlmc.planner.encoders import ROW_ERRORS
 from rlmc.runtime.operators.doubt import Doubt
 from rlmc.runtime.outcomes import Batch, Missing, Stream
 from rlmc.runtime.run import Run, consume, failure, operate
