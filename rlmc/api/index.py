@@ -19,6 +19,7 @@ from rlmc.ir.expressions import Host, Ref
 from rlmc.ir.nodes import Node
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
+from rlmc.notices import notice
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
 from rlmc.planner.origins import with_origins
@@ -62,7 +63,9 @@ def with_positions(
         first, *others = node.children
         if isinstance(node, nodes.Distinct) and not node.columns and hidden_in(first):
             return replace(node, columns=tuple(visible(own(first))))
-        if node.expressions is None:  # it may read any column, so the index is given up
+        if node.expressions is None:  # it may read any column, so it must not see the position
+            if hidden_in(first) and not isinstance(node, nodes.Scalar | nodes.LabelSet):
+                notice(f"After {node.name}, rows are numbered from 0 and not by the frame's index.")
             return node.with_children(*map(unnumbered, node.children))
         if node.name != "union":  # the rows of any other operator come from its first input
             node = node.with_children(first, *map(unnumbered, others))

@@ -26,10 +26,6 @@ if TYPE_CHECKING:
 _PLACES_SHOWN = 5
 
 
-def is_correctable(task: Task) -> bool:
-    return task.kind in ("map", "filter", "join") and not task.is_derived
-
-
 class Corrections:
     """A run's, by operator. With no table, there are none."""
 
@@ -124,8 +120,8 @@ def typed(task: Task, labels: Row) -> Row:
 
 def _usable_columns(targets: Mapping[str, Target], labelled: "LabelledTable") -> dict[str, str]:
     found, name = labelled_in(targets, labelled.schema), labelled.name or "the corrections table"
-    usable = {target: c for target, c in found.items() if is_correctable(targets[target].task)}
-    wanted = [target for target in targets if is_correctable(targets[target].task)]
+    usable = {target: c for target, c in found.items() if targets[target].is_correctable}
+    wanted = [target for target in targets if targets[target].is_correctable]
     if not wanted:
         raise Refused(
             "Corrections apply to map_llm, filter_llm and join_llm. The program has none."

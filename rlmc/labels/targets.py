@@ -27,19 +27,19 @@ class Target:
     name: str
     task: Task
     output: Output
+    is_correctable: bool
 
 
 def targets_of(outputs: Outputs) -> dict[str, Target]:
     """An output goes by its own name. A verdict, which has none, goes by its operator's."""
-    tasks = [task for node in walk(*outputs.values()) for task in node.tasks]
-    pairs = [(task, output) for task in tasks for output in task.outputs]
-    names = [o.name if t.kind in TYPED_KINDS else t.name for t, o in pairs]
-    uses = Counter(names)
-    names = [
-        name if uses[name] == 1 else f"{task.name}.{output.name}"
-        for name, (task, output) in zip(names, pairs, strict=True)
-    ]
-    return {name: Target(name, *pair) for name, pair in zip(names, pairs, strict=True)}
+    nodes = walk(*outputs.values())
+    found = [(node, task, each) for node in nodes for task in node.tasks for each in task.outputs]
+    names = [output.name if task.kind in TYPED_KINDS else task.name for _, task, output in found]
+    uses, targets = Counter(names), {}
+    for short, (node, task, output) in zip(names, found, strict=True):
+        name = short if uses[short] == 1 else f"{task.name}.{output.name}"
+        targets[name] = Target(name, task, output, node.is_overridable and not task.is_derived)
+    return targets
 
 
 def label_columns(targets: Mapping[str, Target]) -> dict[str, list[str]]:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from rlmc.errors import Refused
-from rlmc.ir.tasks import Cascade, Task
+from rlmc.ir.nodes import Semantic
+from rlmc.ir.tasks import Cascade
 from rlmc.ir.types import kind_of
 
 
-def make_cascade(task: Task, cheap: Any, **figures: float | None) -> Cascade:
+def make_cascade(node: Semantic, cheap: Any, **figures: float | None) -> Cascade:
     """`figures` are accuracy, precision, recall and confidence."""
     for name, value in figures.items():
         if value is not None:
@@ -15,13 +16,13 @@ def make_cascade(task: Task, cheap: Any, **figures: float | None) -> Cascade:
     cascade = Cascade(cheap or None, **figures)
     if not cascade.targets:
         raise Refused("A cascade needs a target: accuracy=0.95, or precision and recall.")
-    if task.kind not in ("map", "filter", "join"):
-        raise Refused(f"A cascade works on filter_llm, map_llm and join_llm, not {task.kind}_llm.")
-    if len(task.outputs) > 1:
+    if not node.is_overridable:
+        raise Refused(f"A cascade works on filter_llm, map_llm and join_llm, not {node.name}.")
+    if len(node.task.outputs) > 1:
         raise Refused("A cascade decides one output. Give each output a map_llm of its own.")
     if cascade.accuracy and len(cascade.targets) > 1:
         raise Refused("A cascade's target is accuracy, or precision and recall, but not both.")
-    if not cascade.accuracy and kind_of(task.outputs[0].type) != "bool":
+    if not cascade.accuracy and kind_of(node.task.outputs[0].type) != "bool":
         raise Refused("Precision and recall are for yes-or-no answers. For labels, use accuracy.")
     return cascade
 

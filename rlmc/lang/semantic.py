@@ -261,7 +261,7 @@ class SemanticOperators(Builder):
         if not isinstance(node, nodes.Semantic):
             raise Refused("using() goes straight after a semantic operator, such as map_llm.")
         if is_cascade:
-            options["cascade"] = make_cascade(node.task, cheap, confidence=confidence, **figures)
+            options["cascade"] = make_cascade(node, cheap, confidence=confidence, **figures)
         if reasoning and node.task.kind not in ("map", "filter", "reduce", "extract"):
             raise Refused(
                 f"{node.name} replies with lists of rows, which leave no place for reasoning. Ask "

@@ -3,7 +3,7 @@
 from rlmc.errors import Refused
 from rlmc.ir import nodes
 from rlmc.ir.tasks import agreement_of
-from rlmc.ir.votes import VOTED_KINDS, is_comparable
+from rlmc.ir.votes import is_comparable
 
 MOST_VOTES = 15
 
@@ -11,7 +11,7 @@ MOST_VOTES = 15
 def check_votes(node: nodes.Semantic) -> None:
     if not (votes := (task := node.task).votes):
         return
-    if task.kind not in VOTED_KINDS:
+    if not node.is_overridable:
         raise Refused(f"votes works on map_llm, filter_llm and join_llm, not {node.name}.")
     if isinstance(node, nodes.JoinLLM) and node.best:
         raise Refused(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 from random import Random
 from typing import Any
@@ -97,9 +97,8 @@ class AnswerLog:
 
     def _as_asked(self, target: Target) -> Target:
         task = self._asked.get(target.task.name, target.task)
-        return Target(
-            target.name, task, next(o for o in task.outputs if o.name == target.output.name)
-        )
+        output = next(each for each in task.outputs if each.name == target.output.name)
+        return replace(target, task=task, output=output)
 
 
 def _read_by(task: Task) -> list[str]:

@@ -13,7 +13,6 @@ from rlmc.ir import nodes
 from rlmc.ir.expressions import Ref
 from rlmc.ir.nodes import Node, Semantic
 from rlmc.ir.rows import Kernel, Schema
-from rlmc.labels.corrections import is_correctable
 from rlmc.notices import notice
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.estimates import Estimator
@@ -100,7 +99,7 @@ def _works_on_a_sample(node: Node) -> bool:
     """Whether its rows are real ones, when the models below it have been shown only a sample."""
     if node.tasks:
         can_be_sampled = isinstance(node, nodes.PerRow | nodes.JoinLLM)
-        return can_be_sampled and all(map(is_correctable, node.tasks))
+        return can_be_sampled and node.is_overridable and not any(t.is_derived for t in node.tasks)
     passes_rows_on = nodes.RowWise | nodes.Selection | nodes.Pairing | nodes.Union
     return isinstance(node, passes_rows_on) or not nodes.asks_model(node)
 

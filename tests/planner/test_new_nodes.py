@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 import dspy
+import pandas
 import pytest
 
 import rlmc
@@ -212,3 +213,26 @@ def test_an_operator_that_forgets_its_inputs_gaps_cannot_hide_them():
     assert not failed.complete and [failure.row["word"] for failure in failed.failures] == ["heron"]
     assert [row["word"] for row in failed.partial] == ["owl", "wren"]
     assert run(program, budget=rlmc.Budget(calls=1), cache=False).stopped == "calls"
+
+
+@pytest.mark.parametrize("option", [{"accuracy": 0.9}, {"votes": 3}])
+def test_an_option_that_its_operator_would_ignore_is_refused(option):
+    def program(P):
+        return in_place_of(P.rows().filter_llm("Short? {word}"), new.Unless).using(**option)
+
+    with pytest.raises(rlmc.Refused, match="not unless_llm"):
+        run(program)
+
+
+def test_corrections_that_its_operator_would_ignore_are_refused():
+    def program(P):
+        return in_place_of(P.rows().filter_llm("Short? {word}"), new.Unless)
+
+    with pytest.raises(rlmc.Refused, match="orrections"):
+        run(program, corrections=[{"word": "owl", "keep": False}])
+
+
+def test_it_is_not_shown_a_frames_positions_and_the_loss_of_the_index_is_told(caplog):
+    frame = pandas.DataFrame({"n": [1, 2, 1]}, index=[7, 8, 9])
+    assert then(rlmc.query(frame), new.Repeats).to_pandas()["n"].tolist() == [1]
+    assert "After repeats, rows are numbered from 0" in caplog.text

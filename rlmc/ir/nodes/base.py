@@ -48,6 +48,8 @@ class Node(_Frozen):
     """The operator, as plans and failures call it."""
     may_ignore_gaps: ClassVar[bool] = False
     """Whether its result can be complete although a row that it read was missing."""
+    is_overridable: ClassVar[bool] = False
+    """Whether its operator lets a cascade, a vote or a correction answer for its model."""
     at: Location | None = field(default=None, compare=False, kw_only=True, repr=False)
     tasks = tuple[Task, ...]()
     """What it asks a model. Only a `Semantic` node has any, and there it is a field."""

@@ -43,13 +43,13 @@ class PerRow(Semantic, RowWise):
 class Map(PerRow):
     """Its tasks share one request."""
 
-    name = "map_llm"
+    name, is_overridable = "map_llm", True
 
 
 class Filter(PerRow):
     """Its tasks are asked one after another, in whichever order is cheapest."""
 
-    name = "filter_llm"
+    name, is_overridable = "filter_llm", True
 
 
 class Matching(Semantic):
@@ -86,7 +86,7 @@ class Matching(Semantic):
 
 
 class JoinLLM(Matching, Pairing):
-    name, stops_early = "join_llm", True
+    name, stops_early, is_overridable = "join_llm", True, True
     symmetric: bool = False
     best: bool = field(default=False, kw_only=True)
 
