@@ -1,4 +1,4 @@
-"""From bytes to valid text. charset-normalizer names any encoding but UTF-8."""
+"""From bytes to valid text. charset-normalizer finds UTF-16 and UTF-32."""
 
 import codecs
 import re
@@ -12,9 +12,7 @@ from rlmc.sources.options import option
 AS_CP1252 = "rlmc-as-cp1252"
 """An error handler. It reads bytes as Windows does, even the five that cp1252 leaves out."""
 
-# With more to choose from, the library takes Western text for one of its neighbours.
 _WESTERN = ["cp1252", "latin-1"]
-_OTHER_SCRIPTS = ["cp874", "cp932", "cp949", "cp1251", "cp1253", "cp1255", "cp1256", "gb18030"]
 _MARKED, _UNMARKED = ["utf-16", "utf-32"], ["utf-16-le", "utf-16-be"]
 _WIDE_SPACE = re.compile(rb"[\s,]\0|\0[\s,]")  # without one, any few bytes pass for UTF-16
 _WHOLE_CHARACTERS = re.compile(rb"(?s)(?:..)*.[\0- ]|.*")  # a sample may end inside one
@@ -53,7 +51,8 @@ def encoding_of(
 ) -> str:
     """Reads the whole file, so that a bad byte is found before anything is spent."""
     beyond_ascii = (block for block in read() if not block.isascii())
-    encoding = given or _guess(b"".join(islice(beyond_ascii, 4)) or next(read(), b""))
+    sample = b"".join(islice(beyond_ascii, 4)) or next(read(), b"")
+    encoding = given or _guess(sample)
     if given or encoding in _MARKED + _UNMARKED:
         if line := _first_bad_line(read(), encoding):
             raise Refused(
@@ -65,21 +64,24 @@ def encoding_of(
         return "utf-8"
     if declared and not _first_bad_line(read(), declared):
         return declared
-    if encoding in _OTHER_SCRIPTS:
-        raise Refused(
-            f"{name}, line {line}: this is neither UTF-8 nor Western text. Name its encoding. "
-            f"The likeliest is {option('encoding', encoding)}."
-        )
     if encoding == "utf-8":
         notice(
             f"{name} is UTF-8 with stray bytes, the first on line {line}. They are read as "
             f"cp1252. To read it all that way, pass {option('encoding', 'cp1252')}."
         )
-    else:
-        notice(
-            f"{name} is not UTF-8, so it is read as cp1252 (Western Windows). If letters look "
-            f"wrong, name its encoding, as in {option('encoding', 'cp1250')}."
+        return encoding
+    # Western words have an accent here and there, and other scripts long runs of high bytes. The
+    # library cannot be left to say: it takes a column of prices in pounds for Japanese.
+    runs = list(map(len, re.findall(rb"[\x80-\xff]+", sample)))
+    if sum(run for run in runs if run >= 4) > sum(runs) / 3:
+        raise Refused(
+            f"{name}, line {line}: this is neither UTF-8 nor Western text. Name its encoding. "
+            f"The likeliest is {option('encoding', [*_plausible(sample, None), 'cp1251'][0])}."
         )
+    notice(
+        f"{name} is not UTF-8, so it is read as cp1252 (Western Windows). If letters look wrong, "
+        f"name its encoding, as in {option('encoding', 'cp1250')}."
+    )
     return encoding
 
 
@@ -89,12 +91,15 @@ def _guess(sample: bytes) -> str:
     beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
     if 2 * text.count("\ufffd") + text.count("\0") <= beyond_ascii:
         return "utf-8"
+    names = _plausible(sample, _WESTERN + _MARKED + _UNMARKED * bool(_WIDE_SPACE.search(sample)))
+    return names[0] if names and set(names).isdisjoint(_WESTERN) else "cp1252"
+
+
+def _plausible(sample: bytes, among: list[str] | None) -> list[str]:
     from charset_normalizer import from_bytes
 
-    among = _WESTERN + _OTHER_SCRIPTS + _MARKED + (_UNMARKED if _WIDE_SPACE.search(sample) else [])
     matches = from_bytes(_WHOLE_CHARACTERS.findall(sample)[0], cp_isolation=among, threshold=0.35)
-    names = [name.replace("_", "-") for match in matches for name in match.could_be_from_charset]
-    return names[0] if names and set(names).isdisjoint(_WESTERN) else "cp1252"
+    return [name.replace("_", "-") for match in matches for name in match.could_be_from_charset]
 
 
 def _first_bad_line(blocks: Iterator[bytes], encoding: str) -> int | None:

@@ -63,8 +63,9 @@ def test_one_stray_byte_does_not_garble_a_utf8_file(save, caplog):
         (b"ID3\4\0\0\0\0\0\x16TSSE\0\0\0\x0c" + b"\xff\xf3\x80\xc4UUUU" * 50, {}, "binary"),
         (("a" + "これは日本語の文章です。\n" * 20_000).encode("shift_jis"), {}, "--encoding cp932"),
         ("имя,город\nИван,Москва\nОльга,Казань\n".encode("cp1251"), {}, "--encoding cp1251"),
+        ("這是一個測試檔案，繁體中文。\n".encode("big5") * 10, {}, "neither UTF-8 nor Western"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_unreadable_text_is_refused_when_the_view_is_built(save, content, options, message):
     with pytest.raises(Refused, match=message):
@@ -208,10 +209,11 @@ def test_chunks_end_at_any_scripts_full_stop(mark):
         ("BMI,name,n\n0,Superuser,47.68\n1,für,12.07\n2,de,25.44\n", "utf-16-be"),
         ("BMI,name\n21,Zoë\n", "cp1252"),
         ("café", "cp1252"),
+        ("id,amt\n" + "".join(f"{n},£{n}.00,{n}°C\n" for n in range(50)), "cp1252"),
         ("so " + "😀 ok " * 40_000, "utf-16"),
         ("so, " + "😀 ok " * 40_000, "utf-16"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_text_that_could_mislead_a_guess(save, text, encoding):
     assert load(save("a.txt", text, encoding)).text() == text
