@@ -6,8 +6,17 @@ from collections.abc import Iterable
 
 from rlmc.secret_names import SECRET_PARAMETER
 
-_PARAMETER = rf"[?&;][\w.-]{{0,40}}(?:{SECRET_PARAMETER.pattern})[\w.-]{{0,40}}="
-_PASSWORD = re.compile(rf"(\w:/+[^/\s:@]*:)[^/\s]*(?=@)|({_PARAMETER})[^&;\s]*", re.IGNORECASE)
+_PASSWORD = re.compile(
+    r"(\w:/+[^/\s:@]*:)[^/\s]*(?=@)|([?&;](?:password|pwd)=)[^&;\s]*", re.IGNORECASE
+)
+_URL = re.compile(r"\w:/\S+")
+_PARAMETER = re.compile(
+    rf"([?&;][\w.-]{{0,40}}(?:{SECRET_PARAMETER.pattern})[\w.-]{{0,40}}=)[^&;]*", re.IGNORECASE
+)
+
+
+def _without_secrets(text: str) -> str:
+    return _URL.sub(lambda url: _PARAMETER.sub(r"\1***", url[0]), _PASSWORD.sub(r"\1\2***", text))
 
 
 class Error(Exception):
@@ -19,7 +28,7 @@ class Error(Exception):
 
     def __init__(self, *args: object) -> None:
         """Messages quote what the user gave, and a database's URL may be given in any place."""
-        super().__init__(*(_PASSWORD.sub(r"\1\2***", a) if isinstance(a, str) else a for a in args))
+        super().__init__(*(_without_secrets(a) if isinstance(a, str) else a for a in args))
 
 
 class Refused(Error):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import rlmc
 from rlmc.models.credentials import known_secrets
 
 
@@ -18,3 +19,8 @@ def test_the_working_folder_is_no_secret(monkeypatch):
     monkeypatch.setenv("PWD", "/home/ann/project")
     monkeypatch.setenv("DB_PASSWORD", "hush-hush")
     assert {"/home/ann/project", "hush-hush"} & {*known_secrets()} == {"hush-hush"}
+
+
+def test_an_expression_that_looks_like_a_parameter_is_quoted_as_it_was_written():
+    with pytest.raises(rlmc.Refused, match="n>1&passed==1"):
+        rlmc.run(lambda P: P.rows().where("n>1&passed==1 +"), [{"n": 1}])
