@@ -45,8 +45,7 @@ class Sampling:
 def on_trial(outputs: Outputs, rows: int | None) -> Outputs:
     """The same program on a few rows of each input.
 
-    Labels, a value, and the side in which a join finds no partner are read whole, if no model is
-    asked for them.
+    Labels, a value, and the side in which a join finds no partner are read whole, if they are free.
     """
     if not rows:
         return outputs
@@ -59,7 +58,7 @@ def on_trial(outputs: Outputs, rows: int | None) -> Outputs:
             new = nodes.Sample(node, rows, at=node.at)
         elif not node.claims_absence(0):  # an outer join would give every row of a whole side
             children = [
-                whole[child] if node.claims_absence(at) and not nodes.asks_model(child) else child
+                whole[child] if node.claims_absence(at) and _is_free(child) else child
                 for at, child in enumerate(node.children)
             ]
             new = node.with_children(*children)
@@ -67,6 +66,11 @@ def on_trial(outputs: Outputs, rows: int | None) -> Outputs:
         return new
 
     return nodes.transform(outputs, sampled, enters=nodes.asks_model)
+
+
+def _is_free(root: Node) -> bool:
+    """A Python function may call a model too."""
+    return not any(node.tasks or node.is_opaque for node in nodes.walk(root))
 
 
 def estimated(dag: Dag, catalog: Catalog, costs: Estimator, sampling: Sampling) -> Dag:

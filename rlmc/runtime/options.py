@@ -182,7 +182,8 @@ class Options(TypedDict, total=False):
     sample: Annotated[
         int | None,
         Option(
-            "try the program on this many random rows of each input",
+            "try the program on this many random rows of each input. A left or anti join reads "
+            "all of its right side, if that is free",
             _count(1),
             "--sample N",
             commands=PROGRAMS,

@@ -38,6 +38,7 @@ def test_the_best_partner_is_the_best_of_all():
     [
         lambda a, b: a.join(b, on="k", how="outer"),
         lambda a, b: a.join(b.filter_llm("Any? {k}").using(pack=1), on="k", how="anti"),
+        lambda a, b: a.join(b.derive(w=lambda row: "may be paid for"), on="k", how="left"),
     ],
 )
 def test_a_side_that_would_cost_too_much_stays_sampled_and_the_result_says_so(join):
