@@ -38,7 +38,7 @@ def as_rows(value: Any) -> list[Row]:
 
 
 def parts_for(path: Path, value: Any) -> dict[Any, Any]:
-    """A dict of tables, if the format holds only one, goes to a file for each. Else "" has all."""
+    """What goes in each file, by name. Most formats hold one table, so a dict of them is split."""
     has_tables = isinstance(value, dict) and value and all(map(_is_table, value.values()))
     return value if has_tables and path.suffix.lower() not in (".json", *_TEXT) else {"": value}
 

@@ -24,7 +24,7 @@ Submitted = AsyncGenerator[Entries, None]
 
 @dataclass(frozen=True)
 class _Settled:
-    """Wraps a row that corrections answer in full. Operators pass on unasked what is no dict."""
+    """Wraps a row that corrections answer in full. Only a dict is sent to a model."""
 
     row: Row
 

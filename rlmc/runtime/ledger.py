@@ -69,7 +69,8 @@ class Ledger:
             rest = account.reserved - reservation
             account.reserved = rest if rest.calls else Usage()  # with no rounding error left over
             account.spent += usage
-            if not self.blocks_loop:  # or else no waiting request has seen this reservation
+            # A loop that stood still never saw this reservation, so nothing waits for it.
+            if not self.blocks_loop:
                 account.wake()
 
     @contextmanager

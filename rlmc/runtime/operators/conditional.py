@@ -16,7 +16,7 @@ from rlmc.runtime.run import Run, failure
 
 @dataclass(frozen=True)
 class _Unsent:
-    """Wraps a row that fails the test. Operators pass on unasked what is no dict."""
+    """Wraps a row that fails the test. Only a dict is sent to a model."""
 
     row: Row
 
