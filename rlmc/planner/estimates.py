@@ -1,17 +1,18 @@
 """What a plan would cost: each node's rows and cost, worked out from those of its inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
 from functools import singledispatch
 
 from rlmc.ir.nodes import Node
 from rlmc.ir.tasks import Task
 from rlmc.models.forms import Form
+from rlmc.models.forms.base import Parts
 from rlmc.models.usage import Usage
 from rlmc.planner import forecasts, pack_sizes, stand_ins
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.dag import Dag
-from rlmc.planner.pricing import QUICK, Cost, Pricer, Recall
+from rlmc.planner.pricing import QUICK, Cost, Priced, Pricer, Recall
 from rlmc.planner.profiles import Profile
 
 Estimated = tuple[Profile, Cost]
@@ -34,8 +35,14 @@ class Estimator:
         findings: pack_sizes.Findings = lambda _: (),
     ) -> None:
         self.form, self.catalog, self.size = form, catalog, size
-        self.ask = Pricer(form, recall, findings).ask
+        self._pricer = Pricer(form, recall, findings)
         self._known: dict[Node, Estimated] = {}
+
+    def ask(
+        self, task: Task, items: Sequence[Parts], scale: Profile, symmetric: bool = False
+    ) -> Priced:
+        """A method, so that the report can override it to price a plain loop."""
+        return self._pricer.ask(task, items, scale, symmetric)
 
     def profile(self, node: Node) -> Profile:
         return self._study(node)[0]
