@@ -68,7 +68,7 @@ def calling_modules() -> Sequence[Any]:
     return dspy.settings.caller_modules or ()
 
 
-class Backend:
+class ClientChoice:
     """DSPy's choice of client for an LM, made offline. A custom engine has none.
 
     With `request`, it allows for settings that only litellm can send.
@@ -93,10 +93,10 @@ class Backend:
         return AsyncLiteLLMEngine(model_type=self.api, wire_model=name, **self.clients)
 
 
-def open_client(engine: Any, backend: Backend) -> None:
+def open_client(engine: Any, choice: ClientChoice) -> None:
     """Build a native engine's client, which checks its credentials, and have its errors keep the
     response's `body`. Gemini says only there how long to wait."""
-    client = engine.router.lm(f"{backend.provider}:{backend.model}")._inner
+    client = engine.router.lm(f"{choice.provider}:{choice.model}")._inner
     to_error = client._http_error
 
     def with_body(response: Any) -> Any:
@@ -113,9 +113,9 @@ class Client:
     DSPy's own batch calls would not do: they know neither Chat Completions nor a request's id.
     """
 
-    def __init__(self, engine: Any, backend: Backend) -> None:
-        self._engine, self._model = engine, backend.model
-        self._client = engine.router.lm(f"{backend.provider}:{backend.model}")
+    def __init__(self, engine: Any, choice: ClientChoice) -> None:
+        self._engine, self._model = engine, choice.model
+        self._client = engine.router.lm(f"{choice.provider}:{choice.model}")
         self._dialect = self._client._inner
 
     def body_of(self, request: Any) -> dict[str, Any]:

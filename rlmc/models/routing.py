@@ -19,7 +19,7 @@ _TABLE_SECTIONS = {
 }
 
 
-class Route(internals.Backend):
+class Route(internals.ClientChoice):
     def __init__(self, lm: Any, request: Any = None) -> None:
         super().__init__(lm, request)
         self.address: str | None = self.clients.get("api_base") or self.clients.get("base_url")
