@@ -13,7 +13,6 @@ from rlmc.models.usage import Usage
 from rlmc.phrases import counted, dollars
 from rlmc.planner.estimates import Estimator
 from rlmc.planner.forecasts import trial
-from rlmc.planner.plan import make_plan
 from rlmc.planner.pricing import Cost
 from rlmc.runtime.accounts import CAPS
 from rlmc.runtime.admission import admit, estimator, misfits
@@ -33,9 +32,7 @@ class PreparedQuery:
         self.session = session
         sources = session.cluster.sources(sources) if session.cluster else sources
         with session.reading():
-            self.plan = make_plan(
-                outputs, sources, session.form, session.disabled, session.sampling
-            )
+            self.plan = session.plan(outputs, sources)
             self.estimator: Estimator = estimator(self.plan, session)
             self.cost: Cost = self.estimator.total(self.plan.dag)
             if session.ledger.passed_by(self.cost.likely):  # a warning will quote it

@@ -16,7 +16,6 @@ from rlmc.inputs import bind
 from rlmc.lang.handle import Input
 from rlmc.lang.query import Query
 from rlmc.notices import notes_to
-from rlmc.planner.plan import make_plan
 from rlmc.runtime.options import Options, lists_options
 from rlmc.runtime.session import Session
 
@@ -84,7 +83,7 @@ def explain(
     session = Session(**options)
     outputs, sources = unbound(build(program, params), bind(P))
     with notes_to([]) as notes, session.ocr_cache.in_use():
-        plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
+        plan = session.plan(outputs, sources)
         found = explanation(plan, session)
     return replace(found, notes=[*notes, *found.notes])
 

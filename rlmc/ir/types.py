@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from rlmc.ir.images import Image
 
 Kind = Literal["text", "number", "bool", "date", "duration", "list", "record", "picture", "any"]
+SHORT_KINDS = ("number", "bool", "date", "duration")
 
 _KINDS: tuple[tuple[Any, Kind], ...] = (
     (bool, "bool"),

@@ -119,6 +119,11 @@ class Fault(Exception):
     def __str__(self) -> str:
         return self.message
 
+    @property
+    def is_passing(self) -> bool:
+        """Whether the same request may succeed later."""
+        return self.kind in ("throttled", "lost", "unreachable")
+
 
 class Engine(Protocol):
     """Makes exactly one attempt for each call, with no cache and no retry of its own."""

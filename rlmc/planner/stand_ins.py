@@ -4,7 +4,7 @@ from typing import Any
 
 from rlmc.ir import nodes
 from rlmc.ir.subqueries import MOST_LABELS
-from rlmc.ir.types import kind_of
+from rlmc.ir.types import SHORT_KINDS, kind_of
 from rlmc.planner.catalog import Catalog
 from rlmc.planner.profiles import Profile
 
@@ -29,5 +29,5 @@ def of_labels(node: nodes.LabelSet, catalog: Catalog, rows: Profile) -> Profile:
 def value_of(query: nodes.Node, catalog: Catalog, rows: Profile) -> Any:
     if not rows.unknown:
         return rows.sample[0]["value"] if rows.sample else None
-    is_short = kind_of(catalog.schema(query)["value"]) in ("number", "bool", "date", "duration")
+    is_short = kind_of(catalog.schema(query)["value"]) in SHORT_KINDS
     return 0 if is_short else " word" * _WORDS_OF_TEXT

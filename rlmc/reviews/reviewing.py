@@ -18,7 +18,6 @@ from rlmc.labels.targets import Target, targets_of
 from rlmc.lang.arguments import count_of
 from rlmc.notices import notes_to
 from rlmc.planner.estimates import Estimator
-from rlmc.planner.plan import make_plan
 from rlmc.planner.rules import RULES
 from rlmc.reviews.answers import AnswerLog
 from rlmc.reviews.sample import ROW, sampled, unnumbered
@@ -86,7 +85,7 @@ class Review:
         self._file = None if out is None else SheetFile(out, session.folder)
         outputs, sources = unbound(build(program, params), bind(P))
         with session.reading():
-            plan = make_plan(outputs, sources, session.form, session.disabled, session.sampling)
+            plan = session.plan(outputs, sources)
             session.corrections.read(plan)
             sample = sampled(plan, Estimator(plan.catalog, session.form), rows)
         self._targets = targets_of(plan.written.outputs)

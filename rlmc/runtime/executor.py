@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from rlmc.errors import Error
 from rlmc.ir.nodes import Node, RowWise
 from rlmc.ir.rows import Row, Schema
-from rlmc.ir.types import kind_of
+from rlmc.ir.types import SHORT_KINDS, kind_of
 from rlmc.planner import text_order
 from rlmc.planner.dag import Dag
 from rlmc.runtime import operators  # noqa: F401 (it fills the registry)
@@ -21,7 +21,6 @@ from rlmc.runtime.subqueries import Subqueries
 from rlmc.sources.placed import without_places
 
 _MOST_KEPT = 200  # characters
-_SHORT_KINDS = ("number", "bool", "date", "duration")
 
 Sink = Callable[[str, list[Row]], Awaitable[None]]
 """Takes an output's name and its next rows. While it waits, so does that output."""
@@ -99,7 +98,7 @@ def _is_spilled_or_copied(dag: Dag, node: Node) -> bool:
 
 async def _slimmed(rows: Stream, schema: Schema, needed: set[str]) -> Stream:
     """Drop long values that nothing reads. Short ones stay, to tell whose a later failure is."""
-    unread = [name for name in schema.keys() - needed if kind_of(schema[name]) not in _SHORT_KINDS]
+    unread = [name for name in schema.keys() - needed if kind_of(schema[name]) not in SHORT_KINDS]
 
     def slim(row: Row) -> Row:
         bulky = [name for name in unread if _is_bulky(row.get(name))]

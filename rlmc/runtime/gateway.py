@@ -193,7 +193,6 @@ class Gateway(Supervisor):
                 f"time. Next time, start with --concurrency {throttle.after_queue}."
             )
             return Requeue()
-        passing = fault.kind in ("throttled", "lost", "unreachable")
-        if fault.kind == "fatal" or (passing and not throttle.failed(fault, at)):
+        if fault.kind == "fatal" or (fault.is_passing and not throttle.failed(fault, at)):
             return self.give_up(str(fault))
-        return Requeue() if passing and fault.kind != "lost" else fault
+        return Requeue() if fault.is_passing and fault.kind != "lost" else fault

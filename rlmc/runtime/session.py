@@ -6,7 +6,7 @@ import math
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from rlmc.errors import Refused, unknown
 from rlmc.home import cache_folder
+from rlmc.ir.nodes import Outputs
 from rlmc.ir.rows import Row
 from rlmc.ir.tasks import Task
 from rlmc.labels.corrections import Corrections
@@ -23,6 +24,7 @@ from rlmc.models.forms.base import Parts
 from rlmc.models.model import EMBEDDED, Model
 from rlmc.notices import notes_to
 from rlmc.planner.pack_sizes import PackFinding, is_checked
+from rlmc.planner.plan import Plan, make_plan
 from rlmc.planner.sampling import Sampling
 from rlmc.runtime.accounts import DEFAULT_USD, Allowance, with_default
 from rlmc.runtime.batches.gateway import BatchGateway
@@ -42,6 +44,7 @@ from rlmc.runtime.scopes import covered_by, surrounding_budgets
 from rlmc.runtime.stats import Stats
 from rlmc.runtime.supervisor import GRACE_SECONDS
 from rlmc.sources.ocr_cache import OcrCache
+from rlmc.sources.source import Source
 
 
 class Session:
@@ -161,6 +164,9 @@ class Session:
                 f"Only time is capped, which lifts the default cap of ${DEFAULT_USD:g}. To cap "
                 "dollars too, give --max-usd or Budget(usd=...)."
             )
+
+    def plan(self, outputs: Outputs, sources: Mapping[str, Source]) -> Plan:
+        return make_plan(outputs, sources, self.form, self.disabled, self.sampling)
 
     def form(self, task: Task) -> Form:
         auto = self._auto_pack and not task.pack if task.auto_pack is None else task.auto_pack

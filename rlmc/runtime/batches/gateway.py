@@ -153,7 +153,7 @@ class BatchGateway(Gateway):
 
     def _react(self, endpoint: Endpoint, request: Request, fault: Fault, at: float) -> Exception:
         """There is no rate to slow. Whole jobs that fail are counted by their queue."""
-        if endpoint not in self.queues or fault.kind not in ("throttled", "unreachable", "lost"):
+        if endpoint not in self.queues or not fault.is_passing:
             return super()._react(endpoint, request, fault, at)
         return fault if fault.kind == "lost" else Requeue()
 

@@ -157,7 +157,6 @@ async def _retried(call: Callable[[], Awaitable[T]], most: int) -> T:
             return await call()
         except CallFailed as failed:
             tries += 1
-            is_passing = failed.kind in ("throttled", "lost", "unreachable")
-            if tries >= (_MISSING_TRIES if failed.status == 404 else most * is_passing):
+            if tries >= (_MISSING_TRIES if failed.status == 404 else most * failed.is_passing):
                 raise
             await asyncio.sleep(failed.retry_after or backoff(tries, _LONGEST_POLL))
