@@ -42,8 +42,10 @@ def encodable(text: str) -> str:
 
 
 def is_binary(head: bytes) -> bool:
+    if b"\0" not in head:
+        return False
     is_noisy = len(_NOT_TEXT.findall(head.decode("utf-8", "replace"))) > len(head) / 20
-    return b"\0" in head and is_noisy and _guess(head) not in _MARKED + _UNMARKED
+    return is_noisy and _guess(head) not in _MARKED + _UNMARKED
 
 
 def encoding_of(

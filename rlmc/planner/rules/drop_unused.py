@@ -38,9 +38,8 @@ def drop_unused(node: Node, context: Context) -> Rewritten:
         return node.child, f"Nothing reads {node.column} from the rows, so it is not put on them."
     if isinstance(node, nodes.Extract):
         pairs = [{value.name, quote.name} for value, quote in fields_of_task(node.task)]
-        return _drop_outputs(
-            node, {n for pair in pairs if pair & _needed(node, context) for n in pair}
-        )
+        needed = _needed(node, context)
+        return _drop_outputs(node, {name for pair in pairs if pair & needed for name in pair})
     if isinstance(node, nodes.Projection) and _feeds_on_a_model(node):
         return _drop_columns(node, context)
     return None
